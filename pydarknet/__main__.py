@@ -1,0 +1,3 @@
+from pydarknet.cli import main
+
+main(prog_name="pydarknet")

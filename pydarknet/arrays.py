@@ -1,0 +1,19 @@
+"""Array types and small integer helpers shared by every tier."""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+FloatArray: TypeAlias = NDArray[np.float32]
+IntArray: TypeAlias = NDArray[np.int64]
+Image: TypeAlias = NDArray[np.uint8]
+"""Rows, columns and, unless it is grey, channels in OpenCV's blue-green-red order."""
+
+
+def ceil_div(value: int, divisor: int) -> int:
+    return -(-value // divisor)
+
+
+def round_up(value: int, multiple: int) -> int:
+    return ceil_div(value, multiple) * multiple

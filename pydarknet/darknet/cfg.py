@@ -1,0 +1,100 @@
+"""cfg text to sections of options, each with its line."""
+
+import re
+from dataclasses import dataclass, field
+
+from pydarknet.darknet.keys import ALIASES, KEYS
+from pydarknet.diagnostics import Place, Report, quoted, refusal, suggestion
+from pydarknet.files import PathLike, decode_lines, impostor, open_regular, read_bytes
+
+MAX_BYTES = 4 << 20
+MAX_LAYERS = 10_000
+_WEIGHTS_HEADER = rb"([\0-\x08]\0\0\0){2}"
+_SUGGESTED_KEYS = 200  # the search for a near key is slow, and a file with more is not a misspelt cfg
+
+
+@dataclass(frozen=True)
+class Option:
+    value: str | None
+    """None for a key with no `=`, which leaves the default in force."""
+    place: Place
+
+
+@dataclass(frozen=True)
+class Section:
+    kind: str
+    place: Place
+    options: dict[str, Option] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Config:
+    net: Section
+    layers: tuple[Section, ...]
+    side_files: dict[str, list[str]] = field(default_factory=dict)
+    """Lines of the files that sections name, kept so that another input size needs no disk."""
+
+
+def read_config(path: PathLike, report: Report) -> Config:
+    """Parse a cfg file, first making sure that it is one."""
+    place = Place(str(path))
+    start = _first_bytes(path)
+    if start is not None and (problem := impostor(start)):
+        raise refusal(place, "wrong-file-type", f"is not a cfg: it {problem}.")
+    if start is not None and re.match(_WEIGHTS_HEADER, start):
+        message = "is not a cfg: it looks like a weights file. Were cfg and weights swapped?"
+        raise refusal(place, "wrong-file-type", message)
+    lines = decode_lines(read_bytes(path, MAX_BYTES))
+    if any("\0" in line for line in lines):
+        raise refusal(place, "wrong-file-type", "is not a cfg: it is a binary file. Check the path.")
+    return parse_config(lines, str(path), report)
+
+
+def parse_config(lines: list[str], file: str, report: Report) -> Config:
+    sections: list[Section] = []
+    for number, text in enumerate(lines, 1):
+        # Darknet deletes white space anywhere in a line. Unlike it, we also allow a comment at the end.
+        line = re.split("[#;]", "".join(text.split()), maxsplit=1)[0]
+        place = Place(file, number, text)
+        if line.startswith("["):
+            if len(sections) > MAX_LAYERS:
+                raise refusal(place, "limit", f"the cfg has more than {MAX_LAYERS:,} layers, which is the limit.")
+            kind = line[1:-1] if line.endswith("]") else line
+            sections.append(Section(ALIASES.get(kind, kind), place))
+        elif line and sections:
+            _add_option(sections[-1], line, place, report)
+        elif line:
+            raise refusal(place, "no-net", "this line comes before any section. A cfg starts with [net].")
+    if not sections or sections[0].kind != "net":
+        place = sections[0].place if sections else Place(file, 1)
+        raise refusal(place, "no-net", "a cfg starts with a [net] section that gives width, height and channels.")
+    if len(sections) == 1:
+        raise refusal(sections[0].place, "no-layers", "no layer follows [net]. Was the file cut short?")
+    return Config(sections[0], tuple(sections[1:]))
+
+
+def _add_option(section: Section, line: str, place: Place, report: Report) -> None:
+    key, equals, value = line.partition("=")
+    name, known = quoted(key), KEYS.get(section.kind)
+    if known is not None and key not in known:
+        hint = suggestion(key, known) if len(report.diagnostics) < _SUGGESTED_KEYS else ""
+        message = f"[{section.kind}] has no key '{name}', so the line is ignored, as in Darknet."
+        report.warn(place, "unknown-key", message + (hint or " Remove it."))
+    elif key in section.options:
+        first = section.options[key].place.line
+        message = f"'{name}' is set on line {first} and again on line {place.line}; the first wins, as in Darknet."
+        report.warn(place, "duplicate-key", f"{message} Remove one.")
+    else:
+        if not value:
+            report.warn(place, "missing-value", f"'{name}' has no value, so the default applies. Write {name}=VALUE.")
+        if value or not equals:  # Darknet drops `key=`, but a bare `key` hides later ones
+            section.options[key] = Option(value or None, place)
+
+
+def _first_bytes(path: PathLike) -> bytes | None:
+    """A look at a file that may be too large to read as a cfg; None if it cannot be opened."""
+    try:
+        with open_regular(path) as file:
+            return file.read(512)
+    except OSError:
+        return None

@@ -1,0 +1,84 @@
+"""Activations, normalisations and the sections that do nothing at inference."""
+
+from pydarknet.darknet.builder import LayerBuilder, Tensor
+from pydarknet.graph.ops import Activation, Affine, Normalize, Op, Rearrange, ResponseNorm, Shape, Softmax
+
+_ELEMENTWISE = """
+    logistic tanh relu leaky relie relu6 hardtan ramp loggy elu selu gelu swish mish hard_mish plse lhtan stair
+""".split()
+ACTIVATIONS: dict[str, Op | None] = {
+    "linear": None,
+    **{name: Activation(name) for name in _ELEMENTWISE},
+    "revleaky": Activation("leaky"),
+    "normalize_channels": Normalize("relu"),
+    "normalize_channels_softmax": Normalize("exp"),
+    "normalize_channels_softmax_maxval": Normalize("shifted_exp"),
+}
+
+
+def activation_name(layer: LayerBuilder, default: str) -> str:
+    return layer.choice("activation", ACTIVATIONS, default, fallback="relu")
+
+
+def activate(layer: LayerBuilder, x: Tensor, name: str) -> Tensor:
+    op = ACTIVATIONS[name]
+    return layer.emit(op, x) if op else x
+
+
+def scaled(layer: LayerBuilder, x: Tensor, factor: float) -> Tensor:
+    return x if factor == 1 else layer.emit(Affine(factor), x)
+
+
+def reshaped(layer: LayerBuilder, x: Tensor, shape: Shape) -> Tensor:
+    """The same floats in the same channel-row-column order, under another shape."""
+    return x if x.shape == shape else layer.emit(Rearrange(shape, (shape.size,), (0,)), x)
+
+
+def softmax_rows(layer: LayerBuilder, x: Tensor, rows: int) -> Tensor:
+    """Softmax over each of `rows` equal runs of the flat tensor; the result is flat."""
+    length, flat = x.shape.size // rows, Shape(x.shape.size, 1, 1)
+    if rows == 1:
+        return layer.emit(Softmax((length,)), reshaped(layer, x, flat))
+    columns = layer.emit(Rearrange(Shape(length, rows, 1), (rows, length), (1, 0)), x)
+    return layer.emit(Rearrange(flat, (length, rows), (1, 0)), layer.emit(Softmax((length,)), columns))
+
+
+def identity(layer: LayerBuilder) -> Tensor:
+    return layer.input
+
+
+def activation(layer: LayerBuilder) -> Tensor:
+    layer.detail = activation_name(layer, "linear")
+    return activate(layer, layer.input, layer.detail)
+
+
+def logistic(layer: LayerBuilder) -> Tensor:
+    return activate(layer, layer.input, "logistic")
+
+
+def l2norm(layer: LayerBuilder) -> Tensor:
+    return layer.emit(Normalize("l2"), layer.input)
+
+
+def lrn(layer: LayerBuilder) -> Tensor:
+    size, channels = layer.integer("size", 5, least=1), layer.input.shape.channels
+    if size // 2 >= channels:
+        layer.misfit("size", "channel-mismatch", f"size={size} is too wide for {channels} channels. Make it smaller.")
+    op = ResponseNorm(size, layer.number("alpha", 1e-4), layer.number("beta", 0.75), layer.number("kappa", 1))
+    return layer.emit(op, layer.input)
+
+
+def softmax(layer: LayerBuilder) -> Tensor:
+    groups, temperature = layer.integer("groups", 1, least=1), layer.number("temperature", 1)
+    size = layer.input.shape.size
+    if abs(temperature) < 1e-30:
+        layer.refuse(
+            "temperature", "bad-value", "'temperature' divides the input, so it cannot be 0. The default is 1."
+        )
+    x = scaled(layer, layer.input, 1 / temperature)
+    layer.tree = layer.read_tree(size)
+    if layer.tree:
+        return layer.emit(Softmax(layer.tree.siblings), reshaped(layer, x, Shape(size, 1, 1)))
+    if size % groups:
+        layer.misfit("groups", "indivisible", f"{size} inputs do not split into {groups} groups. Use a divisor.")
+    return softmax_rows(layer, x, groups)

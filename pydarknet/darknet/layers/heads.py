@@ -1,0 +1,132 @@
+"""Detection layers: the activations go in the graph, and what decoding needs goes in a `Head`."""
+
+from pydarknet.darknet.architecture import GridHead, RegionHead, YoloHead
+from pydarknet.darknet.builder import LayerBuilder, Tensor
+from pydarknet.darknet.keys import YOLO_LOSS_NUMBERS, YOLO_LOSS_WORDS
+from pydarknet.darknet.layers.elementwise import activate, reshaped, softmax_rows
+from pydarknet.diagnostics import ModelError
+from pydarknet.graph.ops import Activation, Concat, Rearrange, Shape, Slice, Softmax, Yolo
+
+_MAX_ANCHORS = 1000
+_GREEDY_NMS_EXPONENT = 0.6
+
+
+def yolo(layer: LayerBuilder) -> Tensor:
+    gaussian, new_coords = layer.section.kind == "Gaussian_yolo", layer.flag("new_coords")
+    classes, anchors = layer.integer("classes", 20, least=1), _anchors(layer)
+    mask = tuple(layer.integers("mask") or range(len(anchors)))
+    loss: dict[str, float | str] = {key: layer.number(key, 0) for key in YOLO_LOSS_NUMBERS if layer.text(key)}
+    loss |= {key: word for key in YOLO_LOSS_WORDS if (word := layer.text(key))}
+    layer.head = head = YoloHead(
+        classes=classes,
+        nms_exponent=_nms_exponent(layer),
+        anchors=anchors,
+        mask=mask,
+        scale_x_y=layer.number("scale_x_y", 1),
+        new_coords=new_coords,
+        gaussian=gaussian,
+        point=layer.choice("yolo_point", ("center", "left_top", "right_bottom"), "center", fallback="center"),
+        loss=loss,
+    )
+    if stray := [index for index in mask if not 0 <= index < len(anchors)]:
+        message = f"mask uses anchor {stray[0]}, but num={len(anchors)} allows only 0 to {len(anchors) - 1}."
+        layer.report.error(layer.place("mask"), "bad-mask", f"{message} Set num to the number of anchors.")
+    _check_logistic(layer, new_coords)
+    extra = 9 if gaussian else 5
+    _check_channels(layer, classes, extra, len(mask))
+    layer.detail = f"{classes} classes, {len(mask)} anchors"
+    centre, extent = ((0, 2), (4, 6)) if gaussian else ((0, 1), (2, 3))
+    return layer.emit(Yolo(classes + extra, not new_coords, centre, extent, head.scale_x_y), layer.input)
+
+
+def region(layer: LayerBuilder) -> Tensor:
+    classes, anchors, source = layer.integer("classes", 20, least=1), _anchors(layer), layer.input.shape
+    _check_coords(layer, 4)
+    tree = layer.read_tree(classes)
+    min_objectness = 0.5 if layer.integer("classfix", 0) == -1 else 0
+    layer.head = RegionHead(classes=classes, anchors=anchors, min_objectness=min_objectness, tree=tree)
+    _check_channels(layer, classes, 5, len(anchors))
+    layer.detail = f"{classes} classes, {len(anchors)} anchors"
+
+    by_entry = Shape(classes + 5, len(anchors), source.pixels)
+    x = layer.emit(Rearrange(by_entry, (len(anchors), classes + 5, source.pixels), (1, 0, 2)), layer.input)
+    boxes, objectness, scores = (_channels(layer, x, *span) for span in ((0, 4), (4, 1), (5, classes)))
+    if tree or layer.flag("softmax"):
+        scores = layer.emit(Softmax(tree.siblings if tree else (classes,)), scores)
+    x = layer.emit(Concat(), boxes, activate(layer, objectness, "logistic"), scores)
+    return layer.emit(Rearrange(source, by_entry, (2, 1, 0)), x)  # Darknet leaves it as rows, columns, anchors, entries
+
+
+def detection(layer: LayerBuilder) -> Tensor:
+    side, boxes = layer.integer("side", 7, least=1), layer.integer("num", 1, least=1)
+    classes, inputs = layer.integer("classes", 1, least=1), layer.input.shape.size
+    _check_coords(layer, 1)
+    layer.head = GridHead(classes=classes, side=side, boxes=boxes, squared=layer.flag("sqrt"))
+    if inputs != (needed := side**2 * (classes + 5 * boxes)):
+        message = f"[detection] needs {side}x{side}x({classes}+5x{boxes}) = {needed} inputs, but gets {inputs}."
+        layer.misfit("classes", "head-filters", f"{message} Set output={needed} in the layer before it.")
+    layer.detail = f"{classes} classes, {side}x{side} cells"
+    x = reshaped(layer, layer.input, Shape(inputs, 1, 1))
+    if not layer.flag("softmax"):
+        return x
+    split = side**2 * classes
+    scores = softmax_rows(layer, _channels(layer, x, 0, split), side**2)
+    return layer.emit(Concat(), scores, _channels(layer, x, split, inputs - split))
+
+
+def _channels(layer: LayerBuilder, x: Tensor, first: int, count: int) -> Tensor:
+    return layer.emit(Slice(x.shape._replace(channels=count), (first, 0, 0)), x)
+
+
+def _anchors(layer: LayerBuilder) -> tuple[tuple[float, float], ...]:
+    count, values = layer.integer("num", 1, least=1), layer.numbers("anchors")
+    if count > _MAX_ANCHORS:
+        layer.refuse("num", "limit", f"num={count} is past the limit of {_MAX_ANCHORS} anchors.")
+    given = len(values) - (layer.text("anchors") or "").endswith(",")
+    if given != 2 * count:
+        outcome = "the missing ones are 0.5" if given < 2 * count else "the rest are ignored"
+        message = f"num={count}, but there are {given / 2:g} anchors ({given} numbers); {outcome}, as in Darknet."
+        layer.warn("anchors", "anchor-count", f"{message} Make the two agree.")
+    values += [0.5] * (2 * count - len(values))
+    return tuple(zip(values[0 : 2 * count : 2], values[1 : 2 * count : 2], strict=True))
+
+
+def _nms_exponent(layer: LayerBuilder) -> float | None:
+    kind = layer.choice("nms_kind", ("default", "greedynms", "diounms", "cornersnms"), "default", fallback="default")
+    return {"greedynms": _GREEDY_NMS_EXPONENT, "diounms": layer.number("beta_nms", 0.6)}.get(kind)
+
+
+def _check_coords(layer: LayerBuilder, default: int) -> None:
+    if (coords := layer.integer("coords", default)) != 4:
+        layer.refuse("coords", "bad-value", f"a box has 4 coordinates, but 'coords' is {coords}. Set coords=4.")
+
+
+def _check_logistic(layer: LayerBuilder, new_coords: bool) -> None:
+    """The logistic function must be applied exactly once: by the head, or before it with new_coords=1."""
+    squashed = layer.draft.nodes[layer.input.node].op == Activation("logistic")
+    if squashed == new_coords or layer.guessing:
+        return
+    if new_coords:
+        problem, fix = (
+            "new_coords=1, but the layer before has no logistic activation",
+            "logistic there, or remove new_coords",
+        )
+    else:
+        problem, fix = "the layer before is logistic, but new_coords is not 1", "linear there, or new_coords=1 here"
+    layer.warn("new_coords", "new-coords", f"{problem}, so scores will be wrong. Set activation={fix}.")
+
+
+def _check_channels(layer: LayerBuilder, classes: int, extra: int, anchors: int) -> None:
+    found, needed = layer.input.shape.channels, (classes + extra) * anchors
+    if found == needed:
+        return
+    rule = f"classes={classes} (line {layer.place('classes').line}) needs ({classes}+{extra})x{anchors} = {needed}"
+    before = layer.draft.layers[-1].section if layer.index else None
+    if before is None or before.kind != "convolutional" or "filters" not in before.options:
+        layer.misfit("classes", "head-filters", f"the head gets {found} channels, but {rule}. Change one of them.")
+    if layer.index - 1 not in layer.draft.filters:  # its filters were never read
+        raise ModelError([])
+    fits = found // anchors - extra
+    other = f", or classes={fits}" if found % anchors == 0 and fits > 0 else ""
+    message = f"filters={found}, but {rule}. Set filters={needed}{other}."
+    layer.report.error(before.options["filters"].place, "head-filters", message)

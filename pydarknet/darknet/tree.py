@@ -1,0 +1,40 @@
+"""Class hierarchies, as in YOLO9000."""
+
+import re
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from pydarknet.arrays import FloatArray
+from pydarknet.diagnostics import Place, refusal
+
+
+@dataclass(frozen=True)
+class Tree:
+    parents: tuple[int, ...]
+    """-1 for a root."""
+
+    @property
+    def siblings(self) -> tuple[int, ...]:
+        """The length of each run of classes with one parent; each run is a softmax of its own."""
+        return tuple(len(list(run)) for _, run in groupby(self.parents))
+
+    def absolute(self, conditional: FloatArray) -> FloatArray:
+        """Turn probabilities given the parent, along the last axis, into plain ones."""
+        result = np.array(conditional.T, order="C")
+        for child, parent in enumerate(self.parents):
+            if parent >= 0:
+                result[child] *= result[parent]
+        return result.T
+
+
+def parse_tree(lines: list[str], file: str) -> Tree:
+    parents = []
+    for index, line in enumerate(lines):
+        match = re.fullmatch(r"\S.*\s(-1|[0-9]{1,9})", line.strip())
+        if not match or int(match[1]) >= index:
+            message = "expected a name, then the index of an earlier line (its parent) or -1."
+            raise refusal(Place(file, index + 1, line), "bad-tree", message)
+        parents.append(int(match[1]))
+    return Tree(tuple(parents))

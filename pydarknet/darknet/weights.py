@@ -1,0 +1,146 @@
+"""The .weights file: a short header, then bare floats whose layout only the cfg knows."""
+
+import os
+import struct
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate, groupby
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from pydarknet.arrays import FloatArray
+from pydarknet.darknet.architecture import Architecture, Blob, RegionHead, YoloHead
+from pydarknet.diagnostics import ModelError, Place, Report, refusal
+from pydarknet.files import PathLike, decode_lines, impostor, open_regular
+
+HEADER_BYTES = 20
+_OLD_HEADER_BYTES = 16
+_MAX_VERSION = 10_000
+
+
+class _Header(NamedTuple):
+    size: int
+    transposed: bool
+    """Connected layers are stored inputs first."""
+
+
+def read_weights(
+    path: PathLike, architecture: Architecture, report: Report, allow_long: bool = False
+) -> dict[str, FloatArray]:
+    """Every blob by name. The file must fit the cfg exactly, unless `allow_long` permits bytes left over."""
+    place = Place(str(path))
+    try:
+        with open_regular(path) as file:
+            header = _read_header(file, place)
+            blobs = _fit(architecture, header, os.fstat(file.fileno()).st_size, place, report, allow_long)
+            file.seek(header.size)
+            weights = {blob.name: _read_blob(file, blob, header) for blob in blobs}
+    except OSError as error:
+        raise refusal(place, "unreadable-file", f"cannot be read: {error.strerror}. Check the path.") from error
+    _check_values(architecture, weights, place)
+    return weights
+
+
+def _read_header(file: BinaryIO, place: Place) -> _Header:
+    start = file.read(4096)
+    if problem := impostor(start):
+        raise refusal(place, "wrong-file-type", f"is not a weights file: it {problem}.")
+    major, minor, revision = struct.unpack("<3I", start[:12].ljust(12, b"\0"))
+    if max(major, minor, revision) >= _MAX_VERSION:
+        if any(line.strip().startswith("[net") for line in decode_lines(start)):
+            problem = "is a cfg. Were cfg and weights swapped?"
+        else:
+            problem = f"starts with {start[:12]!r} where Darknet's version numbers belong. Check the path."
+        raise refusal(place, "wrong-file-type", f"is not a weights file: it {problem}")
+    return _Header(HEADER_BYTES if 10 * major + minor >= 2 else _OLD_HEADER_BYTES, max(major, minor) > 1000)
+
+
+def _fit(
+    architecture: Architecture, header: _Header, actual: int, place: Place, report: Report, allow_long: bool
+) -> Sequence[Blob]:
+    """The blobs that the file holds, or an error that says how the file and the cfg differ."""
+    expected = header.size + 4 * architecture.floats
+    if actual == expected:
+        return architecture.blobs
+    # pjreddie's Darknet stores no bias for a [batchnorm] layer.
+    unshifted = [replace(blob, stored=0) if blob.role == "shift" else blob for blob in architecture.blobs]
+    if actual == header.size + 4 * sum(blob.stored for blob in unshifted):
+        return unshifted
+
+    sizes = f"has {actual:,} bytes, but {architecture.config.net.place.file} needs {expected:,}"
+    if classes := _classes_that_fit(architecture, actual - expected):
+        message = (
+            f"{sizes}. It fits this network with classes={classes}, not {architecture.classes}. Editing a cfg does not "
+            f"retrain it: restore classes={classes} and its filters, and use --classes to keep only some classes."
+        )
+        raise refusal(place, "weights-classes", message)
+    if actual < expected:
+        raise _short_file(architecture, actual - header.size, place, sizes)
+    if not allow_long:
+        advice = "If the cfg was cut down on purpose, pass --allow-long-weights."
+        raise refusal(place, "weights-long", f"{sizes}. These look like another model's weights. {advice}")
+    report.warn(place, "weights-long", f"{sizes}; the rest is ignored.")
+    return architecture.blobs
+
+
+def _classes_that_fit(architecture: Architecture, surplus_bytes: int) -> int | None:
+    """The class count that would explain the difference: each class adds one filter per anchor and head."""
+    anchors = {
+        layer.index - 1: len(head.mask if isinstance(head, YoloHead) else head.anchors)
+        for layer in architecture.layers
+        if isinstance(head := layer.head, YoloHead | RegionHead)
+    }
+    per_class = 4 * sum(blob.stored // blob.shape[0] * anchors.get(blob.layer, 0) for blob in architecture.blobs)
+    if per_class == 0 or surplus_bytes % per_class:
+        return None
+    classes = architecture.classes + surplus_bytes // per_class
+    return classes if classes > 0 else None
+
+
+def _short_file(architecture: Architecture, data_bytes: int, place: Place, sizes: str) -> ModelError:
+    counts = {
+        layer: sum(blob.stored for blob in blobs)
+        for layer, blobs in groupby(architecture.blobs, key=lambda blob: blob.layer)
+    }
+    for layer, end in zip(counts, accumulate(counts.values()), strict=True):
+        if data_bytes == 4 * end:
+            message = (
+                f"{sizes}. It covers layers 0 to {layer} only: a pre-training file, fit to train from but not to run."
+            )
+            return refusal(place, "weights-partial", f"{message} Use the weights that training wrote.")
+        if data_bytes < 4 * end:
+            message = f"{sizes}. The data ends inside {_describe(architecture, layer)}"
+            return refusal(
+                place, "weights-short", f"{message}: the file was cut short, or is another model's. Fetch it again."
+            )
+    return refusal(place, "weights-short", f"{sizes}. It ends inside the header. Fetch it again.")
+
+
+def _read_blob(file: BinaryIO, blob: Blob, header: _Header) -> FloatArray:
+    values = np.empty(blob.size, "<f4")
+    values[blob.stored :] = blob.fill
+    if file.readinto(values[: blob.stored].data) != 4 * blob.stored:  # type: ignore[attr-defined]
+        raise OSError(0, "it shrank while it was being read")
+    if header.transposed and blob.role == "matrix":
+        return np.ascontiguousarray(values.reshape(blob.shape[::-1]).T)
+    return values.reshape(blob.shape)
+
+
+def _check_values(architecture: Architecture, weights: dict[str, FloatArray], place: Place) -> None:
+    faults: dict[int, str] = {}
+    for blob in architecture.blobs:
+        values = weights[blob.name]
+        if not np.isfinite(values).all():
+            faults.setdefault(blob.layer, f"{'NaN' if np.isnan(values).any() else 'infinity'} in its {blob.role}")
+        elif blob.role == "variance" and (values < 0).any():
+            faults.setdefault(blob.layer, "a negative variance")
+    for layer, fault in faults.items():
+        others = f", and {len(faults) - 1} later layers are damaged too" if len(faults) > 1 else ""
+        message = f"{_describe(architecture, layer)} has {fault}{others}. Training diverged or the file is damaged:"
+        raise refusal(place, "weights-values", f"{message} use an earlier checkpoint.")
+
+
+def _describe(architecture: Architecture, layer: int) -> str:
+    section = architecture.layers[layer].section
+    return f"layer {layer} ([{section.kind}], cfg line {section.place.line})"

@@ -1,0 +1,21 @@
+"""What pydarknet raises and warns with."""
+
+
+class DarknetError(Exception):
+    """Bad input of any kind. The message is written for the user and says what to do."""
+
+
+class ArgumentError(DarknetError, ValueError):
+    """A function was given a value that it cannot work with."""
+
+
+class ImageError(DarknetError):
+    """An image is missing, damaged or not an image."""
+
+
+class DownloadError(DarknetError):
+    """A zoo model's weights could not be fetched."""
+
+
+class DarknetWarning(UserWarning):
+    """Something looks wrong, but the run can go on."""

@@ -1,0 +1,87 @@
+"""Where each tensor lives: which are views of others, and how the rest share one arena."""
+
+from bisect import insort
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from itertools import accumulate
+from typing import NamedTuple
+
+from pydarknet.graph.graph import Graph
+from pydarknet.graph.ops import Concat, Slice
+
+
+class Home(NamedTuple):
+    """A tensor's place in a channels-last buffer: the node that owns the buffer, and the first channel."""
+
+    owner: int
+    channel: int
+
+
+class Lease(NamedTuple):
+    """A buffer's size, and the first and last moment at which it is needed."""
+
+    size: int
+    first: int
+    last: int
+
+
+def find_homes(graph: Graph, padded: Callable[[int], int]) -> list[Home]:
+    """Make channel slices views of their source, and let a concat's inputs be written straight into it.
+
+    A tensor of n channels is read and written as `padded(n)`, which must not spill into a neighbour.
+    """
+    nodes = graph.nodes
+    parents: dict[int, Home] = {}
+    for position, node in enumerate(nodes):
+        if isinstance(node.op, Slice):
+            source, first = nodes[node.inputs[0]].shape, node.op.start[0]
+            whole_pixels = node.shape[1:] == source[1:] and node.op.step == (1, 1, 1)
+            if whole_pixels and first + padded(node.shape.channels) <= padded(source.channels):
+                parents[position] = Home(node.inputs[0], first)
+        elif isinstance(node.op, Concat):
+            first = 0
+            for part in node.inputs:
+                channels = nodes[part].shape.channels
+                end = first + channels
+                room = padded(end) if end == node.shape.channels else end
+                if part != 0 and part not in parents and first + padded(channels) <= room:
+                    parents[part] = Home(position, first)
+                first = end
+
+    homes: dict[int, Home] = {}
+    for position in range(len(nodes)):
+        chain = [position]
+        while chain[-1] in parents and chain[-1] not in homes:
+            chain.append(parents[chain[-1]].owner)
+        home = homes.setdefault(chain[-1], Home(chain[-1], 0))
+        for link in reversed(chain[:-1]):
+            home = homes[link] = Home(home.owner, home.channel + parents[link].channel)
+    return [homes[position] for position in range(len(nodes))]
+
+
+def allocate(leases: Mapping[int, Lease]) -> tuple[dict[int, int], int]:
+    """Each buffer's offset in the arena, and the arena's size.
+
+    Buffers take the lowest gap that fits, in running order, so the memory reused first is still in cache.
+    """
+    offsets: dict[int, int] = {}
+    live: list[tuple[int, int, int]] = []  # start, end and last moment, by start
+    for key, lease in sorted(leases.items(), key=lambda item: item[1].first):
+        live = [block for block in live if block[2] >= lease.first]
+        offset = 0
+        for start, end, _ in live:
+            if offset + lease.size <= start:
+                break
+            offset = end
+        offsets[key] = offset
+        insort(live, (offset, offset + lease.size, lease.last))
+    return offsets, max((offsets[key] + lease.size for key, lease in leases.items()), default=0)
+
+
+def peak_floats(graph: Graph) -> int:
+    """The most floats alive at once: no back end can run the graph in less."""
+    change: defaultdict[int, int] = defaultdict(int)
+    for position, (node, readers) in enumerate(zip(graph.nodes, graph.readers(), strict=True)):
+        change[position] += node.shape.size
+        change[max(readers, default=position) + 1] -= node.shape.size
+    return max(accumulate(change[moment] for moment in range(len(graph.nodes))))

@@ -1,0 +1,248 @@
+"""The ops and their shape rules. Every op maps each image of a batch on its own."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from pydarknet.arrays import FloatArray
+from pydarknet.graph.params import Param
+
+Pair: TypeAlias = tuple[int, int]
+"""Rows, then columns."""
+Triple: TypeAlias = tuple[int, int, int]
+"""Channels, rows, columns."""
+
+
+class Shape(NamedTuple):
+    channels: int
+    height: int
+    width: int
+
+    @property
+    def pixels(self) -> int:
+        return self.height * self.width
+
+    @property
+    def size(self) -> int:
+        return self.channels * self.pixels
+
+    def __str__(self) -> str:
+        """Width first, as Darknet prints it."""
+        return f"{self.width}x{self.height}x{self.channels}"
+
+
+@dataclass(frozen=True)
+class Window:
+    """The geometry of a convolution or pool."""
+
+    size: Pair
+    stride: Pair = (1, 1)
+    before: Pair = (0, 0)
+    """Padding above and to the left."""
+    after: Pair = (0, 0)
+    dilation: int = 1
+
+    def slide(self, source: Shape, channels: int) -> Shape:
+        height, width = (
+            (source[axis + 1] + self.before[axis] + self.after[axis] - self.reach(axis)) // self.stride[axis] + 1
+            for axis in (0, 1)
+        )
+        return Shape(channels, height, width)
+
+    def reach(self, axis: int) -> int:
+        return (self.size[axis] - 1) * self.dilation + 1
+
+    @property
+    def taps(self) -> int:
+        return self.size[0] * self.size[1]
+
+
+class Op:
+    """Unless it says otherwise, an op keeps the shape of its first input."""
+
+    def output(self, inputs: list[Shape]) -> Shape:
+        return inputs[0]
+
+
+@dataclass(frozen=True)
+class _Shaped(Op):
+    shape: Shape
+
+    def output(self, inputs: list[Shape]) -> Shape:
+        return self.shape
+
+
+@dataclass(frozen=True)
+class Input(_Shaped):
+    """The tensor that the caller supplies."""
+
+
+@dataclass(frozen=True)
+class Constant(Op):
+    """A parameter of shape (channels, height, width), the same for every image."""
+
+    param: Param
+
+    def output(self, inputs: list[Shape]) -> Shape:
+        return Shape(*self.param.shape)
+
+
+@dataclass(frozen=True)
+class Conv(Op):
+    """activation(cross-correlation + bias), plus the second input if there is one.
+
+    Lowering leaves `activation` linear and gives one input; the fusing pass fills in the rest.
+    """
+
+    weights: Param
+    """(filters, channels / groups, height, width)"""
+    bias: Param
+    window: Window
+    groups: int = 1
+    activation: str = "linear"
+
+    def output(self, inputs: list[Shape]) -> Shape:
+        return self.window.slide(inputs[0], self.weights.shape[0])
+
+
+@dataclass(frozen=True)
+class Local(Op):
+    """A convolution with its own weights and bias at every position."""
+
+    weights: Param
+    """(positions, filters, channels, height, width)"""
+    bias: Param
+    window: Window
+
+    def output(self, inputs: list[Shape]) -> Shape:
+        return self.window.slide(inputs[0], self.weights.shape[1])
+
+
+@dataclass(frozen=True)
+class BatchNorm(Op):
+    scale: Param
+    mean: Param
+    variance: Param
+    bias: Param
+
+
+@dataclass(frozen=True)
+class Activation(Op):
+    """An elementwise function, by its Darknet name."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Affine(Op):
+    scale: float
+    shift: float = 0.0
+
+
+@dataclass(frozen=True)
+class Normalize(Op):
+    """Divides each pixel by a sum over its channels."""
+
+    kind: Literal["relu", "exp", "shifted_exp", "l2"]
+
+
+@dataclass(frozen=True)
+class ResponseNorm(Op):
+    """Local response normalisation over `size` neighbouring channels."""
+
+    size: int
+    alpha: float
+    beta: float
+    kappa: float
+
+
+@dataclass(frozen=True)
+class Softmax(Op):
+    """Softmax over each run of channels."""
+
+    runs: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Pool(Op):
+    """The maximum or mean of the cells of each window that lie inside the map."""
+
+    kind: Literal["max", "mean"]
+    window: Window
+
+    def output(self, inputs: list[Shape]) -> Shape:
+        return self.window.slide(inputs[0], inputs[0].channels)
+
+
+@dataclass(frozen=True)
+class Upsample(Op):
+    """Repeats each pixel `stride` times along both axes."""
+
+    stride: int
+
+    def output(self, inputs: list[Shape]) -> Shape:
+        channels, height, width = inputs[0]
+        return Shape(channels, height * self.stride, width * self.stride)
+
+
+@dataclass(frozen=True)
+class Binary(Op):
+    """Elementwise, with the second input broadcast to the first."""
+
+    kind: Literal["add", "multiply"]
+
+
+@dataclass(frozen=True)
+class Concat(Op):
+    """Joins its inputs along the channels."""
+
+    def output(self, inputs: list[Shape]) -> Shape:
+        return inputs[0]._replace(channels=sum(shape.channels for shape in inputs))
+
+
+@dataclass(frozen=True)
+class Slice(_Shaped):
+    """Takes `shape` cells, `step` apart, from `start` on."""
+
+    start: Triple = (0, 0, 0)
+    step: Triple = (1, 1, 1)
+
+
+@dataclass(frozen=True)
+class Embed(_Shaped):
+    """The inverse of `Slice`: spreads the input over a tensor of `fill`."""
+
+    start: Triple = (0, 0, 0)
+    step: Triple = (1, 1, 1)
+    fill: float = 0.0
+
+
+@dataclass(frozen=True)
+class Rearrange(_Shaped):
+    """Views the flat input as `view`, permutes its axes, and reads the result flat as `shape`."""
+
+    view: tuple[int, ...]
+    axes: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Yolo(Op):
+    """A yolo layer's activations. The channels are one run of `entries` for each anchor."""
+
+    entries: int
+    logistic: bool
+    """Whether every entry but width and height goes through the logistic function."""
+    centre: Pair
+    """The entries of x and y, which are then stretched about 0.5 by `scale_x_y`."""
+    extent: Pair
+    """The entries of width and height."""
+    scale_x_y: float
+
+    def coefficients(self, channels: int) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """For each channel: 1 if it takes the logistic function, then its gain, then its shift."""
+        entry = np.arange(channels) % self.entries
+        is_centre = np.isin(entry, self.centre)
+        squashed = self.logistic & ~np.isin(entry, self.extent)
+        gain = np.where(is_centre, self.scale_x_y, 1)
+        return squashed.astype(np.float32), gain.astype(np.float32), ((1 - gain) / 2).astype(np.float32)

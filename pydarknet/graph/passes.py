@@ -1,0 +1,78 @@
+"""Rewrites that keep a graph's outputs and make it cheaper to run."""
+
+from collections.abc import Container
+from dataclasses import replace
+
+import numpy as np
+
+from pydarknet.arrays import FloatArray
+from pydarknet.graph.graph import Graph, Node
+from pydarknet.graph.ops import Activation, BatchNorm, Binary, Conv
+from pydarknet.graph.params import BATCH_NORM_EPSILON, Derived
+
+
+def prune(graph: Graph) -> Graph:
+    """Drop the nodes that no output depends on."""
+    needed = {0, *graph.outputs}
+    for position in reversed(range(len(graph.nodes))):
+        if position in needed:
+            needed.update(graph.nodes[position].inputs)
+    moved = {old: new for new, old in enumerate(sorted(needed))}
+    nodes = (graph.nodes[old] for old in moved)
+    return Graph(
+        tuple(replace(node, inputs=tuple(moved[source] for source in node.inputs)) for node in nodes),
+        tuple(moved[output] for output in graph.outputs),
+    )
+
+
+def fuse(graph: Graph, activations: Container[str]) -> Graph:
+    """Fold into each convolution the batch norm, activation and residual sum that follow it.
+
+    `activations` are those that the back end can apply while it stores a convolution's result.
+    """
+    graph = prune(graph)
+    nodes, readers = list(graph.nodes), graph.readers()
+    for position, node in enumerate(nodes):
+        for slot, source in enumerate(node.inputs):
+            if len(readers[source]) == 1 and (fused := _absorb(nodes, node, slot, activations)):
+                nodes[position] = fused  # the convolution moves down here, and its old node dies
+                break
+    return prune(Graph(tuple(nodes), graph.outputs))
+
+
+def _absorb(nodes: list[Node], node: Node, slot: int, activations: Container[str]) -> Node | None:
+    """`node` as part of the convolution that feeds the given input, if it can be."""
+    source = nodes[node.inputs[slot]]
+    conv = source.op
+    if not isinstance(conv, Conv) or len(source.inputs) > 1:
+        return None
+    match node.op:
+        case BatchNorm() as norm if conv.activation == "linear":
+            return replace(source, op=fold_batch_norm(conv, norm))
+        case Activation(name) if conv.activation == "linear" and name in activations:
+            return replace(source, op=replace(conv, activation=name))
+        case Binary("add") if nodes[node.inputs[1 - slot]].shape == source.shape:
+            return replace(source, inputs=(*source.inputs, node.inputs[1 - slot]))
+    return None
+
+
+def fold_batch_norm(conv: Conv, norm: BatchNorm) -> Conv:
+    """One convolution that does the work of both."""
+    gain = Derived(_gain, (norm.scale, norm.variance), norm.scale.shape)
+    return replace(
+        conv,
+        weights=Derived(_scale_filters, (conv.weights, gain), conv.weights.shape),
+        bias=Derived(_shift_bias, (conv.bias, norm.mean, gain, norm.bias), conv.bias.shape),
+    )
+
+
+def _gain(scale: FloatArray, variance: FloatArray) -> FloatArray:
+    return scale / np.sqrt(variance.astype(np.float64) + BATCH_NORM_EPSILON)
+
+
+def _scale_filters(weights: FloatArray, gain: FloatArray) -> FloatArray:
+    return weights * gain[:, None, None, None]
+
+
+def _shift_bias(bias: FloatArray, mean: FloatArray, gain: FloatArray, shift: FloatArray) -> FloatArray:
+    return (bias.astype(np.float64) - mean) * gain + shift
