@@ -25,6 +25,16 @@ class Lease(NamedTuple):
     last: int
 
 
+def is_view(graph: Graph, position: int, padded: Callable[[int], int]) -> bool:
+    """Whether a node only takes some channels of its source, and so can be read where it lies."""
+    node = graph.nodes[position]
+    if not isinstance(node.op, Slice):
+        return False
+    source = graph.nodes[node.inputs[0]].shape
+    whole_pixels = node.shape[1:] == source[1:] and node.op.step == (1, 1, 1)
+    return whole_pixels and node.op.start[0] + padded(node.shape.channels) <= padded(source.channels)
+
+
 def find_homes(graph: Graph, padded: Callable[[int], int]) -> list[Home]:
     """Make channel slices views of their source, and let a concat's inputs be written straight into it.
 
@@ -33,17 +43,14 @@ def find_homes(graph: Graph, padded: Callable[[int], int]) -> list[Home]:
     nodes = graph.nodes
     parents: dict[int, Home] = {}
     for position, node in enumerate(nodes):
-        if isinstance(node.op, Slice):
-            source, first = nodes[node.inputs[0]].shape, node.op.start[0]
-            whole_pixels = node.shape[1:] == source[1:] and node.op.step == (1, 1, 1)
-            if whole_pixels and first + padded(node.shape.channels) <= padded(source.channels):
-                parents[position] = Home(node.inputs[0], first)
+        if isinstance(node.op, Slice) and is_view(graph, position, padded):
+            parents[position] = Home(node.inputs[0], node.op.start[0])
         elif isinstance(node.op, Concat):
             first = 0
             for part in node.inputs:
                 channels = nodes[part].shape.channels
                 end = first + channels
-                room = padded(end) if end == node.shape.channels else end
+                room = padded(end) if end == node.shape.channels else end  # the last part may use the padding
                 if part != 0 and part not in parents and first + padded(channels) <= room:
                     parents[part] = Home(position, first)
                 first = end

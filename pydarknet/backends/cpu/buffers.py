@@ -1,0 +1,22 @@
+"""Memory for kernels."""
+
+import numpy as np
+
+from pydarknet.arrays import FloatArray
+
+LINE = 16
+"""Floats in a cache line."""
+_HUGE_PAGE = 512 << 10
+
+
+def aligned(floats: int) -> FloatArray:
+    """Zeros that start on a cache line; on a huge page if there are many, since NumPy asks for those."""
+    alignment = _HUGE_PAGE if floats >= _HUGE_PAGE else LINE
+    memory = np.zeros(floats + alignment, np.float32)
+    start = -memory.ctypes.data // 4 % alignment
+    return memory[start : start + floats]
+
+
+def skewed(floats: int) -> int:
+    """A pitch of at least that many floats at which rows do not all fall in the same few cache sets."""
+    return floats + LINE if floats % (8 * LINE) == 0 else floats

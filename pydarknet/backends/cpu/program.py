@@ -1,0 +1,59 @@
+"""The CPU back end's face: programs that run a batch, one image at a time."""
+
+import time
+
+import numpy as np
+
+from pydarknet.arrays import FloatArray
+from pydarknet.backends.cpu.context import Context
+from pydarknet.backends.cpu.packing import Packs
+from pydarknet.backends.cpu.planner import PlainStep, Plan
+from pydarknet.backends.cpu.target import Target, host_target
+from pydarknet.backends.reference import evaluate
+from pydarknet.graph.graph import Graph
+from pydarknet.graph.params import Weights
+from pydarknet.graph.passes import fuse
+from pydarknet.kernels.activations import ACTIVATIONS
+
+
+class CpuBackend:
+    def __init__(self, weights: Weights, threads: int, target: Target | None = None) -> None:
+        self.packs, self.threads, self.target = Packs(weights), threads, target or host_target()
+
+    def compile(self, graph: Graph) -> "CpuProgram":
+        return CpuProgram(fuse(graph, ACTIVATIONS), self)
+
+
+class CpuProgram:
+    def __init__(self, graph: Graph, backend: CpuBackend) -> None:
+        self._graph, self._backend = graph, backend
+        # A caller takes a plan out while it runs, and makes one if none is left. With no lock, callers never wait
+        # for each other, and a fork cannot leave the child locked out.
+        self._idle = [self._new_plan()]
+
+    def run(self, batch: FloatArray, seconds: dict[int, float] | None = None) -> list[FloatArray]:
+        batch = np.require(batch, np.float32, ["C", "A"])
+        assert batch.shape[1:] == self._graph.nodes[0].shape  # kernels would read past a smaller one
+        outputs = [np.empty((len(batch), *self._graph.nodes[node].shape), np.float32) for node in self._graph.outputs]
+        try:
+            plan = self._idle.pop()
+        except IndexError:
+            plan = self._new_plan()
+        for image in range(len(batch)):
+            plan.slots[:] = [array[image].ctypes.data for array in (batch, *outputs)]
+            for step in plan.steps:
+                if isinstance(step, PlainStep):
+                    self._run_plain(step, seconds)
+                else:
+                    step.run(plan.scratch, (plan, batch, *outputs), seconds)
+        self._idle.append(plan)  # not after an interrupt: a helper may still be using it
+        return outputs
+
+    def _new_plan(self) -> Plan:
+        return Plan(self._graph, Context(self._backend.target, self._backend.threads, self._backend.packs))
+
+    def _run_plain(self, step: PlainStep, seconds: dict[int, float] | None) -> None:
+        start = time.perf_counter()
+        step.output[...] = evaluate(step.node, step.inputs, self._backend.packs.weights, 1)
+        if seconds is not None:
+            seconds[step.node.layer] = seconds.get(step.node.layer, 0) + time.perf_counter() - start

@@ -1,0 +1,44 @@
+"""Helper threads, shared by every program in the process. They sleep until there is work."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from queue import SimpleQueue
+
+
+class _Team:
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._size = 0
+        self._lock = threading.Lock()
+
+    def offer(self, jobs: Sequence[Callable[[], None]]) -> None:
+        with self._lock:
+            while self._size < len(jobs):
+                try:
+                    threading.Thread(target=self._serve, name="pydarknet", daemon=True).start()
+                except RuntimeError:  # out of threads: the caller does the work alone
+                    break
+                self._size += 1
+            if self._jobs.qsize() <= self._size:  # otherwise the helpers are busy with other callers
+                for job in jobs[: self._size]:
+                    self._jobs.put(job)
+
+    def _serve(self) -> None:
+        while True:
+            self._jobs.get()()
+
+
+def offer(jobs: Sequence[Callable[[], None]]) -> None:
+    """Ask helpers to run these. They may start late or not at all, so the caller must not depend on them."""
+    _team.offer(jobs)
+
+
+def _start_afresh() -> None:
+    global _team
+    _team = _Team()
+
+
+_team = _Team()
+if hasattr(os, "register_at_fork"):  # threads do not survive a fork
+    os.register_at_fork(after_in_child=_start_afresh)

@@ -1,0 +1,37 @@
+"""Depthwise convolution."""
+
+from collections.abc import Callable
+
+from pydarknet.kernels.activations import ACTIVATIONS, Finish
+from pydarknet.kernels.kernel import kernel
+from pydarknet.kernels.simd import Floats, Layout, Map, Span, Stride, Sweep, correlate, load, load_patch, store
+
+
+@kernel
+def depthwise(
+    size: int, stride: int, rows: int, columns: int, lanes: int, activation: str
+) -> Callable[[Map, Map, Floats, Finish, Span, Sweep, Floats], None]:
+    """Computes `rows` by `columns` pixels at once, so each input vector is loaded once for all the windows over it.
+
+    Channels are the inner loop, which reads each pixel in order. Weights are packed as (vector, tap, lane).
+    """
+    outputs, taps = Layout(rows, columns, lanes), Layout(size, size, lanes)
+    inputs = Layout((rows - 1) * stride + size, (columns - 1) * stride + size, lanes)
+    activate, step = ACTIVATIONS[activation], Stride(stride)
+
+    def run(source: Map, target: Map, weights: Floats, finish: Finish, band: Span, sweep: Sweep, zeros: Floats) -> None:
+        for y in range(band.start, band.stop, rows):
+            for x in range(0, target.width, columns):
+                top, left, pixel = y * stride - sweep.top, x * stride - sweep.left, y * target.width + x
+                high, wide = band.stop - y, target.width - x
+                for channel in range(0, target.channels, lanes):
+                    window = load(taps, weights + channel * size * size, size * lanes)
+                    patch = load_patch(inputs, source, top, left, channel, zeros)
+                    tile = activate(correlate(load(outputs, finish.bias + channel, 0, 0), patch, window, step))
+                    if finish.pitch:
+                        at = finish.residual + pixel * finish.pitch + channel
+                        tile += load(outputs, at, target.width * finish.pitch, finish.pitch, high, wide)
+                    at = target.data + pixel * target.pitch + channel
+                    store(tile, at, target.width * target.pitch, target.pitch, high, wide)
+
+    return run

@@ -1,0 +1,99 @@
+"""Convolution as one register-tile product after another, straight from the input map.
+
+A tile is `rows` pixels by one panel of filters, `columns` vectors wide. A panel's weights are packed as
+(tap, channel, filter), so the product reads them in order. The panel is the outer loop: it stays in cache while the
+pixels pass by, and the next one is prefetched meanwhile.
+"""
+
+from collections.abc import Callable
+
+from pydarknet.kernels.activations import ACTIVATIONS, Finish
+from pydarknet.kernels.kernel import kernel
+from pydarknet.kernels.simd import Floats, Layout, Map, Span, Sweep, accumulate, load, spaced, store, with_row
+
+
+@kernel
+def pointwise(
+    rows: int, columns: int, lanes: int, activation: str
+) -> Callable[[Map, Map, Floats, Finish, Span, Span], None]:
+    """A 1x1 convolution."""
+    layout, activate, panel = Layout(rows, columns, lanes), ACTIVATIONS[activation], columns * lanes
+
+    def run(source: Map, target: Map, weights: Floats, finish: Finish, pixels: Span, filters: Span) -> None:
+        depth = source.channels
+        pace = panel * rows // (pixels.stop - pixels.start) + 1
+        for first in range(filters.start, filters.stop, panel):
+            ahead = weights + (first + panel) * depth
+            for pixel in range(pixels.start, pixels.stop, rows):
+                count = min(rows, pixels.stop - pixel)
+                inputs = spaced(layout, source.data + pixel * source.pitch, source.pitch)
+                tile = load(layout, finish.bias + first)
+                tile = activate(accumulate(tile, inputs, count, weights + first * depth, depth, ahead, pace))
+                ahead += pace * depth
+                if finish.pitch:
+                    tile += load(layout, finish.residual + pixel * finish.pitch + first, finish.pitch, lanes, count)
+                store(tile, target.data + pixel * target.pitch + first, target.pitch, lanes, count)
+
+    return run
+
+
+@kernel
+def windowed(
+    rows: int, columns: int, lanes: int, activation: str
+) -> Callable[[Map, Map, Floats, Finish, Span, Span, Sweep, Floats], None]:
+    """A convolution of any size, stride, padding and dilation."""
+    layout, activate, panel = Layout(rows, columns, lanes), ACTIVATIONS[activation], columns * lanes
+
+    def run(
+        source: Map,
+        target: Map,
+        weights: Floats,
+        finish: Finish,
+        pixels: Span,
+        filters: Span,
+        sweep: Sweep,
+        zeros: Floats,
+    ) -> None:
+        depth, line = source.channels, source.width * source.pitch
+        size = sweep.height * sweep.width * depth
+        adjoining = source.pitch == depth and sweep.dilation == 1
+        pace = panel * rows // (pixels.stop - pixels.start) + 1
+        for first in range(filters.start, filters.stop, panel):
+            ahead = weights + (first + panel) * size
+            y, x = pixels.start // target.width, pixels.start % target.width
+            for pixel in range(pixels.start, pixels.stop, rows):
+                count = min(rows, pixels.stop - pixel)
+                tile, taps = load(layout, finish.bias + first), weights + first * size
+                top, left = y * sweep.down - sweep.top, x * sweep.across - sweep.left
+                right = left + (count - 1) * sweep.across + sweep.width
+                if adjoining and x + count <= target.width and left >= 0 and right <= source.width:
+                    # Away from the sides, a row of the window is one run of floats: vital with three channels.
+                    run = sweep.width * depth
+                    for i in range(max(-top, 0), min(sweep.height, source.height - top)):
+                        inputs = spaced(layout, source.data + (top + i) * line + left * depth, sweep.across * depth)
+                        tile = accumulate(tile, inputs, count, taps + i * run * panel, run, ahead, pace)
+                        ahead += pace * run
+                else:
+                    for i in range(sweep.height):
+                        for j in range(sweep.width):
+                            inputs = spaced(layout, zeros, 0)
+                            at_y, at_x, column = top + i * sweep.dilation, left + j * sweep.dilation, x
+                            for row in range(rows):
+                                inside = (at_y >= 0) & (at_y < source.height) & (at_x >= 0) & (at_x < source.width)
+                                at = source.data + at_y * line + at_x * source.pitch
+                                inputs = with_row(inputs, row, at if inside else zeros)
+                                at_x, column = at_x + sweep.across, column + 1
+                                if column == target.width:
+                                    at_y, at_x, column = at_y + sweep.down, j * sweep.dilation - sweep.left, 0
+                            tile = accumulate(tile, inputs, count, taps, depth, ahead, pace)
+                            taps += depth * panel
+                            ahead += pace * depth
+                tile = activate(tile)
+                if finish.pitch:
+                    tile += load(layout, finish.residual + pixel * finish.pitch + first, finish.pitch, lanes, count)
+                store(tile, target.data + pixel * target.pitch + first, target.pitch, lanes, count)
+                x += rows
+                while x >= target.width:
+                    y, x = y + 1, x - target.width
+
+    return run

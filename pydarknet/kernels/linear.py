@@ -1,0 +1,46 @@
+"""A constant matrix times a vector, in few operations. It runs at compile time, on symbolic values."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+AddScaled = Callable[[T | None, float, T], T]
+"""total + factor * value; with no total, just the product."""
+
+
+def apply_matrix(matrix: Sequence[Sequence[float]], values: Sequence[T], add_scaled: AddScaled[T]) -> list[T]:
+    """matrix @ values. Shared sub-expressions come out identical, and LLVM then computes each once."""
+    results = []
+    for row in matrix:
+        # Two rows that differ only in signs are the sum and the difference of the same two halves.
+        twin = next((other for other in matrix if other != row and [*map(abs, other)] == [*map(abs, row)]), row)
+        halves = (
+            [
+                (factor, value)
+                for factor, other, value in zip(row, twin, values, strict=True)
+                if factor and (factor == other) == same
+            ]
+            for same in (True, False)
+        )
+        factor, value = _sum([_sum(_paired(half, add_scaled), add_scaled) for half in halves if half], add_scaled)
+        results.append(value if factor == 1 else add_scaled(None, factor, value))
+    return results
+
+
+def _paired(terms: list[tuple[float, T]], add_scaled: AddScaled[T]) -> list[tuple[float, T]]:
+    """Join neighbours whose factors are equal but for the sign: other rows will need the same pair."""
+    joined: list[tuple[float, T]] = []
+    for factor, value in terms:
+        if joined and abs(joined[-1][0]) == abs(factor):
+            first, total = joined.pop()
+            factor, value = first, add_scaled(total, factor / first, value)
+        joined.append((factor, value))
+    return joined
+
+
+def _sum(terms: list[tuple[float, T]], add_scaled: AddScaled[T]) -> tuple[float, T]:
+    """The sum as a factor and a value. Leaving one factor outside saves a multiplication."""
+    (outer, total), *rest = sorted(terms, key=lambda term: (abs(term[0]) != 1, term[0] < 0))
+    for factor, value in rest:
+        total = add_scaled(total, factor / outer, value)
+    return outer, total

@@ -1,0 +1,95 @@
+"""Kernels that do little arithmetic: each reads and writes a band of rows, pixel by pixel."""
+
+from collections.abc import Callable
+
+from pydarknet.kernels.activations import ACTIVATIONS
+from pydarknet.kernels.kernel import kernel
+from pydarknet.kernels.simd import Floats, Ints, Layout, Map, Span, Sweep, fill, load, maximum, store
+
+_LOWEST = -3.4028234663852886e38
+_PIXELS_AT_ONCE = 16  # one cache line of a plane
+
+
+@kernel
+def pool(kind: str, columns: int, lanes: int) -> Callable[[Map, Map, Span, Sweep], None]:
+    layout, is_max = Layout(1, columns, lanes), kind == "max"
+
+    def run(source: Map, target: Map, band: Span, sweep: Sweep) -> None:
+        for y in range(band.start, band.stop):
+            top = y * sweep.down - sweep.top
+            top, bottom = max(top, 0), min(top + sweep.height, source.height)
+            for x in range(target.width):
+                left = x * sweep.across - sweep.left
+                left, right = max(left, 0), min(left + sweep.width, source.width)
+                for channel in range(0, target.channels, columns * lanes):
+                    total = fill(layout, _LOWEST if is_max else 0.0)
+                    for row in range(top, bottom):
+                        for column in range(left, right):
+                            cell = load(layout, source.data + (row * source.width + column) * source.pitch + channel)
+                            total = maximum(total, cell) if is_max else total + cell
+                    if not is_max:
+                        total = total / (max(bottom - top, 0) * max(right - left, 0))
+                    store(total, target.data + (y * target.width + x) * target.pitch + channel)
+
+    return run
+
+
+@kernel
+def repeat(lanes: int, activation: str) -> Callable[[Map, Map, Span, int], None]:
+    """Copies each pixel `stride` times along both axes: an upsample, or at stride 1 a copy or an activation."""
+    layout, activate = Layout(1, 1, lanes), ACTIVATIONS[activation]
+
+    def run(source: Map, target: Map, band: Span, stride: int) -> None:
+        for y in range(band.start, band.stop):
+            read = source.data + y // stride * source.width * source.pitch
+            write = target.data + y * target.width * target.pitch
+            for _ in range(source.width):
+                for _ in range(stride):
+                    for channel in range(0, target.channels, lanes):
+                        store(activate(load(layout, read + channel)), write + channel)
+                    write += target.pitch
+                read += source.pitch
+
+    return run
+
+
+@kernel
+def binary(kind: str, lanes: int) -> Callable[[Map, Map, Map, Span], None]:
+    """A second map with a pitch of 0 gives the same channels to every pixel."""
+    layout, is_sum = Layout(1, 1, lanes), kind == "add"
+
+    def run(first: Map, second: Map, target: Map, band: Span) -> None:
+        for pixel in range(band.start * target.width, band.stop * target.width):
+            for channel in range(0, target.channels, lanes):
+                a = load(layout, first.data + pixel * first.pitch + channel)
+                b = load(layout, second.data + pixel * second.pitch + channel)
+                store(a + b if is_sum else a * b, target.data + pixel * target.pitch + channel)
+
+    return run
+
+
+@kernel
+def interleave(channels: int) -> Callable[[Ints, Map, Span], None]:
+    """From the planes whose address is in `slot`, to a map with no gaps. A known count lets LLVM use shuffles."""
+
+    def run(slot: Ints, target: Map, band: Span) -> None:
+        planes, plane, count = Floats(slot[0]), target.height * target.width, channels or target.channels
+        for pixel in range(band.start * target.width, band.stop * target.width):
+            for channel in range(count):
+                target.data[pixel * count + channel] = planes[channel * plane + pixel]
+
+    return run
+
+
+@kernel
+def deinterleave() -> Callable[[Map, Ints, Span], None]:
+    """From a map to the planes whose address is in `slot`."""
+
+    def run(source: Map, slot: Ints, band: Span) -> None:
+        planes, plane, end = Floats(slot[0]), source.height * source.width, band.stop * source.width
+        for first in range(band.start * source.width, end, _PIXELS_AT_ONCE):
+            for channel in range(source.channels):
+                for pixel in range(first, min(first + _PIXELS_AT_ONCE, end)):
+                    planes[channel * plane + pixel] = source.data[pixel * source.pitch + channel]
+
+    return run

@@ -1,0 +1,225 @@
+"""The vocabulary of kernels: pointers, blocks of vector registers, and a few operations on them.
+
+This file declares them. `intrinsics` teaches them to Numba, and they have a meaning only inside a kernel.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, NoReturn, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Pointer = TypeVar("_Pointer", bound="Pointer")
+helpers: list[Callable[..., Any]] = []
+
+
+def inline(function: _Function) -> _Function:
+    """Let kernels call this function."""
+    helpers.append(function)
+    return function
+
+
+def _kernel_only() -> NoReturn:
+    raise TypeError("this works only inside a compiled kernel")
+
+
+class Pointer(int):
+    """An address. Sums and subscripts count in elements, and nothing checks their bounds."""
+
+    element: ClassVar[np.dtype[Any]]
+
+    @classmethod
+    def to(cls: type[_Pointer], array: NDArray[Any]) -> _Pointer:
+        """The array's first element. The caller keeps the array alive."""
+        assert array.dtype == cls.element and array.flags.c_contiguous
+        return cls(array.ctypes.data)
+
+    def __add__(self: _Pointer, elements: int) -> _Pointer:
+        return type(self)(int(self) + elements * self.element.itemsize)
+
+    def __getitem__(self, index: int) -> Any:
+        _kernel_only()
+
+    def __setitem__(self, index: int, value: Any) -> None:
+        _kernel_only()
+
+
+class Floats(Pointer):
+    element = np.dtype(np.float32)
+
+
+class Ints(Pointer):
+    element = np.dtype(np.int64)
+
+
+class Bytes(Pointer):
+    element = np.dtype(np.uint8)
+
+
+SCRATCH = Floats(1)
+"""The start of the running thread's private memory. An odd `Floats` argument is an offset into it."""
+
+
+class Span(NamedTuple):
+    start: int
+    stop: int
+
+
+class Map(NamedTuple):
+    """A channels-last tensor. It may be some of the channels of a wider one."""
+
+    data: Floats
+    height: int
+    width: int
+    channels: int
+    pitch: int
+    """Floats from one pixel to the next."""
+
+
+class Sweep(NamedTuple):
+    """How a window moves over a map."""
+
+    height: int
+    width: int
+    down: int
+    across: int
+    top: int
+    left: int
+    dilation: int
+
+
+class Static:
+    """A constant of a kernel's closure that shapes the generated code."""
+
+
+@dataclass(frozen=True)
+class Layout(Static):
+    """The shape of a `Block`: rows and columns of vectors."""
+
+    rows: int
+    columns: int
+    lanes: int
+
+
+@dataclass(frozen=True)
+class Matrix(Static):
+    rows: tuple[tuple[float, ...], ...]
+
+
+@dataclass(frozen=True)
+class Stride(Static):
+    step: int
+
+
+class Block:
+    """Vectors held in registers. Arithmetic is elementwise, and `a * b + c` is one instruction a vector."""
+
+    def __add__(self, other: "Block | float") -> "Block":
+        _kernel_only()
+
+    __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __add__
+
+
+def fill(layout: Layout, value: float) -> Block:
+    _kernel_only()
+
+
+def load(layout: Layout, at: Floats, down: int = ..., across: int = ..., rows: int = ..., columns: int = ...) -> Block:
+    """Vector (r, c) comes from `at + r * down + c * across`.
+
+    By default the rows are all the same and the columns adjoin. Memory past `rows` and `columns` is not read.
+    """
+    _kernel_only()
+
+
+def store(block: Block, at: Floats, down: int = ..., across: int = ..., rows: int = ..., columns: int = ...) -> None:
+    """The inverse of `load`."""
+    _kernel_only()
+
+
+def load_patch(layout: Layout, source: Map, y: int, x: int, channel: int, zeros: Floats) -> Block:
+    """One vector of channels from each pixel of a patch, read from `zeros` where it is outside the map."""
+    _kernel_only()
+
+
+def maximum(a: Block | float, b: Block) -> Block:
+    """The larger; `b` if either is NaN."""
+    _kernel_only()
+
+
+def minimum(a: Block | float, b: Block) -> Block:
+    """The smaller; `b` if either is NaN."""
+    _kernel_only()
+
+
+def where(condition: Block, yes: Block, no: Block) -> Block:
+    _kernel_only()
+
+
+ROUNDER = 1.5 * 2**23
+"""Adding this rounds a small float32 to a whole number, and leaves that number in the low bits."""
+
+
+def power_of_two(rounded: Block) -> Block:
+    """2 to the n, given n + ROUNDER."""
+    _kernel_only()
+
+
+def spaced(layout: Layout, at: Floats, step: int) -> tuple[Floats, ...]:
+    """One pointer for each row of the layout."""
+    _kernel_only()
+
+
+def with_row(rows: tuple[Floats, ...], index: int, at: Floats) -> tuple[Floats, ...]:
+    _kernel_only()
+
+
+def accumulate(
+    tile: Block, rows: tuple[Floats, ...], count: int, weights: Floats, depth: int, ahead: Floats = ..., pace: int = ...
+) -> Block:
+    """The product under every convolution: tile[r] + rows[r][:depth] @ weights, for the first `count` rows.
+
+    `weights` is `depth` packed rows as wide as the tile. Meanwhile, `pace` floats a step are prefetched from `ahead`.
+    """
+    _kernel_only()
+
+
+def correlate(sums: Block, patch: Block, taps: Block, stride: Stride) -> Block:
+    """sums[r, c] plus the window of `patch` at (r, c) * stride, weighted by `taps`."""
+    _kernel_only()
+
+
+def transform(matrix: Matrix, block: Block) -> Block:
+    """matrix @ block @ matrix.T, with the zeros, ones and symmetries of the matrix put to use."""
+    _kernel_only()
+
+
+def fetch_add(counter: Ints, amount: int) -> int:
+    """Add atomically, and return the old value."""
+    _kernel_only()
+
+
+def peek(counter: Ints) -> int:
+    """Read a counter, and with it see everything written before the last `fetch_add`."""
+    _kernel_only()
+
+
+def pause() -> None:
+    """Tell the core that this is a waiting loop."""
+    _kernel_only()
+
+
+def call(function: int, first: int, second: int) -> None:
+    """Call the C function at an address with two word-sized arguments."""
+    _kernel_only()
+
+
+def flush_denormals() -> int:
+    """Treat denormal floats, which are very slow on some x86 cores, as zero. Returns the old mode."""
+    _kernel_only()
+
+
+def restore_denormals(mode: int) -> None:
+    _kernel_only()

@@ -1,0 +1,73 @@
+"""The yolo layer: its activations, and the decoding of its output into scored boxes."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from pydarknet.kernels.activations import logistic
+from pydarknet.kernels.kernel import kernel
+from pydarknet.kernels.simd import Floats, Ints, Layout, Map, Span, load, store, where
+
+COLUMNS = 6
+"""A candidate is a class, a score, and a relative centre x, centre y, width and height."""
+
+
+class Grid(NamedTuple):
+    """A head's output for one image, as (anchor, entry, row, column)."""
+
+    data: Floats
+    anchors: int
+    classes: int
+    height: int
+    width: int
+
+
+@kernel
+def activate_head(lanes: int) -> Callable[[Map, Map, Span, Floats, Floats, Floats], None]:
+    """Each channel takes the logistic function if `squashed` says so, then a gain and a shift."""
+    layout = Layout(1, 1, lanes)
+
+    def run(source: Map, target: Map, band: Span, squashed: Floats, gain: Floats, shift: Floats) -> None:
+        for pixel in range(band.start * target.width, band.stop * target.width):
+            for channel in range(0, target.channels, lanes):
+                x = load(layout, source.data + pixel * source.pitch + channel)
+                x = where(load(layout, squashed + channel), logistic(x), x)
+                x = x * load(layout, gain + channel) + load(layout, shift + channel)
+                store(x, target.data + pixel * target.pitch + channel)
+
+    return run
+
+
+@kernel
+def decode_head(gaussian: bool, new_coords: bool) -> Callable[[Grid, Floats, float, Floats, int, Ints], None]:
+    """Write a row for each box and class that scores above `threshold`, in Darknet's order.
+
+    `anchors` holds relative widths and heights. `found` gets the number of candidates, even if it is over `capacity`.
+    """
+    spacing = 2 if gaussian else 1  # a Gaussian head follows each coordinate with its uncertainty
+
+    def run(grid: Grid, anchors: Floats, threshold: float, rows: Floats, capacity: int, found: Ints) -> None:
+        plane, count = grid.height * grid.width, 0
+        step = spacing * plane
+        for cell in range(plane):
+            for anchor in range(grid.anchors):
+                box = grid.data + anchor * (4 * step + (1 + grid.classes) * plane) + cell
+                objectness = box[4 * step]
+                if not objectness > threshold:
+                    continue
+                certainty = 1 - (box[plane] + box[3 * plane] + box[5 * plane] + box[7 * plane]) / 4 if gaussian else 1.0
+                width, height = box[2 * step], box[3 * step]
+                width, height = (4 * width**2, 4 * height**2) if new_coords else (math.exp(width), math.exp(height))
+                for label in range(grid.classes):
+                    score = objectness * box[4 * step + (1 + label) * plane] * certainty
+                    if score > threshold:
+                        if count < capacity:
+                            row = rows + count * COLUMNS
+                            row[0], row[1] = label, score
+                            row[2] = (cell % grid.width + box[0]) / grid.width
+                            row[3] = (cell // grid.width + box[step]) / grid.height
+                            row[4], row[5] = width * anchors[2 * anchor], height * anchors[2 * anchor + 1]
+                        count += 1
+        found[0] = count
+
+    return run
