@@ -1,14 +1,15 @@
 """Array types and small integer helpers shared by every tier."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-FloatArray: TypeAlias = NDArray[np.float32]
+FloatArray: TypeAlias = NDArray[Any]
+"""Of float32. NumPy's annotations widen that with every scalar, so the type does not insist."""
 IntArray: TypeAlias = NDArray[np.int64]
-Image: TypeAlias = NDArray[np.uint8]
-"""Rows, columns and, unless it is grey, channels in OpenCV's blue-green-red order."""
+Image: TypeAlias = NDArray[Any]
+"""Of uint8: rows, columns and, unless it is grey, channels in OpenCV's blue-green-red order."""
 
 
 def ceil_div(value: int, divisor: int) -> int:

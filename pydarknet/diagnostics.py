@@ -1,7 +1,8 @@
 """Findings about a model's files, in the style of a compiler's."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Literal, NamedTuple
@@ -70,6 +71,14 @@ class Report:
     def warn(self, place: Place, code: str, message: str) -> None:
         self.diagnostics.append(_diagnostic(place, "warning", code, message))
 
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        """Record a `ModelError` that ends the block, and go on after it."""
+        try:
+            yield
+        except ModelError as error:
+            self.diagnostics += error.diagnostics
+
     @property
     def errors(self) -> list[Diagnostic]:
         return [found for found in self.ordered() if found.severity == "error"]
@@ -92,7 +101,12 @@ class Report:
 def quoted(text: str) -> str:
     """A piece of a user's file, made short and safe to print."""
     short = text if len(text) <= _QUOTED_CHARACTERS else text[:_QUOTED_CHARACTERS] + "..."
-    return "".join(character if character.isprintable() else " " for character in short)
+    return printable(short)
+
+
+def printable(text: str) -> str:
+    """Without the control characters that would break a line or command a terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -45,6 +45,10 @@ def is_file(path: Path) -> bool:
     return os.path.isfile(path)  # noqa: PTH113
 
 
+def is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112
+
+
 def open_regular(path: PathLike) -> BinaryIO:
     """Open a file for reading, unless it is a folder, or a pipe or device that might never end."""
     try:

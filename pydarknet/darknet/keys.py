@@ -25,10 +25,25 @@ GPU_ONLY = {
     "softmax": ("spatial",),
 }
 
-YOLO_LOSS_NUMBERS = """
-    ignore_thresh truth_thresh iou_thresh iou_normalizer obj_normalizer cls_normalizer delta_normalizer uc_normalizer
-    max max_delta label_smooth_eps objectness_smooth focal_loss jitter resize random show_details
-""".split()
+YOLO_LOSS_NUMBERS = [
+    "ignore_thresh",
+    "truth_thresh",
+    "iou_thresh",
+    "iou_normalizer",
+    "obj_normalizer",
+    "cls_normalizer",
+    "delta_normalizer",
+    "uc_normalizer",
+    "max",
+    "max_delta",
+    "label_smooth_eps",
+    "objectness_smooth",
+    "focal_loss",
+    "jitter",
+    "resize",
+    "random",
+    "show_details",
+]
 YOLO_LOSS_WORDS = ("iou_loss", "iou_thresh_kind", "counters_per_class", "map")
 
 _ANY_LAYER = """

@@ -1,6 +1,6 @@
 """The Numba types and LLVM code behind `simd`.
 
-Each definition takes the Numba types of its arguments, and returns the result's type and a function that emits the code.
+A definition takes the Numba types of the arguments, and returns the result's type and a function that emits the code.
 """
 
 import operator

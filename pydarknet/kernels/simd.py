@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Pointer = TypeVar("_Pointer", bound="Pointer")
+_OMITTED: Any = None
 helpers: list[Callable[..., Any]] = []
 
 
@@ -126,7 +127,14 @@ def fill(layout: Layout, value: float) -> Block:
     _kernel_only()
 
 
-def load(layout: Layout, at: Floats, down: int = ..., across: int = ..., rows: int = ..., columns: int = ...) -> Block:
+def load(
+    layout: Layout,
+    at: Floats,
+    down: int = _OMITTED,
+    across: int = _OMITTED,
+    rows: int = _OMITTED,
+    columns: int = _OMITTED,
+) -> Block:
     """Vector (r, c) comes from `at + r * down + c * across`.
 
     By default the rows are all the same and the columns adjoin. Memory past `rows` and `columns` is not read.
@@ -134,7 +142,14 @@ def load(layout: Layout, at: Floats, down: int = ..., across: int = ..., rows: i
     _kernel_only()
 
 
-def store(block: Block, at: Floats, down: int = ..., across: int = ..., rows: int = ..., columns: int = ...) -> None:
+def store(
+    block: Block,
+    at: Floats,
+    down: int = _OMITTED,
+    across: int = _OMITTED,
+    rows: int = _OMITTED,
+    columns: int = _OMITTED,
+) -> None:
     """The inverse of `load`."""
     _kernel_only()
 
@@ -177,7 +192,13 @@ def with_row(rows: tuple[Floats, ...], index: int, at: Floats) -> tuple[Floats, 
 
 
 def accumulate(
-    tile: Block, rows: tuple[Floats, ...], count: int, weights: Floats, depth: int, ahead: Floats = ..., pace: int = ...
+    tile: Block,
+    rows: tuple[Floats, ...],
+    count: int,
+    weights: Floats,
+    depth: int,
+    ahead: Floats = _OMITTED,
+    pace: int = _OMITTED,
 ) -> Block:
     """The product under every convolution: tile[r] + rows[r][:depth] @ weights, for the first `count` rows.
 

@@ -1,6 +1,5 @@
 """Plans a convolution: picks the method, packs the weights, and cuts the work into tasks."""
 
-_DEPTHWISE_TILE = (2, 4)  # pixels
 from functools import cache
 from itertools import groupby
 from math import gcd
@@ -17,6 +16,7 @@ from pydarknet.kernels.depthwise import depthwise
 from pydarknet.kernels.direct import pointwise, windowed
 from pydarknet.kernels.simd import Floats, Map, Span
 
+_DEPTHWISE_TILE = (2, 4)  # pixels
 _FIRST_LEVEL_CACHE = 8 << 10  # floats
 
 

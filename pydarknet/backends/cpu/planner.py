@@ -1,7 +1,6 @@
 """Turns a graph into a plan: an arena with a map for every tensor, and the steps that fill them."""
 
 from collections.abc import Callable, Iterator
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -41,24 +40,31 @@ class Plan:
         self.slots = np.zeros(1 + len(graph.outputs), np.int64)
         """The addresses of the current image's input and outputs."""
         self.steps: list[Segment | PlainStep] = []
-        for is_stage, steps in groupby(self._steps(), key=lambda step: isinstance(step, Stage)):
-            self.steps += [Segment([*steps])] if is_stage else steps  # type: ignore[list-item, arg-type]
+        stages: list[Stage] = []
+        for step in self._steps():
+            if isinstance(step, Stage):
+                stages.append(step)
+            else:
+                self.steps += [Segment(stages), step] if stages else [step]
+                stages = []
+        self.steps.append(Segment(stages))
         self.scratch = [buffers.aligned(context.scratch_floats) for _ in range(context.threads)]
 
     def _lay_out_arena(self) -> None:
         nodes, readers = self._graph.nodes, self._graph.readers()
         leases: dict[int, Lease] = {}
         for position, (owner, _) in enumerate(self._homes):
-            size = round_up(nodes[owner].shape.pixels * self._pitch(owner), buffers.LINE)
+            overhang = self._context.target.lanes if owner == 0 else 0  # see _pitch
+            size = round_up(nodes[owner].shape.pixels * self._pitch(owner) + overhang, buffers.LINE)
             known = leases.get(owner, Lease(size, position, position))
             leases[owner] = known._replace(last=max([known.last, position, *readers[position]]))
         self._offsets, size = allocate(leases)
-        self._arena = buffers.aligned(size + self._context.target.padded(nodes[0].shape.channels))
+        self._arena = buffers.aligned(size)
 
     def _pitch(self, owner: int) -> int:
         channels = self._graph.nodes[owner].shape.channels
         # The input is tight, so that a first convolution finds a window's pixels side by side. Vectors then
-        # read a little past its end, which the arena allows for.
+        # read a little past its end, which its lease allows for.
         return channels if owner == 0 else buffers.skewed(self._context.target.padded(channels))
 
     def _map(self, position: int) -> Map:

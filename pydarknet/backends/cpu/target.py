@@ -42,7 +42,7 @@ class Target:
         return min(self.lanes, 8)
 
     def padded(self, channels: int) -> int:
-        """How many floats are read and written for that many channels: whole vectors, wide ones if that wastes little."""
+        """Floats read and written for that many channels: whole vectors, and wide ones if that wastes little."""
         narrow, wide = round_up(channels, self.granule), round_up(channels, self.lanes)
         return wide if 4 * wide <= 5 * narrow else narrow
 

@@ -3,9 +3,26 @@
 from pydarknet.darknet.builder import LayerBuilder, Tensor
 from pydarknet.graph.ops import Activation, Affine, Normalize, Op, Rearrange, ResponseNorm, Shape, Softmax
 
-_ELEMENTWISE = """
-    logistic tanh relu leaky relie relu6 hardtan ramp loggy elu selu gelu swish mish hard_mish plse lhtan stair
-""".split()
+_ELEMENTWISE = [
+    "logistic",
+    "tanh",
+    "relu",
+    "leaky",
+    "relie",
+    "relu6",
+    "hardtan",
+    "ramp",
+    "loggy",
+    "elu",
+    "selu",
+    "gelu",
+    "swish",
+    "mish",
+    "hard_mish",
+    "plse",
+    "lhtan",
+    "stair",
+]
 ACTIVATIONS: dict[str, Op | None] = {
     "linear": None,
     **{name: Activation(name) for name in _ELEMENTWISE},

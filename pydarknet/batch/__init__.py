@@ -1,0 +1,1 @@
+"""Running a model over many images: finding them, processing them and reporting the results."""

@@ -1,0 +1,62 @@
+"""Images in, ranked classes out."""
+
+from numbers import Integral
+from typing import NamedTuple
+
+import numpy as np
+
+from pydarknet.errors import ArgumentError, DarknetError
+from pydarknet.files import PathLike
+from pydarknet.loading import Names, SizeLike, load_model
+from pydarknet.media.read import Source, load_image
+from pydarknet.media.resize import Fit, prepare
+from pydarknet.network import Network
+
+
+class Prediction(NamedTuple):
+    class_id: int
+    name: str
+    confidence: float
+
+
+class Classifier:
+    """A classification model with Darknet's preprocessing: scale the short side to fit, and crop the centre."""
+
+    def __init__(
+        self,
+        model: PathLike,
+        weights: PathLike | None = None,
+        names: Names | None = None,
+        size: SizeLike | None = None,
+        letterbox: bool | None = None,
+        backend: str = "cpu",
+        threads: int | None = None,
+        *,
+        data: PathLike | None = None,
+        allow_long_weights: bool = False,
+    ) -> None:
+        """The arguments are those of `Detector`, except that `letterbox=None` crops and `False` stretches."""
+        loaded = load_model(
+            model, weights, size, named=True, names=names, data=data, allow_long_weights=allow_long_weights
+        )
+        if loaded.architecture.heads:
+            raise DarknetError(f"{model}: is a detector, not a classifier. Use `detect`, or name a classifier with -m.")
+        self.network = Network(loaded.architecture, loaded.weights, backend, threads)
+        self.names = loaded.names
+        self._fit: Fit = "crop" if letterbox is None else "letterbox" if letterbox else "stretch"
+        self._tree = loaded.architecture.outputs[0].tree
+
+    def classify(self, image: Source, top: int = 5) -> list[Prediction]:
+        """The `top` classes, best first."""
+        if not (isinstance(top, Integral) and top > 0):
+            raise ArgumentError(f"top must be a whole number above 0; got {top!r}.")
+        planes, _ = prepare(load_image(image, self.network.channels), self.network.size, self._fit)
+        scores = self.network.forward(planes[None])[0].ravel()
+        if not np.isfinite(scores).all():
+            raise DarknetError(
+                "the network's output is NaN. `pydarknet inspect --image` shows the layer where it starts."
+            )
+        if self._tree:
+            scores = self._tree.absolute(scores)
+        best = np.argsort(-scores, kind="stable")[:top].tolist()
+        return [Prediction(index, self.names[index], float(scores[index])) for index in best]

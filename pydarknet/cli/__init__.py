@@ -1,0 +1,24 @@
+"""The command line. Each command parses its arguments, calls the library and prints.
+
+Commands import the library inside their functions, so that `--help` is instant.
+"""
+
+import click
+
+from pydarknet import __version__
+from pydarknet.cli.classify import classify
+from pydarknet.cli.console import Commands
+from pydarknet.cli.detect import detect
+from pydarknet.cli.inspect import inspect
+from pydarknet.cli.models import models
+from pydarknet.cli.validate import validate
+
+
+@click.group(
+    cls=Commands,
+    commands=[detect, classify, validate, inspect, models],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__, "-V", "--version", prog_name="pydarknet")
+def main() -> None:
+    """Run any Darknet .cfg + .weights model, with Darknet's own answers."""

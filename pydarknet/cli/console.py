@@ -1,0 +1,67 @@
+"""How every command talks to the terminal: results on stdout, all else on stderr, and no tracebacks."""
+
+import io
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from pydarknet.diagnostics import Diagnostic, ModelError
+from pydarknet.errors import DarknetError, DarknetWarning
+
+log = logging.getLogger("pydarknet")
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # we say what is wrong with an image ourselves
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+        with _messages_on_stderr():
+            try:
+                return super().invoke(ctx)
+            except ModelError as error:
+                click.echo(error, err=True)
+            except DarknetError as error:
+                complain(str(error))
+            except MemoryError:
+                complain("out of memory.")
+            except BrokenPipeError:
+                raise  # click ends quietly
+            except OSError as error:
+                complain(f"{error.filename or 'output'}: {error.strerror}.")
+        raise SystemExit(1)
+
+
+def complain(message: str) -> None:
+    click.echo(f"error: {message}", err=True)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(record.getMessage(), err=True)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    is_diagnostic = isinstance(message, Warning) and message.args and isinstance(message.args[0], Diagnostic)
+    click.echo(message if is_diagnostic else f"warning: {message}", err=True)
+
+
+@contextmanager
+def _messages_on_stderr() -> Iterator[None]:
+    handler, level = _Handler(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", DarknetWarning)
+            warnings.showwarning = _show_warning
+            yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)

@@ -1,0 +1,88 @@
+"""Options that several commands share."""
+
+import logging
+import re
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, TypeVar
+
+import click
+
+from pydarknet.cli.console import log
+from pydarknet.zoo import DEFAULT_MODEL
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
+
+
+def _parse_size(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"([1-9][0-9]{0,8})(?:[xX]([1-9][0-9]{0,8}))?", text)
+    if not match:
+        raise click.BadParameter("write WIDTHxHEIGHT, such as 608x352, or one number for a square.")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def _be_quiet(_context: click.Context, _option: click.Parameter, quiet: bool) -> None:
+    if quiet:
+        log.setLevel(logging.WARNING)
+
+
+def model_option(default: str | None = DEFAULT_MODEL) -> Callable[[_Command], _Command]:
+    description = "A zoo name, a .cfg, a .weights, or a folder that holds one model."
+    settings: dict[str, Any] = {"default": default, "show_default": True} if default else {"required": True}
+    return click.option("-m", "--model", metavar="MODEL", help=description, **settings)
+
+
+def file_options(command: _Command) -> _Command:
+    """Keyword arguments of `Detector`, `Classifier` and `validate` alike."""
+    return _together(
+        click.option(
+            "--weights",
+            metavar="FILE",
+            help="Default: the file beside the cfg with its name, or with _best, _final or _last.",
+        ),
+        click.option(
+            "--names", metavar="FILE", help="Class names, one a line. Default: a .names file beside the model."
+        ),
+        click.option("--data", metavar="FILE", help="A Darknet .data file that points to the names."),
+        click.option("--size", metavar="WxH", callback=_parse_size, help="Network input size. Default: the cfg's."),
+        click.option(
+            "--allow-long-weights", is_flag=True, help="Accept weights left over, for a cfg cut down on purpose."
+        ),
+    )(command)
+
+
+def run_options(command: _Command) -> _Command:
+    return _together(
+        click.option(
+            "--letterbox/--stretch", default=None, help="How images are fitted. Default: as Darknet does for the cfg."
+        ),
+        click.option("--backend", type=click.Choice(["cpu", "reference"]), default="cpu", show_default=True),
+        click.option(
+            "--threads", type=click.IntRange(min=1), metavar="N", help="Default: every core that this process may use."
+        ),
+        click.option(
+            "-q",
+            "--quiet",
+            is_flag=True,
+            expose_value=False,
+            callback=_be_quiet,
+            help="Print only results, warnings and errors.",
+        ),
+    )(command)
+
+
+def format_option(*formats: str) -> Callable[[_Command], _Command]:
+    return click.option(
+        "--format",
+        "style",
+        type=click.Choice(formats),
+        default=formats[0],
+        show_default=True,
+        help="What goes to stdout.",
+    )

@@ -1,0 +1,36 @@
+import json
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from pydarknet.cli.options import file_options, format_option
+
+
+@click.command()
+@click.argument("targets", metavar="CFG|FOLDER...", nargs=-1, required=True)
+@file_options
+@format_option("text", "json")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+def validate(targets: tuple[str, ...], style: str, strict: bool, **files: Any) -> None:
+    """Explain everything that is wrong with a model's files."""
+    from pydarknet.cli.tables import summary
+    from pydarknet.validation import cfgs_in, examine
+
+    diagnostics = []
+    for cfg in (cfg for target in targets for cfg in cfgs_in(target)):
+        verdict = examine(cfg, **files)
+        diagnostics += verdict.diagnostics
+        if style == "text":
+            for diagnostic in verdict.diagnostics:
+                click.echo(diagnostic)
+            if verdict.architecture:
+                click.echo(f"{cfg}: {summary(verdict.architecture)}")
+    errors = sum(diagnostic.severity == "error" for diagnostic in diagnostics)
+    warnings = len(diagnostics) - errors
+    if style == "json":
+        click.echo(json.dumps({"diagnostics": [*map(asdict, diagnostics)]}, indent=2))
+    elif diagnostics:
+        click.echo(f"{errors} error{'s' * (errors != 1)}, {warnings} warning{'s' * (warnings != 1)}", err=True)
+    if errors or (strict and warnings):
+        raise SystemExit(1)

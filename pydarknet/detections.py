@@ -1,0 +1,80 @@
+"""The boxes found in one image."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pydarknet.arrays import FloatArray, Image, IntArray
+from pydarknet.media.draw import draw_boxes
+from pydarknet.media.read import Source, load_image
+from pydarknet.media.text import drawable
+
+
+class Detection(NamedTuple):
+    class_id: int
+    name: str
+    confidence: float
+    x1: float
+    y1: float
+    x2: float
+    y2: float
+
+    @property
+    def xyxy(self) -> tuple[float, float, float, float]:
+        return self.x1, self.y1, self.x2, self.y2
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Detections:
+    """Parallel arrays, best first. A box that has two classes appears twice."""
+
+    xyxy: FloatArray
+    """(N, 4): left, top, right and bottom, in pixels of the upright image."""
+    confidence: FloatArray
+    class_id: IntArray
+    names: Sequence[str]
+    """The name of each of the model's classes, by id."""
+    width: int
+    height: int
+
+    @property
+    def xywhn(self) -> FloatArray:
+        """(N, 4): centre x, centre y, width and height, relative to the image, as in YOLO labels."""
+        low, high = self.xyxy[:, :2], self.xyxy[:, 2:]
+        return np.hstack([(low + high) / 2, high - low]) / np.array([self.width, self.height] * 2, np.float32)
+
+    def __len__(self) -> int:
+        return len(self.confidence)
+
+    def __iter__(self) -> Iterator[Detection]:
+        for class_id, confidence, box in zip(
+            self.class_id.tolist(), self.confidence.tolist(), self.xyxy.tolist(), strict=True
+        ):
+            yield Detection(class_id, self.names[class_id], confidence, *box)
+
+    @overload
+    def __getitem__(self, index: int) -> Detection: ...
+    @overload
+    def __getitem__(self, index: slice | list[int] | NDArray[Any]) -> "Detections": ...
+    def __getitem__(self, index: int | slice | list[int] | NDArray[Any]) -> "Detection | Detections":
+        """One detection by its position, or some by a mask, a slice or a list of positions."""
+        if isinstance(index, int | np.integer):
+            return next(iter(self[[int(index)]]))
+        return replace(self, xyxy=self.xyxy[index], confidence=self.confidence[index], class_id=self.class_id[index])
+
+    def __repr__(self) -> str:
+        shown = [f"{found.name} {found.confidence:.0%}" for found in self[:10]] + ["..."] * (len(self) > 10)
+        return f"<Detections in {self.width}x{self.height}: {', '.join(shown) or 'none'}>"
+
+    def draw(self, image: Source, *, line_width: int | None = None, labels: bool = True) -> Image:
+        """A BGR copy of the image with the boxes on it. The image may be a resized version of the original."""
+        canvas = load_image(image).copy()
+        scale = np.array([canvas.shape[1] / self.width, canvas.shape[0] / self.height] * 2, np.float32)
+        texts = [
+            f"{drawable(found.name, f'class {found.class_id}')} {found.confidence:.0%}" for found in self if labels
+        ]
+        draw_boxes(canvas, self.xyxy * scale, self.class_id.tolist(), texts, line_width)
+        return canvas

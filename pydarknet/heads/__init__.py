@@ -1,0 +1,1 @@
+"""From the outputs of detection layers to boxes."""

@@ -1,0 +1,1 @@
+"""Pictures: reading, fitting to a network, drawing and saving."""

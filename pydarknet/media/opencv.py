@@ -1,0 +1,25 @@
+"""The one place that imports OpenCV, so that a broken install gets an explanation."""
+
+import sys
+
+from pydarknet.errors import DarknetError
+
+
+class OpenCVError(DarknetError, ImportError):
+    """OpenCV is missing or cannot load."""
+
+
+try:
+    import cv2
+except ImportError as error:
+    _pip = f"{sys.executable} -m pip"
+    _needs_desktop = any(library in str(error) for library in ("libGL", "libglib", "libgthread", "libxcb", "libX"))
+    raise OpenCVError(
+        f"OpenCV cannot load: {error}.\n"
+        + ("opencv-python needs libGL and other desktop libraries. " if _needs_desktop else "")
+        + "Switch to the build that needs none:\n"
+        f"  {_pip} uninstall -y opencv-python && {_pip} install --force-reinstall --no-deps opencv-python-headless"
+        + ("\nor install them (Debian, Ubuntu):\n  apt-get install libgl1 libglib2.0-0" if _needs_desktop else "")
+    ) from error
+
+__all__ = ["cv2"]

@@ -1,0 +1,132 @@
+"""The well-known models that can be asked for by name."""
+
+import hashlib
+import logging
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydarknet.errors import DownloadError
+from pydarknet.files import is_file
+from pydarknet.system import cache_folder
+
+DEFAULT_MODEL = "yolo-fastest-1.1-xl"
+
+_PACKAGE = Path(__file__).parent
+CFG_FOLDER = _PACKAGE / "cfg" if (_PACKAGE / "cfg").is_dir() else _PACKAGE.parent / "cfg"  # a wheel, or a checkout
+_ALEXEYAB = "https://github.com/AlexeyAB/darknet/releases/download"
+_YOLO_FASTEST = (
+    "https://raw.githubusercontent.com/dog-qiuqiu/Yolo-Fastest/96a2900d163196c396e73f3fdab04ca4dd9a2f70"
+    "/ModelZoo/yolo-fastest-1.1_coco"
+)
+_log = logging.getLogger("pydarknet")
+
+
+@dataclass(frozen=True)
+class ZooModel:
+    name: str
+    folder_url: str
+    size: int
+    sha256: str
+
+    @property
+    def cfg(self) -> Path:
+        return CFG_FOLDER / f"{self.name}.cfg"
+
+    @property
+    def names(self) -> Path:
+        return CFG_FOLDER / "coco.names"
+
+    @property
+    def url(self) -> str:
+        return f"{self.folder_url}/{self.cache_path.name}"
+
+    @property
+    def cache_path(self) -> Path:
+        return cache_folder() / "models" / f"{self.name}.weights"
+
+    def find(self) -> Path | None:
+        """The weights, if they are in `$PYDARKNET_MODELS` or the cache."""
+        folder = os.environ.get("PYDARKNET_MODELS")
+        given = [Path(folder).expanduser() / self.cache_path.name] if folder else []
+        return next(filter(is_file, [*given, self.cache_path]), None)
+
+    def fetch(self) -> Path:
+        """The weights, checked, and downloaded first if need be."""
+        if path := self.find():
+            self._verify(path)
+            return path
+        from pydarknet.download import download
+
+        _log.info("Downloading %s (%.1f MB) from %s", self.name, self.size / 1e6, self.url)
+        try:
+            download(self.url, self.cache_path, self.size, self.sha256)
+        except DownloadError as error:
+            raise DownloadError(
+                f"cannot download {self.name}: {error}.\n"
+                f"Fetch {self.url} some other way, and save it as {self.cache_path} or in the folder $PYDARKNET_MODELS."
+            ) from error
+        return self.cache_path
+
+    def _verify(self, path: Path) -> None:
+        digest = hashlib.sha256()
+        try:
+            with path.open("rb") as file:
+                while chunk := file.read(1 << 20):
+                    digest.update(chunk)
+                size = file.tell()
+        except OSError as error:
+            raise DownloadError(f"{path}: cannot be read: {error.strerror}.") from error
+        if digest.hexdigest() != self.sha256:
+            fault = "its sha256 hash differs" if size == self.size else f"it has {size:,} bytes, not {self.size:,}"
+            advice = "Remove it to download that, or pass it with --weights if it is your own."
+            raise DownloadError(f"{path}: is not the published {self.name}: {fault}. {advice}")
+
+
+ZOO = {
+    model.name: model
+    for model in (
+        ZooModel(
+            "yolo-fastest-1.1",
+            _YOLO_FASTEST,
+            1_384_268,
+            "1c445c42bbd6df63edea2cc69f99667b5650d663ca11e34b116240740cd42890",
+        ),
+        ZooModel(
+            "yolo-fastest-1.1-xl",
+            _YOLO_FASTEST,
+            3_693_964,
+            "fac5fb41786c1f38f04972a658443b189f48720d7d117f9a044100e98a35b0c5",
+        ),
+        ZooModel(
+            "yolov3-tiny",
+            "https://pjreddie.com/media/files",
+            35_434_956,
+            "dccea06f59b781ec1234ddf8d1e94b9519a97f4245748a7d4db75d5b7080a42c",
+        ),
+        ZooModel(
+            "yolov4-tiny",
+            f"{_ALEXEYAB}/darknet_yolo_v4_pre",
+            24_251_276,
+            "cf9fbfd0f6d4869b35762f56100f50ed05268084078805f0e7989efe5bb8ca87",
+        ),
+        ZooModel(
+            "yolov7-tiny",
+            f"{_ALEXEYAB}/yolov4",
+            24_967_560,
+            "06be302b1564f2e2c3e1db1f5ec02477ac05d0ae82405a8c1b2b8e4111101b66",
+        ),
+        ZooModel(
+            "yolov3",
+            "https://github.com/hank-ai/darknet/releases/download/v2.0",
+            248_007_048,
+            "523e4e69e1d015393a1b0a441cef1d9c7659e3eb2d7e15f793f060a21b32f297",
+        ),
+        ZooModel(
+            "yolov4",
+            f"{_ALEXEYAB}/darknet_yolo_v3_optimal",
+            257_717_640,
+            "e8a4f6c62188738d86dc6898d82724ec0964d0eb9d2ae0f0a9d53d65d108d562",
+        ),
+    )
+}

@@ -1,0 +1,48 @@
+"""Coverage-guided fuzzing of cfg and weights files, under a memory cap. Arguments go to libFuzzer.
+
+pip install atheris
+python scripts/fuzz.py -max_total_time=600
+"""
+
+import resource
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["pydarknet"], exclude=["pydarknet.kernels"]):  # Numba reads their bytecode
+    from mutations import try_model
+
+    import pydarknet.backends.cpu.program  # noqa: F401 (imported here to be instrumented)
+    from pydarknet.darknet.keys import KEYS
+    from pydarknet.darknet.layers.elementwise import ACTIVATIONS
+
+MEMORY_CAP = 4 << 30
+SEEDS = Path(__file__).parent.parent / "tests" / "data" / "layers"
+SEPARATOR = b"\n%%"
+
+
+def main() -> None:
+    resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
+    folder = Path(tempfile.mkdtemp(prefix="pydarknet-fuzz-"))
+    shutil.copytree(SEEDS, folder / "corpus", ignore=shutil.ignore_patterns("*.npz"))
+    shutil.copy(SEEDS / "region-tree.tree", folder)
+    words = [f"\\x0a[{kind}]\\x0a" for kind in KEYS] + [*ACTIVATIONS, "\\x0a%%"]
+    words += [
+        f"\\x0a{key}=2\\x0a" for key in sorted(set().union(*(keys for kind, keys in KEYS.items() if kind != "net")))
+    ]
+    (folder / "words").write_text("".join(f'"{word}"\n' for word in words))
+
+    def trial(data: bytes) -> None:
+        cfg, _, patch = data.partition(SEPARATOR)
+        try_model(folder, cfg, patch, "cpu" if len(data) % 2 else "reference")
+
+    options = [f"-dict={folder / 'words'}", f"-artifact_prefix={folder}/", "-timeout=60", "-rss_limit_mb=2048"]
+    atheris.Setup([sys.argv[0], str(folder / "corpus"), *options, *sys.argv[1:]], trial)
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()

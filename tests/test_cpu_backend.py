@@ -1,0 +1,131 @@
+"""The CPU back end equals the reference on random graphs, for every vector width, and stays inside its buffers."""
+
+import ctypes
+import mmap
+import random
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from random_networks import assert_close, random_network
+
+from pydarknet.arrays import round_up
+from pydarknet.backends.cpu import buffers, planner, program, winograd
+from pydarknet.backends.cpu.program import CpuBackend
+from pydarknet.backends.cpu.target import TARGETS
+from pydarknet.backends.reference import ReferenceBackend
+from pydarknet.graph.memory import Lease, allocate
+from pydarknet.kernels.activations import ACTIVATIONS
+from pydarknet.kernels.cook_toom import scheme
+
+PAGE = mmap.PAGESIZE // 4
+
+
+def compare(seed, folder, target=None, activations=("leaky",), place=np.copy):
+    architecture, weights, x = random_network(seed, folder, activations)
+    everything, rng = range(len(architecture.layers)), random.Random(seed)
+    backend = CpuBackend(weights, rng.randint(1, 4), target)
+    for layers in ([everything[-1], *rng.sample(everything, 2)], everything):
+        graph = architecture.graph(layers)
+        expected, compiled = ReferenceBackend(weights, 1).compile(graph).run(x), backend.compile(graph)
+        for _ in range(2):  # the second run finds the arena dirty
+            assert_close(compiled.run(place(x)), expected)
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_random_graph(seed, tmp_path):
+    compare(seed, tmp_path, activations=("leaky", "linear"))
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_every_fused_activation(activation, tmp_path):
+    compare(3, tmp_path, activations=[activation])
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("seed", range(200, 215))
+def test_every_vector_unit(target, seed, tmp_path):
+    compare(seed, tmp_path, TARGETS[target])
+
+
+@pytest.mark.parametrize("side", [3, 4, 6])
+@pytest.mark.parametrize("seed", range(300, 310))
+def test_every_winograd_tile(side, seed, tmp_path, monkeypatch):
+    monkeypatch.setattr(winograd, "_TILE_SIDES", {1: [side], 2: [min(side, 4)]})
+    monkeypatch.setattr(winograd, "_TRANSFORM_COST", -1e9)  # so that it always wins
+    compare(seed, tmp_path)
+
+
+@pytest.mark.parametrize(("outputs", "stride"), [(3, 1), (4, 1), (6, 1), (3, 2), (4, 2)])
+def test_winograd_matrices_correlate(outputs, stride):
+    method, rng = scheme(outputs, stride), np.random.default_rng(0)
+    data, taps = rng.random(method.points), rng.random(3)
+    weights = (np.array(method.filter.rows) @ taps)[np.minimum(range(method.points), method.distinct - 1)]
+    result = np.array(method.result.rows) @ (weights * (np.array(method.data.rows) @ data))
+    np.testing.assert_allclose(result, np.correlate(data, taps)[::stride])
+
+
+class Guards:
+    """Puts an unreadable page against one end of every buffer, and of every tensor within the arena."""
+
+    def __init__(self, at_end):
+        self.at_end, self.arena_gaps = at_end, None
+
+    def _span(self, floats):
+        room = round_up(floats, PAGE)
+        return room, room - floats if self.at_end else 0
+
+    def allocate(self, leases):
+        offsets, self.arena_gaps, size = {}, [], 0
+        for key, lease in leases.items():
+            room, slack = self._span(lease.size)
+            offsets[key] = size + slack
+            self.arena_gaps.append(size + room)
+            size += room + PAGE
+        return offsets, size
+
+    def aligned(self, floats):
+        room, slack = self._span(floats)
+        memory = np.frombuffer(mmap.mmap(-1, 4 * (room + 2 * PAGE)), np.float32)
+        for gap in (-PAGE, room, *(self.arena_gaps or ())):
+            address = ctypes.c_void_p(memory.ctypes.data + 4 * (PAGE + gap))
+            assert ctypes.CDLL(None).mprotect(address, mmap.PAGESIZE, 0) == 0
+        self.arena_gaps = None
+        return memory[PAGE + slack :][:floats]
+
+    def empty(self, shape, _dtype=None):
+        return self.aligned(int(np.prod(shape))).reshape(shape)
+
+    def copy(self, array):
+        guarded = self.empty(array.shape)
+        guarded[...] = array
+        return guarded
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@pytest.mark.parametrize("at_end", [False, True])
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("seed", range(200, 215))
+def test_no_kernel_leaves_its_buffers(seed, target, at_end, tmp_path, monkeypatch):
+    """A stray read or write ends the test run with a segmentation fault."""
+    guards = Guards(at_end)
+    monkeypatch.setattr(buffers, "aligned", guards.aligned)
+    monkeypatch.setattr(buffers, "LINE", 1)  # no rounding to hide behind
+    monkeypatch.setattr(planner, "allocate", guards.allocate)
+    monkeypatch.setattr(program, "np", SimpleNamespace(empty=guards.empty, require=np.require, float32=np.float32))
+    compare(seed, tmp_path, TARGETS[target], place=guards.copy)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_buffers_alive_together_never_overlap(seed):
+    rng = random.Random(seed)
+    leases = {key: Lease(rng.randint(1, 99), key // 2, key // 2 + rng.randrange(9)) for key in range(60)}
+    offsets, size = allocate(leases)
+    for moment in range(40):
+        spans = sorted(
+            (offsets[key], lease.size) for key, lease in leases.items() if lease.first <= moment <= lease.last
+        )
+        ends = [start + length for start, length in spans]
+        assert all(end <= start for end, (start, _) in zip(ends, [*spans[1:], (size, 0)], strict=False))
+    assert size < sum(lease.size for lease in leases.values()) / 2

@@ -1,0 +1,104 @@
+import multiprocessing
+import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from cases import LAYER_CASES, Case
+from random_networks import assert_close
+
+from pydarknet import DarknetError, Detector, Network, system
+
+
+def noise(height=64, width=64, seed=0):
+    return np.random.default_rng(seed).random((1, 3, height, width), np.float32)
+
+
+def test_outputs_belong_to_the_caller(tiny):
+    network = Network.load(tiny.cfg)
+    first = network.forward(noise(), [0, 0, -1])
+    kept = [output.copy() for output in first]
+    network.forward(noise(seed=1), [0, 0, -1])
+    assert all(output.flags.c_contiguous and output.flags.owndata for output in first)
+    np.testing.assert_equal(first, kept)
+
+
+def test_any_float_array_in_any_order(tiny):
+    network, x = Network.load(tiny.cfg), noise()
+    np.testing.assert_equal(network.forward(np.asfortranarray(x, np.float64)), network.forward(x))
+
+
+def test_other_sizes_need_no_files_and_no_packing(tiny, monkeypatch):
+    network, x = Network.load(tiny.cfg), noise(136, 200)
+    expected = Network.load(tiny.cfg, size=(200, 136), backend="reference").forward(x)
+    network.forward(noise())
+    tiny.weights.unlink()
+    monkeypatch.setattr(network._backend.packs, "weights", {})
+    assert_close(network.forward(x), expected)
+    wider = network.resized((200, 136))
+    assert (wider.size, network.size) == ((200, 136), (64, 64))
+    assert_close(wider.forward(x), expected)
+
+
+def test_connected_layer_fixes_the_size(tmp_path):
+    case = Case(next(path for path in LAYER_CASES if path.stem == "classifier-connected"))
+    with pytest.raises(DarknetError, match=r"\[connected\]\) tie this network"):
+        Network.load(case.cfg, case.write_weights(tmp_path)).forward(noise())
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda network: network.forward(noise()[0]), r"shape \(batch, 3"),
+        (lambda network: network.forward(noise()[:, :2]), r"shape \(batch, 3"),
+        (lambda network: network.forward(noise().astype(np.uint8)), "got uint8"),
+        (lambda network: network.forward(noise(60, 60)), "nearest that work"),
+        (lambda network: network.forward(noise(), [7]), "layers 0 to 6"),
+        (lambda network: network.resized(0), "above 0"),
+    ],
+)
+def test_bad_arguments(tiny, call, message):
+    with pytest.raises(DarknetError, match=message):
+        call(Network.load(tiny.cfg))
+
+
+@pytest.mark.parametrize("setting", [{"backend": "tpu"}, {"threads": 0}, {"size": (1, 2, 3)}])
+def test_bad_settings(tiny, setting):
+    with pytest.raises(DarknetError):
+        Network.load(tiny.cfg, **setting)
+
+
+def test_many_threads_at_once(tiny):
+    network, inputs = Network.load(tiny.cfg, threads=2), [noise(128, 128, seed) for seed in range(8)] * 30
+    with ThreadPoolExecutor(6) as pool:
+        results = [*pool.map(network.forward, inputs)]
+    np.testing.assert_equal(results, [*map(network.forward, inputs)])
+
+
+def test_pickle_needs_no_files(tiny, photo):
+    detector = Detector(tiny.cfg)
+    expected, pickled = detector.detect(photo), pickle.dumps(detector)
+    tiny.cfg.unlink()
+    tiny.weights.unlink()
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        found = pool.apply(pickle.loads(pickled).detect, [photo])
+    assert [*found] == [*expected] != []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="fork is only safe on Linux")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_use_after_fork(tiny):
+    network, context = Network.load(tiny.cfg, threads=2), multiprocessing.get_context("fork")
+    expected, answers = network.forward(noise()), context.Queue()
+    child = context.Process(target=lambda: answers.put(network.forward(noise())))
+    child.start()
+    np.testing.assert_equal(answers.get(timeout=60), expected)
+    child.join()
+
+
+def test_container_limits(tmp_path, monkeypatch):
+    monkeypatch.setattr(system, "_own_groups", lambda: [tmp_path])
+    (tmp_path / "cpu.max").write_text("50000 100000\n")
+    (tmp_path / "memory.max").write_text("4096\n")
+    assert (system.usable_cores(), system.memory_limit()) == (1, 4096)
