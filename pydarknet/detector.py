@@ -11,6 +11,7 @@ from pydarknet.diagnostics import suggestion
 from pydarknet.errors import ArgumentError, DarknetError
 from pydarknet.files import PathLike
 from pydarknet.heads.decode import decode
+from pydarknet.heads.mirror import mirrored
 from pydarknet.heads.nms import corners, survivors
 from pydarknet.loading import Names, SizeLike, load_model
 from pydarknet.media.read import Source, load_image
@@ -58,18 +59,20 @@ class Detector:
         *,
         classes: Iterable[int | str] | None = None,
         agnostic_nms: bool = False,
+        flip: bool = False,
     ) -> Detections:
         """Find objects in a file, or in a grey, BGR or BGRA array as OpenCV gives.
 
         A box is kept if it scores above `conf`, is one of `classes` (ids or names), and overlaps no better box by more
         than `nms` (0 turns that off). Only boxes of one class are compared, unless `agnostic_nms` is set.
+        With `flip`, the network also sees the mirror image, and the two outputs are averaged.
         """
         for name, value in (("conf", conf), ("nms", nms)):
             if not (isinstance(value, Real) and 0 <= float(value) <= 1):
                 raise ArgumentError(f"{name} must be a number from 0 to 1; got {value!r}.")
         pixels = load_image(image, self.network.channels)
         height, width = pixels.shape[:2]
-        rows = self._candidates(pixels, conf)
+        rows = self._candidates(pixels, conf, flip)
         if classes is not None:
             rows = rows[np.isin(rows[:, 0], self._class_ids(classes))]
         class_id, xyxy = rows[:, 0].astype(np.int64), corners(rows[:, 2:])
@@ -77,10 +80,13 @@ class Detector:
         xyxy = (xyxy[kept].clip(0, 1) if clip else xyxy[kept]) * np.array([width, height] * 2, np.float32)
         return Detections(xyxy, rows[kept, 1], class_id[kept], self.names, width, height)
 
-    def _candidates(self, image: Image, conf: float) -> FloatArray:
+    def _candidates(self, image: Image, conf: float, flip: bool = False) -> FloatArray:
         """Rows of class, score and a centre-form box relative to the image, before NMS."""
         planes, placement = prepare(image, self.network.size, "letterbox" if self.letterbox else "stretch")
         outputs = [output[0] for output in self.network.forward(planes[None])]
+        if flip:
+            others = zip(self._heads, outputs, self.network.forward(planes[None, ..., ::-1]), strict=True)
+            outputs = [(output + mirrored(head, other[0])) / 2 for head, output, other in others]
         if any(np.isnan(output.max()) for output in outputs):
             raise DarknetError(
                 "the network's output is NaN. `pydarknet inspect --image` shows the layer where it starts."

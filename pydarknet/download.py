@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from concurrent.futures import TimeoutError as FutureTimeout
 from http.client import HTTPException, HTTPResponse
 from pathlib import Path
+from urllib.error import HTTPError
 
 from tqdm import tqdm
 
@@ -38,6 +39,8 @@ def download(url: str, path: Path, size: int, sha256: str) -> None:
             if digest.hexdigest() != sha256:
                 raise DownloadError("the server sent a different file: its sha256 hash is wrong")
     except (OSError, HTTPException) as error:
+        if isinstance(error, HTTPError):  # which holds the connection
+            error.close()
         raise DownloadError(str(error)) from error
 
 

@@ -109,7 +109,8 @@ def read_steps(cfg: Path, weights: Path) -> tuple[list[Step], list[str]]:
 def to_onnx(steps: list[Step], heads: list[str], shape: tuple[int, ...]) -> bytes:
     from onnx import TensorProto, helper, numpy_helper
 
-    nodes, constants = [], []
+    nodes: list[Any] = []
+    constants: list[Any] = []
 
     def constant(value: Any) -> str:
         constants.append(numpy_helper.from_array(np.asarray(value), f"c{len(constants)}"))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pydarknet.arrays import FloatArray
 from pydarknet.darknet.architecture import Architecture
 from pydarknet.diagnostics import Report
 from pydarknet.loading import read_architecture
@@ -23,7 +24,7 @@ def write_seeded_weights(architecture: Architecture, path: Path, seed: int = 0) 
     with path.open("wb") as file:
         file.write(np.array([0, 2, 5, 0, 0], "<i4").tobytes())
         for blob in architecture.blobs:
-            values = 2 * random.random(blob.stored, np.float32) - 1
+            values: FloatArray = 2 * random.random(blob.stored, np.float32) - 1
             if blob.role in ("scale", "variance"):
                 values = 1 + values / 4
             else:

@@ -17,17 +17,18 @@ def _section(rng, layers, channels, activations):
 
     conv = f"[convolutional] batch_normalize={rng.randrange(2)} activation={rng.choice(activations)}"
     filters, stride = rng.choice([1, 3, 8, 13, 16, 24, 32, 40, 64, 72, 100, 130]), rng.choice([1, 1, 1, 2])
+    padding, groups = rng.randrange(3), rng.randint(2, 4)
     return rng.choice(
         [
             f"{conv} filters={filters}",
             f"{conv} filters={channels} size=3 pad=1\n[shortcut] from={layers - 1}",
             f"{conv} filters={filters} size=3 stride={stride} pad=1",
-            f"{conv} filters={filters} size=3 stride={stride} padding={rng.randrange(3)}",
-            f"{conv} filters={filters} size={rng.randint(1, 5)} stride_x={rng.randint(1, 3)} padding={rng.randrange(3)}",
+            f"{conv} filters={filters} size=3 stride={stride} padding={padding}",
+            f"{conv} filters={filters} size={rng.randint(1, 5)} stride_x={rng.randint(1, 3)} padding={padding}",
             f"{conv} filters={filters} size=3 pad=1 dilation={rng.randint(2, 3)}",
             f"{conv} filters={channels} groups={channels} size={rng.choice([3, 3, 5])} stride={stride} pad=1",
             f"{conv} filters={channels} groups={channels} size=3 pad=1\n[shortcut] from={layers - 1}",
-            f"{conv} filters={rng.choice([6, 12, 24, 48])} groups={rng.choice([2, 3, 4])} size={rng.choice([1, 3])} pad=1",
+            f"{conv} filters={rng.choice([6, 12, 24, 48])} groups={groups} size={rng.choice([1, 3])} pad=1",
             f"[{rng.choice(['maxpool', 'local_avgpool'])}] size={rng.randint(2, 5)} stride={stride}",
             f"[route] layers={','.join(str(earlier()) for _ in range(rng.randint(1, 4)))}",
             f"[route] layers=-1,{earlier()}",

@@ -83,7 +83,7 @@ ERRORS = [
     (edit("pad=1", "dilation=2"), "bad-dilation", "pad=1"),
     (append("[reorg] stride=3"), "size-mismatch", "3x3 blocks"),
     (append("[upsample] stride=-3"), "size-mismatch", "3x3 blocks"),
-    (append("[region] coords=5"), "bad-value", "coords=4"),
+    (append("[region] anchors=1,1 coords=5"), "bad-value", "coords=4"),
     (append("[dropout] [yolo] classes=19 anchors=1,1"), "head-classes", "classes=3 here, but classes=19"),
     (rewrite("names", lambda _: b"ant\nbee\n"), "names-count", "2 names.*3 classes"),
     (rewrite("cfg", lambda data: data + b"#" * (4 << 20)), "limit", "4 MB"),

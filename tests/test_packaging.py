@@ -65,7 +65,7 @@ def test_wheel_works_outside_the_checkout(tmp_path):
         assert {"pydarknet/py.typed", "pydarknet/cfg/coco.names"} <= {*wheel.namelist()}
         assert {name.split("/")[0].split("-")[0] for name in wheel.namelist()} == {"pydarknet"}
         wheel.extractall("site")
-    program = "import pydarknet.zoo as z, pydarknet as p; print(z.CFG_FOLDER, [p.validate(name) for name in z.ZOO if p.validate(name)])"
+    program = "from pydarknet import validate, zoo; print(zoo.CFG_FOLDER, [*filter(None, map(validate, zoo.ZOO))])"
     output = subprocess.check_output(
         [sys.executable, "-c", program], env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}, text=True
     )
