@@ -1,7 +1,6 @@
 """Checked, atomic downloads."""
 
 import hashlib
-import logging
 import threading
 import urllib.request
 from concurrent.futures import Future
@@ -10,24 +9,22 @@ from http.client import HTTPException, HTTPResponse
 from pathlib import Path
 from urllib.error import HTTPError
 
-from tqdm import tqdm
-
 from pydarknet import __version__
 from pydarknet.errors import DownloadError
 from pydarknet.files import atomic_write, impostor
+from pydarknet.progress import progress_bar
 
 _ANSWER_SECONDS = 8
 _STALL_SECONDS = 30
 _CHUNK_BYTES = 1 << 16
-_log = logging.getLogger("pydarknet")
 
 
 def download(url: str, path: Path, size: int, sha256: str) -> None:
     """Fetch a file whose size and hash are known. Nothing appears at `path` unless both match."""
     try:
         with _open(url) as response, atomic_write(path) as file:
-            digest, received, quiet = hashlib.sha256(), 0, not _log.isEnabledFor(logging.INFO)
-            with tqdm(total=size, desc=path.name, unit="B", unit_scale=True, disable=quiet or None, leave=False) as bar:
+            digest, received = hashlib.sha256(), 0
+            with progress_bar(size, "B", desc=path.name, unit_scale=True) as bar:
                 while received <= size and (chunk := response.read(_CHUNK_BYTES)):
                     if received == 0 and (problem := impostor(chunk)):
                         raise DownloadError(f"what the server sent {problem.split('.')[0]}")

@@ -13,6 +13,8 @@ from pydarknet.diagnostics import Place, refusal
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+IMAGE_SUFFIXES = frozenset(".jpg .jpeg .jpe .jfif .png .bmp .tif .tiff .webp .avif .jp2 .ppm .pgm .pbm .pnm".split())
+
 _BYTE_ORDER_MARKS = (  # UTF-32's mark starts with UTF-16's, so it comes first
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),

@@ -1,0 +1,1 @@
+"""Mean average precision, by Darknet's protocol and by COCO's."""
