@@ -74,7 +74,7 @@ def test_sources_are_never_overwritten(cli, tiny, photo):
 def test_empty_folder_and_unwritable_output(cli, tiny, photo):
     assert "holds no images" in cli("detect", tiny.folder, "-m", tiny.cfg, code=1).stderr
     result = cli("detect", photo, "-m", tiny.cfg, "-o", photo / "out", code=1)
-    assert "cannot be written" in result.stderr and "objects" in result.stdout
+    assert "cannot be written" in result.stderr and not result.stdout
 
 
 @pytest.mark.parametrize(

@@ -1,36 +1,53 @@
-"""Results as plain records, and the text formats that show them."""
+"""What became of an image or a frame: a plain record, and what was saved."""
 
 import json
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
+from pydarknet.arrays import Image
 from pydarknet.detections import Detections
-from pydarknet.diagnostics import printable
 
 Record: TypeAlias = dict[str, Any]
 
+CORNERS = ("x1", "y1", "x2", "y2")
 
-def detection_record(source: str, found: Detections) -> Record:
+
+class Outcome(NamedTuple):
+    record: Record
+    problem: str | None = None
+    """What went wrong. The record has an "error" too, unless only saving failed."""
+    saved: Sequence[tuple[str, str]] = ()
+    """The kind and the path of each file that was written."""
+    picture: Image | None = None
+    """The annotated image, if a window or a video needs it."""
+    recalled: bool = False
+    """Whether the record is from an earlier run."""
+
+
+def failure(source: str, problem: str) -> Outcome:
+    return Outcome({"source": source, "error": problem}, problem)
+
+
+def describe(found: Detections) -> Record:
     boxes = [
         {"class_id": box.class_id, "name": box.name, "confidence": round(box.confidence, 4)}
-        | {corner: round(value, 2) for corner, value in zip(("x1", "y1", "x2", "y2"), box.xyxy, strict=True)}
+        | {corner: round(value, 2) for corner, value in zip(CORNERS, box.xyxy, strict=True)}
         for box in found
     ]
-    return {"source": source, "width": found.width, "height": found.height, "detections": boxes}
+    return {"width": found.width, "height": found.height, "detections": boxes}
 
 
-def as_json(record: Record) -> str:
-    """One line. Bytes of a file name that are not text become JSON escapes."""
-    return json.dumps(record, ensure_ascii=False).encode("utf-8", "backslashreplace").decode()
+def detections_in(record: Record, names: Sequence[str]) -> Detections:
+    boxes = record["detections"]
+    xyxy = np.array([[box[corner] for corner in CORNERS] for box in boxes], np.float32).reshape(-1, 4)
+    confidence = np.array([box["confidence"] for box in boxes], np.float32)
+    class_id = np.array([box["class_id"] for box in boxes], np.int64)
+    return Detections(xyxy, confidence, class_id, names, record["width"], record["height"])
 
 
-def as_table(record: Record) -> str:
-    rows = record["detections" if "detections" in record else "predictions"]
-    title = printable(record["source"])
-    if "detections" in record:
-        title += f" ({record['width']}x{record['height']}): {len(rows) or 'no'} object{'s' * (len(rows) != 1)}"
-    width = max((len(row["name"]) for row in rows), default=0)
-    lines = [title]
-    for row in rows:
-        box = "".join(f"  {key} {row[key]:<5.0f}" for key in ("x1", "y1", "x2", "y2") if key in row)
-        lines.append(f"  {printable(row['name']):<{width}}  {row['confidence']:>6.1%} {box}".rstrip())
-    return "\n".join(lines)
+def as_json(value: object) -> str:
+    """One line. Bytes of a file name that are not text become JSON escapes, as do Unicode's own line ends."""
+    text = json.dumps(value, ensure_ascii=False).encode("utf-8", "backslashreplace").decode()
+    return text.replace("\x85", r"\u0085").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029")

@@ -1,60 +1,147 @@
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
-from pydarknet.cli.options import file_options, format_option, model_option, run_options
+from pydarknet.cli.console import log
+from pydarknet.cli.options import _Command, _parse_size, file_options, format_option, model_option, run_options
 from pydarknet.errors import ArgumentError
+
+_SAVABLE = ("images", "labels", "crops", "results")
+
+
+def _parse_save(_context: click.Context, _option: click.Parameter, text: str) -> frozenset[str]:
+    kinds = frozenset(kind.strip() for kind in text.split(","))
+    if kinds == {"none"}:
+        return frozenset()
+    if not kinds.issubset(_SAVABLE):
+        raise click.BadParameter(f"write any of {','.join(_SAVABLE)} with commas between, or none.")
+    return kinds | {"results"}
+
+
+def _refuse_nan(_context: click.Context, _option: click.Parameter, value: float) -> float:
+    if value != value:
+        raise click.BadParameter("nan is not a number.")
+    return value
+
+
+def _fraction(name: str, default: float, description: str, most: float = 1) -> Callable[[_Command], _Command]:
+    return click.option(
+        name, type=click.FloatRange(0, most), default=default, callback=_refuse_nan, show_default=True, help=description
+    )
 
 
 @click.command()
-@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@click.argument("patterns", metavar="SOURCE...", nargs=-1, required=True)
 @model_option()
 @file_options
-@click.option(
-    "--conf", type=click.FloatRange(0, 1), default=0.25, show_default=True, help="Keep boxes that score above this."
-)
-@click.option(
-    "--nms",
-    type=click.FloatRange(0, 1),
-    default=0.45,
-    show_default=True,
-    help="Overlap above which the weaker box goes; 0 keeps all.",
-)
+@_fraction("--conf", 0.25, "Keep boxes that score above this.")
+@_fraction("--nms", 0.45, "Overlap above which the weaker box goes; 0 keeps all.")
 @click.option("--classes", metavar="A,B", help="Keep only these classes, by name or id.")
 @click.option("--agnostic-nms", is_flag=True, help="Let boxes of different classes suppress each other.")
-@format_option("table", "jsonl")
+@click.option("--flip", is_flag=True, help="Average with the mirror image, at twice the cost.")
+@click.option("--tile", is_flag=True, help="Also look at overlapping tiles, for small objects in large images.")
+@_fraction("--tile-overlap", 0.2, "The share of a tile that its neighbour covers too.", most=0.9)
+@click.option("--tile-size", metavar="WxH", callback=_parse_size, help="In image pixels. Default: the network's size.")
+@format_option("table", "jsonl", "csv", "coco", "darknet-json")
 @click.option(
     "-o",
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
     default="predictions",
     show_default=True,
-    help="Where pictures go.",
+    help="The output folder.",
 )
-@click.option("--save", type=click.Choice(["images", "none"]), default="images", show_default=True)
+@click.option(
+    "--save",
+    metavar="A,B",
+    default="images",
+    show_default=True,
+    callback=_parse_save,
+    help="Any of images, labels and crops, each with results.jsonl; results for that alone; or none.",
+)
+@click.option("--line-width", type=click.IntRange(1, 1000), metavar="N", help="Default: to suit the picture.")
+@click.option("--hide-labels", is_flag=True, help="Draw boxes without names and scores.")
+@click.option("--resume", is_flag=True, help="Carry on from the results in the output folder.")
+@click.option("--show", is_flag=True, help="Show each picture in a window. Any key goes on; q stops.")
+@click.option("--ray", "cluster", metavar="ADDRESS|local", help="Run on a Ray cluster, or on one started here.")
 @run_options
 def detect(
-    sources: tuple[str, ...],
+    patterns: tuple[str, ...],
+    model: str,
+    weights: str | None,
     conf: float,
     nms: float,
     classes: str | None,
     agnostic_nms: bool,
+    flip: bool,
+    tile: bool,
+    tile_overlap: float,
+    tile_size: tuple[int, int] | None,
     style: str,
     out: Path,
-    save: str,
-    **model: Any,
+    save: frozenset[str],
+    line_width: int | None,
+    hide_labels: bool,
+    resume: bool,
+    show: bool,
+    cluster: str | None,
+    threads: int | None,
+    **loading: Any,
 ) -> None:
-    """Find objects in images and folders of images."""
-    from pydarknet.batch.job import DetectJob
-    from pydarknet.batch.sources import find_images
-    from pydarknet.cli.results import print_outcomes
-    from pydarknet.detector import Detector
+    """Find objects in images and video.
 
-    detector = Detector(**model)
+    A SOURCE is an image, a video, a folder, a glob, a .txt list of paths, - for paths on stdin, a camera number or a
+    stream URL.
+    """
+    _check_usage(click.get_current_context())
+
+    from pydarknet.batch.cluster import open_cluster
+    from pydarknet.batch.formats import FORMATS
+    from pydarknet.batch.job import DetectJob
+    from pydarknet.batch.journal import Journal, open_journal
+    from pydarknet.batch.outputs import Outputs
+    from pydarknet.batch.run import Run, share_cores
+    from pydarknet.batch.sources import Sources
+    from pydarknet.batch.tiling import Tiling
+    from pydarknet.cli.results import print_outcomes, shown
+    from pydarknet.detector import Detector
+    from pydarknet.locate import locate
+    from pydarknet.media.window import why_no_window
+
+    sources = Sources(patterns, out)
+    cores, files = share_cores(sources, threads), locate(model, weights)
+    detector = Detector(model if files.zoo else files.cfg, files.weights, threads=cores.threads, **loading)
     try:
         wanted = None if classes is None else detector._class_ids(name.strip() for name in classes.split(","))
     except ArgumentError as error:
         raise click.BadParameter(str(error), param_hint="--classes") from error
-    job = DetectJob(detector, conf, nms, wanted, agnostic_nms, out if save == "images" else None)
-    print_outcomes(map(job, find_images(sources, out)), style, out)
+    if show and (reason := why_no_window()):
+        log.warning("warning: --show cannot open a window: %s.", reason)
+        show = False
+    tiling = Tiling(tile_size or detector.network.size, tile_overlap) if tile else None
+    job = DetectJob(
+        detector, Outputs(out, save), conf, nms, wanted, agnostic_nms, flip, tiling, line_width, hide_labels, show
+    )
+    with ExitStack() as stack:
+        remote = stack.enter_context(open_cluster(cluster, threads)) if cluster else None
+        journal = stack.enter_context(open_journal(out, job.settings(files), resume)) if save else Journal()
+        outcomes = stack.enter_context(closing(Run(job, cores.workers, journal, remote).outcomes(sources)))
+        if show:
+            outcomes = stack.enter_context(closing(shown(outcomes)))
+        raise SystemExit(print_outcomes(outcomes, FORMATS[style](detector.names), sources, out if save else None))
+
+
+def _check_usage(context: click.Context) -> None:
+    given = context.params
+    if given["resume"] and not given["save"]:
+        raise click.UsageError("--resume needs results.jsonl, which --save none does not keep. Use --save results.")
+    if given["show"] and given["cluster"]:
+        raise click.UsageError("--show cannot be used with --ray.")
+    if not given["tile"] and (
+        given["tile_size"] or context.get_parameter_source("tile_overlap") != ParameterSource.DEFAULT
+    ):
+        raise click.UsageError("--tile-size and --tile-overlap need --tile.")

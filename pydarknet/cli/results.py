@@ -1,29 +1,103 @@
-"""Printing a run's outcomes as they come."""
+"""Printing a run's outcomes as they come, and a summary at the end."""
 
-from collections.abc import Iterable
+import logging
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import click
+from tqdm import tqdm
 
-from pydarknet.batch.job import Outcome
-from pydarknet.batch.records import as_json, as_table
+from pydarknet.batch.formats import Format
+from pydarknet.batch.records import Outcome
+from pydarknet.batch.run import Outcomes, count_pictures
+from pydarknet.batch.sources import Sources
 from pydarknet.cli.console import complain, log
+from pydarknet.cli.tables import table
+from pydarknet.diagnostics import printable
+from pydarknet.media.window import Window
+
+_INTERRUPTED = 130
+_SECONDS_BEFORE_A_BAR = 1
 
 
-def print_outcomes(outcomes: Iterable[Outcome], style: str, folder: Path | None = None) -> None:
-    """Print each record and each problem, say where pictures went, and exit with 1 if anything failed."""
-    saved, last, failed = 0, None, False
-    for outcome in outcomes:
-        if style == "jsonl":
-            click.echo(as_json(outcome.record))
-        elif "error" not in outcome.record:
-            click.echo(as_table(outcome.record))
-        if outcome.problem:
-            complain(outcome.problem)
-            failed = True
-        if outcome.saved:
-            saved, last = saved + 1, outcome.saved
-    if saved:
-        log.info("Saved %s", last if saved == 1 else f"{saved} pictures in {folder}")
-    if failed:
-        raise SystemExit(1)
+def print_outcomes(outcomes: Iterable[Outcome], style: Format, sources: Sources, folder: Path | None = None) -> int:
+    """Print each record and each problem, then the totals. Returns the exit code."""
+    tally, interrupted = _Tally(), False
+    click.echo(style.opening, nl=False)
+    with _progress_bar(sources) as bar:
+        try:
+            for outcome in outcomes:
+                _above(bar, sys.stdout.isatty(), lambda text: click.echo(text, nl=False), style.text(outcome.record))
+                if outcome.problem:
+                    _above(bar, True, complain, printable(outcome.problem))
+                tally.add(outcome)
+                bar.update()
+        except KeyboardInterrupt:
+            interrupted = True
+    click.echo(style.closing, nl=False)
+    for line in tally.summary(folder):
+        log.info("%s", line)
+    if interrupted:
+        log.warning("Stopped.%s", " Add --resume to carry on." if folder and not sources.are_endless else "")
+    return _INTERRUPTED if interrupted else int(tally.pictures["failure"] > 0)
+
+
+def shown(outcomes: Iterable[Outcome]) -> Outcomes:
+    """Pass outcomes on, showing their pictures, until the user closes the window."""
+    with closing(Window()) as window:
+        for outcome in outcomes:
+            yield outcome
+            if outcome.picture is not None and not window.show(outcome.picture, outcome.record.get("time")):
+                return
+
+
+def _progress_bar(sources: Sources) -> "tqdm[Any]":
+    wanted = sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
+    total = count_pictures(sources) if wanted else None
+    return tqdm(total=total, unit=" images", disable=not wanted, leave=False, delay=_SECONDS_BEFORE_A_BAR)
+
+
+def _above(bar: "tqdm[Any]", shares_its_screen: bool, write: Callable[[str], None], text: str) -> None:
+    is_in_the_way = shares_its_screen and not bar.disable and bar.format_dict["elapsed"] >= _SECONDS_BEFORE_A_BAR
+    with bar.external_write_mode() if is_in_the_way else nullcontext():
+        write(text)
+
+
+@dataclass
+class _Tally:
+    pictures: Counter[str] = field(default_factory=Counter)
+    objects: Counter[str] = field(default_factory=Counter)
+    files: Counter[str] = field(default_factory=Counter)
+    recalled: int = 0
+    last_file: str = ""
+
+    def add(self, outcome: Outcome) -> None:
+        if "error" not in outcome.record:
+            self.pictures["frame" if "frame" in outcome.record else "image"] += 1
+        self.pictures["failure"] += bool(outcome.problem)
+        self.recalled += outcome.recalled
+        self.objects.update(box["name"] for box in outcome.record.get("detections", ()))
+        for kind, path in outcome.saved:
+            self.files[kind] += 1
+            self.last_file = path
+
+    def summary(self, folder: Path | None) -> Iterator[str]:
+        if self.pictures.total() > 1:
+            yield _amounts(self.pictures) + f" ({self.recalled} from the earlier run)" * bool(self.recalled)
+            if self.objects:
+                rows = [[printable(name), str(number)] for name, number in self.objects.most_common()]
+                yield table(("class", ">objects"), rows)
+        if self.files.total() == 1:
+            yield f"Saved {printable(self.last_file)}"
+        elif self.files:
+            yield f"Saved {_amounts(self.files)} in {folder}"
+
+
+def _amounts(counts: Counter[str]) -> str:
+    kinds = sorted(+counts, key=lambda kind: kind == "failure")
+    return ", ".join(f"{counts[kind]} {kind}{'s' * (counts[kind] != 1)}" for kind in kinds)

@@ -1,10 +1,14 @@
-"""Saving pictures without ever replacing one of the user's.
+"""Saving pictures and videos without ever replacing one of the user's.
 
-Each picture that we write carries a comment that says so, and only such a file is ever written over.
+Each one that we write carries a comment that says so, and only such a file is ever written over.
 """
 
+import errno
+import os
 import struct
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from pydarknet.arrays import Image
@@ -14,16 +18,46 @@ from pydarknet.media.opencv import cv2
 
 _SIGNATURE = b"Software\0pydarknet"
 _SIGNATURE_WITHIN = 96
+MP4_SIGNATURE = struct.pack(">I4s", 8 + len(_SIGNATURE), b"free") + _SIGNATURE
+"""A box that players skip. It goes at the end of the file, where it moves no offsets."""
+
 _PNG_HEADER_BYTES = 33
 _JPEG_MAX_SIDE = 65_500
+_FAULTS_OF_A_NAME = (errno.ENAMETOOLONG, errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.EINVAL, errno.EILSEQ)
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class StorageError(DarknetError):
+    """The disk is full or closed to us, so the next file would fail too."""
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Explain a failure to write `path`."""
+    try:
+        yield
+    except OSError as error:
+        advice = "Make room, and run it again" if error.errno in _FULL else "Choose another folder with -o"
+        kind = DarknetError if error.errno in _FAULTS_OF_A_NAME else StorageError
+        raise kind(f"{path}: cannot be written: {error.strerror}. {advice}.") from error
 
 
 def is_ours(path: Path) -> bool:
     try:
         with open_regular(path) as file:
+            if path.suffix.lower() == ".mp4":
+                file.seek(-len(MP4_SIGNATURE), os.SEEK_END)
             return _SIGNATURE in file.read(_SIGNATURE_WITHIN)
     except OSError:
         return False
+
+
+def free_place(path: Path, source: Path | None = None) -> Path:
+    """`path`, or a name beside it if that is `source` or a user's file."""
+    for target in (path, path.with_suffix(f".detected{path.suffix}")):
+        if not os.path.lexists(target) or (is_ours(target) and not (source and target.samefile(source))):
+            return target
+    raise DarknetError(f"{path}: is one of your files, so it is left alone. Choose another folder with -o.")
 
 
 def save_image(image: Image, path: Path, source: Path | None = None) -> Path:
@@ -32,15 +66,11 @@ def save_image(image: Image, path: Path, source: Path | None = None) -> Path:
         path = path.with_name(f"{path.name}.png")
     elif path.suffix.lower() not in (".jpg", ".jpeg", ".png"):
         path = path.with_name(f"{path.name}.jpg")
-    try:
-        for target in (path, path.with_suffix(f".detected{path.suffix}")):
-            if not target.exists() or (is_ours(target) and not (source and target.samefile(source))):
-                with atomic_write(target) as file:
-                    file.write(_encode(image, target))
-                return target
-    except OSError as error:
-        raise DarknetError(f"{path}: cannot be written: {error.strerror}. Choose another folder with -o.") from error
-    raise DarknetError(f"{path}: is one of your files, so it is left alone. Choose another folder with -o.")
+    with writing(path):
+        target = free_place(path, source)
+        with atomic_write(target) as file:
+            file.write(_encode(image, target))
+    return target
 
 
 def _encode(image: Image, path: Path) -> bytes:

@@ -1,0 +1,140 @@
+"""Finding small objects in a large image, by looking at overlapping tiles as well as the whole.
+
+One object may then be seen several times, whole or in pieces. Two boxes from different views are taken for the same
+object if they agree within the part of the image that both views cover.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pydarknet.arrays import FloatArray, Image, IntArray
+from pydarknet.darknet.architecture import Size
+from pydarknet.detections import Detections
+from pydarknet.heads.nms import survivors
+
+_AGREEMENT = 0.3
+"""The least IoU between two sightings of one object. The whole view's box for a small object is rough."""
+_NEAR_SEAM = 0.02
+"""A box that ends within this share of a tile from a seam may go on beyond it."""
+_MOSTLY = 0.6
+_OUTWARDS = np.array([-1, -1, 1, 1], np.float32)
+
+
+@dataclass(frozen=True)
+class Tiling:
+    size: Size
+    overlap: float
+
+    def windows(self, width: int, height: int) -> list[tuple[int, int, int, int]]:
+        """Left, top, right and bottom of the whole image, then of each tile, if it needs more than one."""
+        columns, rows = self._spans(width, self.size[0]), self._spans(height, self.size[1])
+        tiles = [(left, top, right, bottom) for top, bottom in rows for left, right in columns]
+        return [(0, 0, width, height), *(tiles if len(tiles) > 1 else [])]
+
+    def detect(self, detect: Callable[[Image], Detections], image: Image, nms: float, agnostic: bool) -> Detections:
+        """Call `detect` on every view, and report each object once."""
+        windows = self.windows(image.shape[1], image.shape[0])
+        views = [detect(image[top:bottom, left:right]) for left, top, right, bottom in windows]
+        if len(views) == 1 or not any(map(len, views)):
+            return views[0]
+        seen = _Sightings.of(views, np.array(windows, np.float32), _NEAR_SEAM * min(self.size), agnostic)
+        objects = [_resolve(seen, members) for members in _group(seen)]
+        xyxy, best, is_fragment = (np.array(column) for column in zip(*objects, strict=True))
+        kept = np.flatnonzero(~_lie_within_others(xyxy, is_fragment))
+        kept = kept[survivors(xyxy[kept], seen.confidence[best[kept]], seen.kind[best[kept]], nms, None)]
+        return replace(
+            views[0], xyxy=xyxy[kept], confidence=seen.confidence[best[kept]], class_id=seen.class_id[best[kept]]
+        )
+
+    def _spans(self, length: int, tile: int) -> list[tuple[int, int]]:
+        """Evenly spread, so that the last tile is as large as the rest."""
+        if length <= tile:
+            return [(0, length)]
+        steps = math.ceil((length - tile) / max(tile * (1 - self.overlap), 1))
+        starts = (step * (length - tile) // steps for step in range(steps + 1))
+        return [(start, start + tile) for start in starts]
+
+
+class _Sightings(NamedTuple):
+    """The boxes of all views, as parallel arrays in the image's pixels."""
+
+    xyxy: FloatArray
+    confidence: FloatArray
+    class_id: IntArray
+    kind: IntArray
+    """Only boxes of one kind can be the same object."""
+    view: IntArray
+    window: FloatArray
+    """What the view covers, and a little more, so that even tiles that merely touch have ground in common."""
+    cut: NDArray[np.bool_]
+    """(N, 4): the sides of a box that lie on a seam."""
+
+    @classmethod
+    def of(cls, views: Sequence[Detections], windows: FloatArray, margin: float, agnostic: bool) -> "_Sightings":
+        view = np.repeat(np.arange(len(views)), [len(found) for found in views])
+        window = windows[view]
+        xyxy = np.concatenate([found.xyxy for found in views]) + window[:, [0, 1, 0, 1]]
+        confidence = np.concatenate([found.confidence for found in views])
+        class_id = np.concatenate([found.class_id for found in views])
+        cut = (np.abs(xyxy - window) <= margin) & (window != windows[0])
+        return cls(xyxy, confidence, class_id, class_id * (not agnostic), view, window + margin * _OUTWARDS, cut)
+
+
+def _group(seen: _Sightings) -> list[list[int]]:
+    """The sightings of each object. The best matches join first, and no view sees one object twice."""
+    views = seen.view.tolist()
+    groups = [{view: index} for index, view in enumerate(views)]
+    for _, first, second in sorted(_matches(seen), reverse=True):
+        kept, joining = groups[first], groups[second]
+        if kept.keys().isdisjoint(joining):
+            kept |= joining
+            for index in joining.values():
+                groups[index] = kept
+    return [[*group.values()] for group in {id(group): group for group in groups}.values()]
+
+
+def _matches(seen: _Sightings) -> Iterator[tuple[float, int, int]]:
+    """Pairs of sightings that may be one object, each after its IoU on the ground that the two views share."""
+    reach = np.where(seen.cut, seen.window, seen.xyxy)
+    for view in np.unique(seen.view)[1:]:
+        own = np.flatnonzero(seen.view == view)
+        window = seen.window[own[0]]
+        others = np.flatnonzero((seen.view < view) & (_area(_common(reach, window)) > 0))
+        ours, theirs = _common(reach[own, None], seen.window[others]), _common(reach[others], window)
+        both = _area(_common(ours, theirs))
+        iou = both / np.maximum(_area(ours) + _area(theirs) - both, 1e-6)
+        rows, columns = np.nonzero((iou > _AGREEMENT) & (seen.kind[own, None] == seen.kind[others]))
+        yield from zip(iou[rows, columns].tolist(), others[columns].tolist(), own[rows].tolist(), strict=True)
+
+
+def _resolve(seen: _Sightings, members: list[int]) -> tuple[FloatArray, int, bool]:
+    """An object's box, its best sighting, and whether it is only a fragment that ends at a seam."""
+    members = sorted(members, key=lambda index: -seen.confidence[index])
+    boxes, cut = seen.xyxy[members], seen.cut[members]
+    extent = np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
+    saw_it_all = ~cut.any(axis=1) & ((seen.window[members] - extent) * _OUTWARDS >= 0).all(axis=1)
+    if saw_it_all.any():
+        return boxes[saw_it_all.argmax()], members[0], False
+    return extent, members[0], bool((cut & (boxes == extent)).any())
+
+
+def _lie_within_others(xyxy: FloatArray, is_fragment: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The fragments that are part of something larger. Class is no guide here: half a dog may pass for a cat."""
+    areas, within = _area(xyxy), np.zeros(len(xyxy), bool)
+    for index in np.flatnonzero(is_fragment):
+        covering = _area(_common(xyxy, xyxy[index])) >= _MOSTLY * areas[index]
+        within[index] = (covering & (areas > areas[index])).any()
+    return within
+
+
+def _common(first: FloatArray, second: FloatArray) -> FloatArray:
+    return np.where(_OUTWARDS < 0, np.maximum(first, second), np.minimum(first, second))
+
+
+def _area(xyxy: FloatArray) -> FloatArray:
+    return (xyxy[..., 2:] - xyxy[..., :2]).clip(0).prod(axis=-1)

@@ -1,0 +1,58 @@
+"""Showing pictures on the screen."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+from pydarknet.arrays import Image
+from pydarknet.media.opencv import cv2
+
+_TITLE = "pydarknet"
+_QUIT_KEYS = (ord("q"), 27)
+_POLL_SECONDS = 0.1
+
+
+def why_no_window() -> str | None:
+    """What keeps a window from opening here, if anything does."""
+    if re.search(r"GUI:\s+NONE", cv2.getBuildInformation()):
+        return "this build of OpenCV has no windows. Install opencv-python in place of opencv-python-headless"
+    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        return "there is no display ($DISPLAY is not set). Over SSH, connect with -X"
+    # Qt aborts the process if it cannot reach the display, so let another process find out.
+    with suppress(OSError, subprocess.SubprocessError):
+        probe = [sys.executable, "-c", f"import cv2; cv2.namedWindow({_TITLE!r})"]
+        subprocess.run(probe, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=30)
+        return None
+    return "OpenCV cannot reach the display. Check $DISPLAY"
+
+
+class Window:
+    def __init__(self) -> None:
+        cv2.namedWindow(_TITLE, cv2.WINDOW_NORMAL)
+        self._last_shown = (0.0, 0.0)
+
+    def show(self, picture: Image, seconds: float | None) -> bool:
+        """Show a frame when its time comes, or a still until a key is pressed. False if the user wants to stop."""
+        if seconds is not None:
+            clock, previous = self._last_shown
+            time.sleep(max(clock + seconds - previous - time.monotonic(), 0))
+            self._last_shown = time.monotonic(), seconds
+        cv2.imshow(_TITLE, picture)
+        while True:  # a wait with no limit would outlive the window, and ignore Ctrl-C
+            key = cv2.waitKey(round(1000 * _POLL_SECONDS) if seconds is None else 1)
+            if key in _QUIT_KEYS or self._was_closed():
+                return False
+            if key >= 0 or seconds is not None:
+                return True
+
+    def close(self) -> None:
+        cv2.destroyAllWindows()
+
+    def _was_closed(self) -> bool:
+        try:
+            return cv2.getWindowProperty(_TITLE, cv2.WND_PROP_VISIBLE) == 0  # -1 where the toolkit cannot tell
+        except cv2.error:
+            return True
