@@ -9,6 +9,7 @@ from pydarknet.files import PathLike, decode_lines, impostor, open_regular, read
 
 MAX_BYTES = 4 << 20
 MAX_LAYERS = 10_000
+_FIRST_BYTES = 512
 _WEIGHTS_HEADER = rb"([\0-\x08]\0\0\0){2}"
 _SUGGESTED_KEYS = 200  # the search for a near key is slow, and a file with more is not a misspelt cfg
 
@@ -37,17 +38,18 @@ class Config:
 
 def read_config(path: PathLike, report: Report) -> Config:
     """Parse a cfg file, first making sure that it is one."""
-    place = Place(str(path))
-    start = _first_bytes(path)
-    if start is not None and (problem := impostor(start)):
-        raise refusal(place, "wrong-file-type", f"is not a cfg: it {problem}.")
-    if start is not None and re.match(_WEIGHTS_HEADER, start):
-        message = "is not a cfg: it looks like a weights file. Were cfg and weights swapped?"
-        raise refusal(place, "wrong-file-type", message)
-    lines = decode_lines(read_bytes(path, MAX_BYTES))
+    if (start := _first_bytes(path)) is not None:
+        _refuse_impostor(start, Place(str(path)))
+    return decode_config(read_bytes(path, MAX_BYTES), str(path), report)
+
+
+def decode_config(data: bytes, file: str, report: Report) -> Config:
+    """Parse a cfg that is in memory. `file` is what messages call it."""
+    _refuse_impostor(data[:_FIRST_BYTES], Place(file))
+    lines = decode_lines(data)
     if any("\0" in line for line in lines):
-        raise refusal(place, "wrong-file-type", "is not a cfg: it is a binary file. Check the path.")
-    return parse_config(lines, str(path), report)
+        raise refusal(Place(file), "wrong-file-type", "is not a cfg: it is a binary file. Check the path.")
+    return parse_config(lines, file, report)
 
 
 def parse_config(lines: list[str], file: str, report: Report) -> Config:
@@ -91,10 +93,18 @@ def _add_option(section: Section, line: str, place: Place, report: Report) -> No
             section.options[key] = Option(value or None, place)
 
 
+def _refuse_impostor(start: bytes, place: Place) -> None:
+    if problem := impostor(start):
+        raise refusal(place, "wrong-file-type", f"is not a cfg: it {problem}.")
+    if re.match(_WEIGHTS_HEADER, start):
+        message = "is not a cfg: it looks like a weights file. Were cfg and weights swapped?"
+        raise refusal(place, "wrong-file-type", message)
+
+
 def _first_bytes(path: PathLike) -> bytes | None:
     """A look at a file that may be too large to read as a cfg; None if it cannot be opened."""
     try:
         with open_regular(path) as file:
-            return file.read(512)
+            return file.read(_FIRST_BYTES)
     except OSError:
         return None

@@ -32,12 +32,19 @@ def read_weights(
     place = Place(str(path))
     try:
         with open_regular(path) as file:
-            header = _read_header(file, place)
-            blobs = _fit(architecture, header, os.fstat(file.fileno()).st_size, place, report, allow_long)
-            file.seek(header.size)
-            weights = {blob.name: _read_blob(file, blob, header) for blob in blobs}
+            return decode_weights(file, place, architecture, report, allow_long)
     except OSError as error:
         raise refusal(place, "unreadable-file", f"cannot be read: {error.strerror}. Check the path.") from error
+
+
+def decode_weights(
+    file: BinaryIO, place: Place, architecture: Architecture, report: Report, allow_long: bool = False
+) -> dict[str, FloatArray]:
+    """`read_weights` for a file that is open, or in memory."""
+    header = _read_header(file, place)
+    blobs = _fit(architecture, header, file.seek(0, os.SEEK_END), place, report, allow_long)
+    file.seek(header.size)
+    weights = {blob.name: _read_blob(file, blob, header) for blob in blobs}
     _check_values(architecture, weights, place)
     return weights
 
