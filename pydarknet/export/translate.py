@@ -1,0 +1,179 @@
+"""Each op of the graph as ONNX nodes."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from pydarknet.arrays import FloatArray
+from pydarknet.backends.reference import evaluate
+from pydarknet.export.activations import ACTIVATIONS
+from pydarknet.export.builder import Builder, Value, concat
+from pydarknet.graph import ops
+from pydarknet.graph.graph import Graph, Node
+from pydarknet.graph.params import BATCH_NORM_EPSILON, Param, Weights
+from pydarknet.graph.passes import fuse
+
+_LOWEST = float(np.finfo(np.float32).min)
+
+
+def translate(graph: Graph, weights: Weights, builder: Builder) -> list[Value]:
+    """Add the graph to `builder`, with batch norm folded in, and return its outputs."""
+    return _Translation(fuse(graph, ACTIVATIONS), weights, builder).outputs()
+
+
+class _Translation:
+    def __init__(self, graph: Graph, weights: Weights, builder: Builder) -> None:
+        self._graph, self._weights, self._builder = graph, weights, builder
+        self._values = {0: builder.input}
+        self._known: dict[int, FloatArray] = {}
+        """The nodes that do not depend on the input, as a batch of one."""
+        self._param = cache(self._store)  # layers may share weights
+
+    def outputs(self) -> list[Value]:
+        for position, node in enumerate(self._graph.nodes[1:], 1):
+            self._builder.scope = f"layer_{node.layer}"
+            if all(source in self._known for source in node.inputs):
+                inputs = [self._known[source] for source in node.inputs]
+                self._known[position] = evaluate(node, inputs, self._weights, 1)
+            else:
+                self._values[position] = self._node(node)
+        return [self._batch(output) for output in self._graph.outputs]
+
+    def _store(self, param: Param) -> Value:
+        return self._builder.value(param.value(self._weights))
+
+    def _operand(self, position: int) -> Value:
+        """A node's output, for an op that broadcasts."""
+        return self._builder.value(self._known[position]) if position in self._known else self._values[position]
+
+    def _batch(self, position: int) -> Value:
+        """A node's output for every image, even if it is the same for all."""
+        if position not in self._known:
+            return self._values[position]
+        count = self._builder.input.apply("Shape").slice(0, 0, 1)
+        return self._operand(position).apply("Expand", count.apply("Concat", (1, 1, 1), axis=0))
+
+    def _node(self, node: Node) -> Value:
+        x, source, op = self._batch(node.inputs[0]), self._graph.nodes[node.inputs[0]].shape, node.op
+        match op:
+            case ops.Conv(filters, bias, window, groups, activation):
+                geometry = _geometry(window) | {"dilations": [window.dilation] * 2, "group": groups}
+                y = ACTIVATIONS[activation](x.apply("Conv", self._param(filters), self._param(bias), **geometry))
+                return sum(map(self._operand, node.inputs[1:]), y)
+            case ops.Local(filters, bias, window):
+                return _local(x, source, node.shape, window, filters.value(self._weights)) + self._param(bias)
+            case ops.BatchNorm():
+                params = map(self._param, (op.scale, op.bias, op.mean, op.variance))
+                return x.apply("BatchNormalization", *params, epsilon=BATCH_NORM_EPSILON)
+            case ops.Activation(name):
+                return ACTIVATIONS[name](x)
+            case ops.Affine(gain, shift):
+                return x.affine(gain, shift)
+            case ops.Normalize(kind):
+                return _normalize(x, kind)
+            case ops.ResponseNorm():
+                return _response_norm(x, source.channels, op)
+            case ops.Softmax(runs):
+                return _softmax(x, source, runs)
+            case ops.Pool():
+                return _pool(x, source, op)
+            case ops.Upsample(stride):
+                rounding = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+                return x.apply("Resize", None, np.array([1, 1, stride, stride], np.float32), mode="nearest", **rounding)
+            case ops.Binary(operation):
+                return x.apply("Add" if operation == "add" else "Mul", self._operand(node.inputs[1]))
+            case ops.Concat():
+                return concat([x, *map(self._batch, node.inputs[1:])], axis=1)
+            case ops.Slice():
+                for axis, span in enumerate(zip(op.start, op.shape, op.step, strict=True)):
+                    x = x if op.shape[axis] == source[axis] else x.slice(axis + 1, *span)
+                return x
+            case ops.Embed():
+                return _embed(x, source, op)
+            case ops.Rearrange():
+                moved = x.reshape(*op.view).transpose(0, *(axis + 1 for axis in op.axes)) if len(op.view) > 1 else x
+                return moved.reshape(*op.shape)
+            case ops.Yolo():
+                squashed, gains, shifts = (table.reshape(1, -1, 1, 1) for table in op.coefficients(source.channels))
+                if op.logistic:  # a blend, since not every runtime broadcasts a Where
+                    return (x.apply("Sigmoid") * (squashed * gains) + x * (1 - squashed)).affine(1, shifts)
+                return x.affine(gains, shifts)
+        raise TypeError(f"no ONNX form of {op}")
+
+
+def _geometry(window: ops.Window) -> dict[str, Any]:
+    return {"kernel_shape": window.size, "strides": window.stride, "pads": (*window.before, *window.after)}
+
+
+def _padded(x: Value, window: ops.Window, fill: float = 0.0) -> Value:
+    return x.pad((0, *window.before), (0, *window.after), fill)
+
+
+def _local(x: Value, source: ops.Shape, target: ops.Shape, window: ops.Window, filters: FloatArray) -> Value:
+    """Gather each position's patch, and multiply it by that position's matrix."""
+    height, width = np.add(source[1:], window.before) + window.after
+    windows = np.lib.stride_tricks.sliding_window_view(np.arange(height * width).reshape(height, width), window.size)
+    cells = windows[:: window.stride[0], :: window.stride[1]].reshape(target.pixels, window.taps)
+    patches = _padded(x, window).reshape(source.channels, -1).gather(2, cells)
+    patches = patches.transpose(0, 2, 1, 3).reshape(target.pixels, -1).transpose(1, 0, 2)
+    matrices = filters.reshape(target.pixels, target.channels, -1).swapaxes(1, 2)
+    return patches.apply("MatMul", matrices).transpose(1, 2, 0).reshape(*target)
+
+
+def _normalize(x: Value, kind: str) -> Value:
+    if kind == "l2":
+        return x / x.apply("ReduceL2", axes=[1])
+    if kind == "shifted_exp":
+        x = x - x.apply("ReduceMax", axes=[1])
+    shares = x.apply("Relu" if kind == "relu" else "Exp")
+    return shares / (shares.apply("ReduceSum", [1]) + 1e-4)
+
+
+def _response_norm(x: Value, channels: int, op: ops.ResponseNorm) -> Value:
+    """Not ONNX's LRN, because Darknet takes one channel off every sum."""
+    distance = np.arange(channels) - np.arange(channels)[:, None]
+    summed = ((distance >= -((op.size - 1) // 2)) & (distance <= op.size // 2)).astype(np.float32)
+    summed[:, op.size // 2] -= 1
+    sums = (x * x).apply("Conv", summed[..., None, None], kernel_shape=(1, 1))
+    return x * sums.affine(op.alpha, op.kappa).apply("Pow", -op.beta)
+
+
+def _softmax(x: Value, shape: ops.Shape, runs: Sequence[int]) -> Value:
+    """Runs of one length share a node, since a class tree has thousands."""
+    if len(runs) == 1:
+        return x.apply("Softmax", axis=1)
+    lengths, parts = np.repeat(runs, runs), []
+    for length in sorted(set(runs)):
+        alike = x.gather(1, np.flatnonzero(lengths == length)).reshape(-1, length, shape.pixels)
+        parts.append(alike.apply("Softmax", axis=2).reshape(-1, shape.height, shape.width))
+    return concat(parts, axis=1).gather(1, np.argsort(np.argsort(lengths, kind="stable")))
+
+
+def _pool(x: Value, source: ops.Shape, op: ops.Pool) -> Value:
+    window, name = op.window, "MaxPool" if op.kind == "max" else "AveragePool"
+    if window == ops.Window(source[1:]):
+        return x.apply(f"Global{name}")
+    if np.all(np.maximum(window.before, window.after) < window.size):
+        return x.apply(name, **_geometry(window))
+
+    def pad_and_pool(tensor: Value) -> Value:
+        """Runtimes refuse a pool whose own padding is as large as its window."""
+        padded = _padded(tensor, window, _LOWEST if op.kind == "max" else 0)
+        return padded.apply(name, kernel_shape=window.size, strides=window.stride)
+
+    if op.kind == "max":
+        return pad_and_pool(x)
+    return pad_and_pool(x) / pad_and_pool(x.builder.value(np.ones((1, 1, *source[1:]), np.float32)))
+
+
+def _embed(x: Value, source: ops.Shape, op: ops.Embed) -> Value:
+    if op.step == (1, 1, 1):
+        return x.pad(op.start, (np.subtract(op.shape, source) - op.start).tolist(), op.fill)
+    x = x.pad((0, 0, 0), (1, 1, 1), op.fill)
+    for axis, (start, step, count) in enumerate(zip(op.start, op.step, source, strict=True)):
+        cells = np.full(op.shape[axis], count)  # the gaps read the padding
+        cells[start : start + step * count : step] = np.arange(count)
+        x = x.gather(axis + 1, cells)
+    return x
