@@ -1,0 +1,93 @@
+"""`detector map`: average precision by Darknet's protocol, and the counts that only the binary prints."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pydarknet.arrays import FloatArray, IntArray
+from pydarknet.compat.binary.boxes import OnError, find_boxes, readable_images
+from pydarknet.darknet.dataset import Dataset, open_dataset
+from pydarknet.darknet.labels import label_path, read_image_list, read_labels
+from pydarknet.darknet.names import read_data
+from pydarknet.detector import Detector
+from pydarknet.diagnostics import Report, refusal
+from pydarknet.evaluate.matching import average_precision, claims, curve, first_claims
+from pydarknet.files import PathLike, find_named_file, is_file
+
+_THRESHOLD = 0.005
+
+
+class _Verdicts(NamedTuple):
+    """Parallel arrays, with an entry for each detection."""
+
+    label: IntArray
+    score: FloatArray
+    iou: FloatArray
+    right: NDArray[np.bool_]
+    """No better detection claims its truth. Average precision goes by this."""
+    first: NDArray[np.bool_]
+    """No detection before it in Darknet's order does, however weak. The printed counts go by this."""
+
+
+def map_report(detector: Detector, data: PathLike, threshold: float, iou: float, points: int, on_error: OnError) -> str:
+    """What Darknet prints for the .data file's `valid` list. `threshold` affects only the counts."""
+    dataset, report, classes = open_dataset(data, "valid"), Report(), len(detector.names)
+    truths, difficult = dataset.truths(detector.names, report), _difficult(data, dataset, classes, report)
+    report.settle()
+    parts = [_judge(np.zeros((0, 6), np.float32), truths[0], difficult[0], iou)]  # in case no image can be read
+    for index, image in readable_images(dataset.images, detector.network.channels, on_error):
+        parts.append(_judge(find_boxes(detector, image, _THRESHOLD).rows(), truths[index], difficult[index], iou))
+    verdicts = _Verdicts(*map(np.concatenate, zip(*parts, strict=True)))
+    counts = np.bincount(np.concatenate(truths)[:, 0].astype(int), minlength=classes).tolist()
+    return "".join(_lines(verdicts, detector.names, counts, threshold, iou, points))
+
+
+def _difficult(data: PathLike, dataset: Dataset, classes: int, report: Report) -> list[FloatArray]:
+    """For each image, the labels of the objects that it is no mistake to find and no fault to miss."""
+    option, nothing = read_data(data).get("difficult"), np.zeros((0, 5), np.float32)
+    if option is None:
+        return [nothing] * len(dataset.images)
+    listed = read_image_list(find_named_file(option.value or "", data))
+    if len(listed) != len(dataset.images):
+        message = f"this list has {len(listed)} lines for the {len(dataset.images)} of 'valid'. Give one for each."
+        raise refusal(option.place, "data-list", message)
+    return [read_labels(path, classes, report) if is_file(path) else nothing for path in map(label_path, listed)]
+
+
+def _judge(found: FloatArray, truth: FloatArray, difficult: FloatArray, iou: float) -> _Verdicts:
+    claimed, overlap = claims(found, truth, iou)
+    counted = (claimed >= 0) | (claims(found, difficult, iou)[0] < 0)
+    found, claimed, overlap = found[counted], claimed[counted], overlap[counted]
+    best_first, right = np.argsort(-found[:, 1], kind="stable"), np.zeros(len(found), bool)
+    right[best_first] = first_claims(claimed[best_first])
+    return _Verdicts(found[:, 0].astype(np.int64), found[:, 1], overlap, right, first_claims(claimed))
+
+
+def _lines(
+    verdicts: _Verdicts, names: Sequence[str], truths: Sequence[int], threshold: float, iou: float, points: int
+) -> Iterator[str]:
+    best_first = np.argsort(-verdicts.score, kind="stable")
+    labels, scores, overlaps, right, first = (column[best_first] for column in verdicts)
+    confident = scores > np.float32(threshold)
+    hits, misses = (np.bincount(labels[confident & kind], minlength=len(names)) for kind in (first, ~first))
+    precisions = [
+        average_precision(*curve(right[labels == label], count), points) for label, count in enumerate(truths)
+    ]
+
+    yield f" detections_count = {len(labels)}, unique_truth_count = {sum(truths)}  \n"
+    for label, (name, ap) in enumerate(zip(names, precisions, strict=True)):
+        yield f"class_id = {label}, name = {name}, ap = {ap:.2%}   \t (TP = {hits[label]}, FP = {misses[label]}) \n"
+    tp, fp, mean = int(hits.sum()), int(misses.sum()), float(np.mean(precisions))
+    precision, recall, f1 = _ratio(tp, tp + fp), _ratio(tp, sum(truths)), _ratio(2 * tp, tp + fp + sum(truths))
+    mean_iou, given = _ratio(overlaps[confident & first].sum(), tp + fp), f" for conf_thresh = {threshold:.2f},"
+    yield f"\n{given} precision = {precision:.2f}, recall = {recall:.2f}, F1-score = {f1:.2f} \n"
+    yield f"{given} TP = {tp}, FP = {fp}, FN = {sum(truths) - tp}, average IoU = {100 * mean_iou:.2f} % \n"
+    method = f"{points} Recall-points" if points else "Area-Under-Curve for each unique Recall"
+    yield f"\n IoU threshold = {100 * iou:2.0f} %, used {method} \n"
+    yield f" mean average precision (mAP@{iou:.2f}) = {mean:f}, or {100 * mean:.2f} % \n"
+
+
+def _ratio(part: float, whole: float) -> float:
+    return part / whole if whole else 0.0

@@ -1,0 +1,81 @@
+"""`detector valid`: results files for the COCO and Pascal VOC evaluation servers."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pydarknet.compat.binary.boxes import Boxes, OnError, find_boxes, readable_images
+from pydarknet.compat.binary.outputs import JSON_RESULTS, VOC_RESULTS, check_replaceable, encoded, writing
+from pydarknet.darknet.cfg import Section
+from pydarknet.darknet.coco import CATEGORY_IDS, image_id
+from pydarknet.darknet.dataset import open_dataset
+from pydarknet.darknet.names import read_data
+from pydarknet.darknet.options import Options
+from pydarknet.detector import Detector
+from pydarknet.diagnostics import Place, Report
+from pydarknet.files import PathLike
+from pydarknet.heads.nms import corners
+
+_THRESHOLD, _NMS = 0.001, 0.6
+
+
+def write_results(detector: Detector, data: PathLike, stem: str | None, on_error: OnError) -> list[Path]:
+    """Run the .data file's `valid` list, and return the files written: one for `eval=coco`, else one a class."""
+    options = Options(Section("data", Place(str(data)), read_data(data)), Report())
+    if options.text("map"):
+        options.refuse("map", "bad-value", "a map from a class tree to a data set is not supported. Remove the line.")
+    kind, folder = options.choice("eval", ("coco", "voc"), "voc"), Path(options.text("results") or "results")
+    paths = open_dataset(data, "valid").images
+    results = (
+        (paths[index], find_boxes(detector, image, _THRESHOLD, _NMS, in_pixels=True))
+        for index, image in readable_images(paths, detector.network.channels, on_error)
+    )
+    if kind == "coco":
+        return [_write_coco(results, folder / f"{stem or 'coco_results'}.json", len(detector.names))]
+    names = (re.sub(r'[\\/:*?"<>|\0]', "_", name) for name in detector.names)
+    return _write_voc(results, [folder / f"{stem or 'comp4_det_test_'}{name}.txt" for name in names])
+
+
+def _write_coco(results: Iterator[tuple[Path, Boxes]], path: Path, classes: int) -> Path:
+    check_replaceable(path, JSON_RESULTS)
+    categories = CATEGORY_IDS if classes <= len(CATEGORY_IDS) else range(1, classes + 1)
+    records = (
+        f'{{"image_id":{_image_id(image)}, "category_id":{categories[label]}, '
+        f'"bbox":[{left:f}, {top:f}, {right - left:f}, {bottom - top:f}], "score":{score:f}}}'
+        for image, boxes in results
+        for label, score, (left, top, right, bottom) in _in_pixels(boxes, origin=0)
+    )
+    with writing(path) as file:
+        file.write(b"[\n")
+        for number, record in enumerate(records):
+            file.write(b",\n" * (number > 0) + record.encode())
+        file.write(b"\n]\n")
+    return path
+
+
+def _write_voc(results: Iterator[tuple[Path, Boxes]], paths: Sequence[Path]) -> list[Path]:
+    contents = {path: bytearray() for path in paths}  # classes of one name share a file
+    for path in contents:
+        check_replaceable(path, VOC_RESULTS)
+    for image, boxes in results:
+        for label, score, (left, top, right, bottom) in _in_pixels(boxes, origin=1):
+            contents[paths[label]] += encoded(f"{image.stem} {score:f} {left:f} {top:f} {right:f} {bottom:f}\n")
+    for path, lines in contents.items():
+        with writing(path) as file:
+            file.write(lines)
+    return [*contents]
+
+
+def _in_pixels(boxes: Boxes, origin: int) -> Iterator[tuple[int, float, list[float]]]:
+    """Class, score and corners within the image, whose first pixel is number `origin`."""
+    rows, limits = boxes.rows(), boxes.size * 2
+    xyxy = np.clip(corners(rows[:, 2:]) * limits + origin, origin, limits)
+    return zip(rows[:, 0].astype(int).tolist(), rows[:, 1].tolist(), xyxy.tolist(), strict=True)
+
+
+def _image_id(path: Path) -> int:
+    """The number that starts the name. Where Darknet gives 0, as for COCO_val2014_..., the one that ends it."""
+    match = re.match("[0-9]+", path.name)
+    return int(match[0]) if match else image_id(path) or 0

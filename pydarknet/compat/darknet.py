@@ -1,0 +1,301 @@
+"""darknet.py's functions, with its argument orders and return types: `from pydarknet.compat import darknet`."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from ctypes import POINTER, c_float, c_int, cast, pointer
+from dataclasses import astuple, dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from pydarknet.arrays import FloatArray, Image
+from pydarknet.compat.structures import (
+    BOX,
+    DETECTION,
+    DETNUMPAIR,
+    IMAGE,
+    METADATA,
+    image_of,
+    pixels_of,
+    planes_of,
+    pointer_to,
+)
+from pydarknet.compat.suppression import zero_suppressed
+from pydarknet.darknet.names import names_file_in, read_names
+from pydarknet.diagnostics import Report
+from pydarknet.errors import ArgumentError, ImageError
+from pydarknet.files import PathLike
+from pydarknet.heads.decode import tabulate
+from pydarknet.heads.nms import corners, survivors
+from pydarknet.loading import load_model
+from pydarknet.media import read
+from pydarknet.media.draw import class_colour
+from pydarknet.media.opencv import cv2
+from pydarknet.media.resize import Fit, place, prepare
+from pydarknet.network import Network
+
+__all__ = [
+    "BOX",
+    "DETECTION",
+    "DETNUMPAIR",
+    "IMAGE",
+    "METADATA",
+    "POINTER",
+    "bbox2points",
+    "c_float",
+    "c_int",
+    "class_colors",
+    "copy_image_from_bytes",
+    "decode_detection",
+    "detect_image",
+    "do_nms_obj",
+    "do_nms_sort",
+    "draw_boxes",
+    "free_batch_detections",
+    "free_detections",
+    "free_image",
+    "free_network_ptr",
+    "get_network_boxes",
+    "load_image",
+    "load_meta",
+    "load_net",
+    "load_net_custom",
+    "load_network",
+    "make_image",
+    "network_height",
+    "network_predict_batch",
+    "network_width",
+    "pointer",
+    "predict_image",
+    "predict_image_letterbox",
+    "print_detections",
+    "remove_negatives",
+]
+
+_Path: TypeAlias = PathLike | bytes
+_Box: TypeAlias = tuple[float, float, float, float]
+_Colour: TypeAlias = tuple[int, int, int]
+
+
+@dataclass
+class _Net:
+    """What darknet.py's `void *` points to."""
+
+    network: Network
+    outputs: list[FloatArray] = field(default_factory=list, repr=False)
+    """Of the last prediction, for `get_network_boxes`."""
+
+
+def load_network(
+    config_file: _Path, data_file: _Path, weights: _Path, batch_size: int = 1
+) -> tuple[_Net, list[str], dict[str, _Colour]]:
+    """The network, its class names and a colour for each. Any batch size works, whatever is given here."""
+    cfg, data, weights = map(os.fsdecode, (config_file, data_file, weights))
+    model = load_model(cfg, weights, named=True, data=data, allow_long_weights=True)
+    return _Net(Network(model.architecture, model.weights)), [*model.names], class_colors(model.names)
+
+
+def load_net_custom(config_file: _Path, weights: _Path, clear: int = 0, batch_size: int = 1) -> _Net:
+    return _Net(Network.load(os.fsdecode(config_file), os.fsdecode(weights), allow_long_weights=True))
+
+
+load_net = load_net_custom
+
+
+def load_meta(data_file: _Path) -> METADATA:
+    # With no model there is no class count to check, so the warning about it goes unread.
+    names = read_names(names_file_in(os.fsdecode(data_file), 0, Report()))
+    return METADATA(len(names), [name.encode() for name in names])
+
+
+def network_width(net: _Net) -> int:
+    return net.network.size[0]
+
+
+def network_height(net: _Net) -> int:
+    return net.network.size[1]
+
+
+def make_image(w: int, h: int, c: int) -> IMAGE:
+    if min(w, h, c) < 1:
+        raise ImageError(f"an image needs a width, height and channels above 0; got {w}, {h} and {c}.")
+    return image_of(np.zeros((c, h, w), np.float32))
+
+
+def load_image(path: _Path, w: int = 0, h: int = 0) -> IMAGE:
+    """A file in colour, resized unless `w` or `h` is 0."""
+    pixels = read.load_image(os.fsdecode(path))
+    size = (w, h) if w > 0 and h > 0 else (pixels.shape[1], pixels.shape[0])
+    return image_of(prepare(pixels, size, "stretch")[0])
+
+
+def copy_image_from_bytes(image: IMAGE, data: bytes) -> None:
+    """Fill an image from rows of 8-bit pixels. Channels keep their order, so give RGB."""
+    planes, pixels = planes_of(image), np.frombuffer(data, np.uint8)
+    if pixels.size != planes.size:
+        raise ImageError(f"a {image.w}x{image.h}x{image.c} image takes {planes.size:,} bytes; got {pixels.size:,}.")
+    np.divide(pixels.reshape(image.h, image.w, image.c).transpose(2, 0, 1), np.float32(255), out=planes)
+
+
+def detect_image(
+    network: _Net,
+    class_names: Sequence[str],
+    image: IMAGE,
+    thresh: float = 0.5,
+    hier_thresh: float = 0.5,
+    nms: float = 0.45,
+) -> list[tuple[str, str, _Box]]:
+    """Name, percentage and centre-form box in the image's pixels. The percentage is text, and is sorted as text."""
+    outputs = _predict(network, planes_of(image)[None], "stretch")
+    table = _table(network, [output[0] for output in outputs], (image.w, image.h), thresh)
+    zero_suppressed(table[:, :4], table[:, 5:], nms or 0)
+    found = decode_detection(remove_negatives(_detections(table), class_names, len(table)))
+    return sorted(found, key=lambda detection: detection[1])
+
+
+def predict_image(net: _Net, im: IMAGE) -> Any:
+    """A pointer to the floats of the network's last output."""
+    return pointer_to(_predict(net, planes_of(im)[None], "stretch")[-1])
+
+
+def predict_image_letterbox(net: _Net, im: IMAGE) -> Any:
+    return pointer_to(_predict(net, planes_of(im)[None], "letterbox")[-1])
+
+
+def get_network_boxes(
+    net: _Net, w: int, h: int, thresh: float, hier: float, map: None, relative: int, num: Any, letter: int = 0
+) -> list[DETECTION]:
+    """The last prediction's boxes, for an image of `w` by `h`. Their count goes in `num[0]`."""
+    if not net.outputs:
+        raise ArgumentError("there is no prediction to take boxes from. Call predict_image first.")
+    table = _table(net, [output[0] for output in net.outputs], (w, h), thresh, relative, letter)
+    if num is not None:
+        cast(num, POINTER(c_int))[0] = len(table)  # `byref` gives no pointer to write through
+    return _detections(table)
+
+
+def network_predict_batch(
+    net: _Net,
+    im: IMAGE,
+    batch_size: int,
+    w: int,
+    h: int,
+    thresh: float,
+    hier: float,
+    map: None,
+    relative: int,
+    letter: int,
+) -> list[DETNUMPAIR]:
+    """The boxes of each of `batch_size` images, whose floats follow each other in `im`."""
+    images = zip(*_predict(net, planes_of(im, batch_size), "stretch"), strict=True)
+    tables = (_table(net, outputs, (w, h), thresh, relative, letter) for outputs in images)
+    return [DETNUMPAIR(len(table), _detections(table)) for table in tables]
+
+
+def do_nms_sort(detections: list[DETECTION], total: int, classes: int, thresh: float) -> None:
+    """Zero each class's score in the boxes that overlap a better one of that class."""
+    if detections := detections[:total]:
+        scores = np.array([detection.prob[:classes] for detection in detections], np.float32)
+        zero_suppressed(_boxes(detections), scores, thresh)
+        for detection, row in zip(detections, scores.tolist(), strict=True):
+            detection.prob[:classes] = row
+
+
+def do_nms_obj(detections: list[DETECTION], total: int, classes: int, thresh: float) -> None:
+    """Zero every score of the boxes that overlap one of higher objectness, whatever their classes."""
+    detections = detections[:total]
+    objectness = np.array([detection.objectness for detection in detections], np.float32)
+    kept = survivors(corners(_boxes(detections)), objectness, np.zeros(len(detections), np.int64), thresh, None)
+    for index in np.delete(np.arange(len(detections)), kept):
+        detections[index].objectness, detections[index].prob[:classes] = 0.0, [0.0] * classes
+
+
+def remove_negatives(
+    detections: Sequence[DETECTION], class_names: Sequence[str], num: int
+) -> list[tuple[str, float, _Box]]:
+    """Name, score and box for every score above 0."""
+    return [
+        (name, score, astuple(detection.bbox))
+        for detection in detections[:num]
+        for name, score in zip(class_names, detection.prob, strict=False)
+        if score > 0
+    ]
+
+
+def decode_detection(detections: Iterable[tuple[str, float, _Box]]) -> list[tuple[str, str, _Box]]:
+    return [(str(name), str(round(100 * score, 2)), box) for name, score, box in detections]
+
+
+def bbox2points(bbox: Sequence[float]) -> tuple[int, int, int, int]:
+    """Centre and size to left, top, right and bottom."""
+    x, y, w, h = map(float, bbox)
+    return round(x - w / 2), round(y - h / 2), round(x + w / 2), round(y + h / 2)
+
+
+def class_colors(names: Iterable[str]) -> dict[str, _Colour]:
+    return {name: class_colour(index) for index, name in enumerate(names)}
+
+
+def draw_boxes(detections: Iterable[tuple[str, Any, _Box]], image: Image, colors: Mapping[str, _Colour]) -> Image:
+    """Draw on the image itself, and return it."""
+    for name, confidence, box in detections:
+        left, top, right, bottom = bbox2points(box)
+        cv2.rectangle(image, (left, top), (right, bottom), colors[name], 1)
+        text = f"{name} [{float(confidence):.2f}]"
+        cv2.putText(image, text, (left, top - 5), cv2.FONT_HERSHEY_SIMPLEX, 0.5, colors[name], 2)
+    return image
+
+
+def print_detections(detections: Iterable[tuple[str, Any, _Box]], coordinates: bool = False) -> None:
+    """As in darknet.py, what is printed as `left_x` and `top_y` is the centre."""
+    print("\nObjects:")
+    for name, confidence, (x, y, w, h) in detections:
+        where = f"    (left_x: {x:.0f}   top_y:  {y:.0f}   width:   {w:.0f}   height:  {h:.0f})" if coordinates else ""
+        print(f"{name}: {confidence}%{where}")
+
+
+def _free(thing: object, count: int = 0) -> None:
+    """Does nothing: memory is freed when the last reference to it goes."""
+
+
+free_image = free_detections = free_batch_detections = free_network_ptr = _free
+
+
+def _predict(net: _Net, images: FloatArray, fit: Fit) -> list[FloatArray]:
+    network = net.network
+    if images.shape[1] < network.channels:
+        raise ImageError(f"the network needs {network.channels} channels, but the image has {images.shape[1]}.")
+    images = images[:, : network.channels]  # as in Darknet, a grey network sees the first plane
+    if images.shape[:1:-1] != network.size:
+        images = np.stack([prepare(pixels_of(planes), network.size, fit)[0] for planes in images])
+    net.outputs = outputs = network.forward(images)
+    return outputs
+
+
+def _table(
+    net: _Net, outputs: Sequence[FloatArray], image: tuple[int, int], thresh: float, relative: int = 0, letter: int = 0
+) -> FloatArray:
+    """Box, objectness and class scores of each box that has any of them above `thresh`."""
+    heads, size = net.network._architecture.heads, net.network.size
+    if not heads:
+        raise ArgumentError("the network has no detection layer, such as [yolo]. For a classifier, use predict_image.")
+    table = np.vstack([tabulate(head, output, size, thresh) for head, output in zip(heads, outputs, strict=True)])
+    table = table[(table[:, 4:].max(axis=1) > thresh)]
+    table = table[np.isfinite(table).all(axis=1)]
+    if letter:
+        table[:, :4] = place(image, size, "letterbox").to_image(table[:, :4])
+    if not relative:
+        table[:, :4] *= image * 2
+    return table
+
+
+def _detections(table: FloatArray) -> list[DETECTION]:
+    best = np.where(table[:, 5:].any(axis=1), table[:, 5:].argmax(axis=1), -1).tolist()
+    return [
+        DETECTION(BOX(*row[:4]), len(row) - 5, label, row[5:], row[4])
+        for row, label in zip(table.tolist(), best, strict=True)
+    ]
+
+
+def _boxes(detections: Sequence[DETECTION]) -> FloatArray:
+    return np.array([astuple(detection.bbox) for detection in detections], np.float32).reshape(-1, 4)

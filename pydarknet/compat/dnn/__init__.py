@@ -1,0 +1,24 @@
+"""`cv2.dnn` with the Darknet reader that OpenCV 5 removed. Every name that is not defined here is OpenCV's own."""
+
+from typing import Any
+
+from pydarknet.compat.dnn.models import ClassificationModel, DetectionModel, Model
+from pydarknet.compat.dnn.readers import readNet, readNetFromDarknet
+from pydarknet.media.opencv import cv2
+
+__all__ = ["ClassificationModel", "DetectionModel", "Model", "install", "readNet", "readNetFromDarknet"]
+
+
+def install() -> None:
+    """Put the readers and models into `cv2`, for this process. Other model formats still go to OpenCV."""
+    for reader in (readNet, readNetFromDarknet):
+        setattr(cv2.dnn, reader.__name__, reader)
+    for model in (Model, ClassificationModel, DetectionModel):
+        setattr(cv2.dnn, model.__name__, model)
+        setattr(cv2, f"dnn_{model.__name__}", model)
+
+
+def __getattr__(name: str) -> Any:
+    if name.startswith("_") or not hasattr(cv2.dnn, name):
+        raise AttributeError(f"neither {__name__} nor cv2.dnn has {name!r}")
+    return getattr(cv2.dnn, name)

@@ -1,0 +1,168 @@
+"""OpenCV's high-level models, which turn a frame into a blob and read the network's answer."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pydarknet.arrays import FloatArray, Image
+from pydarknet.compat.dnn.errors import DnnError
+from pydarknet.compat.dnn.net import Net, Scalar
+from pydarknet.compat.dnn.readers import darknet_sources, readNet
+from pydarknet.media.opencv import cv2
+
+_Self = TypeVar("_Self", bound="Model")
+
+
+class Model:
+    """Takes a `Net`, or a model's two files. For a model that is not Darknet's, the result is OpenCV's own class."""
+
+    _opencv_class: ClassVar[Any] = cv2.dnn.Model
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Any:
+        is_subclass = "_opencv_class" not in vars(cls)  # whose arguments may mean anything
+        has_net = any(isinstance(given, Net) for given in (*arguments, *keywords.values()))
+        if is_subclass or has_net or darknet_sources(*arguments, **keywords):
+            return super().__new__(cls)
+        return cls._opencv_class(*arguments, **keywords)
+
+    def __init__(self, model: Any = "", config: Any = "", *, network: Net | None = None) -> None:
+        net = network or (model if isinstance(model, Net | cv2.dnn.Net) else readNet(model, config))
+        if not isinstance(net, Net):
+            raise DnnError(
+                f"{type(self).__name__} is built on pydarknet's {Model.__name__}, so it needs Darknet files."
+            )
+        self._net = net
+        self._names: Sequence[str] = net.getUnconnectedOutLayersNames()
+        self.setInputParams()
+
+    def setInputParams(
+        self,
+        scale: float = 1.0,
+        size: Sequence[int] = (0, 0),
+        mean: Scalar = 0,
+        swapRB: bool = False,
+        crop: bool = False,
+    ) -> None:
+        """Set all five: those left out go back to their defaults."""
+        self._blob: dict[str, Any] = {"scalefactor": scale, "size": size, "mean": mean, "swapRB": swapRB, "crop": crop}
+
+    def setInputSize(self: _Self, size: int | Sequence[int] = 0, height: int | None = None, *, width: int = 0) -> _Self:
+        """Takes (width, height), or the two apart."""
+        return self._with(size=size if height is None else (width or size, height))
+
+    def setInputScale(self: _Self, scale: Scalar) -> _Self:
+        return self._with(scalefactor=scale)
+
+    def setInputMean(self: _Self, mean: Scalar) -> _Self:
+        return self._with(mean=mean)
+
+    def setInputSwapRB(self: _Self, swapRB: bool) -> _Self:
+        return self._with(swapRB=swapRB)
+
+    def setInputCrop(self: _Self, crop: bool) -> _Self:
+        return self._with(crop=crop)
+
+    def setOutputNames(self: _Self, outNames: Sequence[str]) -> _Self:
+        self._names = tuple(outNames)
+        return self
+
+    def setPreferableBackend(self: _Self, backendId: int) -> _Self:
+        self._net.setPreferableBackend(backendId)
+        return self
+
+    def setPreferableTarget(self: _Self, targetId: int) -> _Self:
+        self._net.setPreferableTarget(targetId)
+        return self
+
+    def enableWinograd(self: _Self, useWinograd: bool) -> _Self:
+        self._net.enableWinograd(useWinograd)
+        return self
+
+    def predict(self, frame: Image) -> tuple[FloatArray, ...]:
+        self._set_input(frame)
+        return self._net._run(self._names)
+
+    def _with(self: _Self, **settings: Any) -> _Self:
+        self._blob |= settings
+        return self
+
+    def _set_input(self, frame: Image) -> None:
+        if frame is None:
+            raise DnnError("the frame is None, which cv2.imread gives for a file that it cannot read.")
+        if not np.all(self._blob["size"]):
+            raise DnnError("the input size is not set. Call setInputParams(size=(416, 416), scale=1/255, swapRB=True).")
+        if np.ndim(scales := self._blob["scalefactor"]) == 0:
+            self._net.setInput(cv2.dnn.blobFromImage(frame, **self._blob))
+        else:
+            unscaled: dict[str, Any] = self._blob | {"scalefactor": 1}
+            blob = cv2.dnn.blobFromImage(frame, **unscaled)
+            self._net.setInput(blob * np.resize(scales, (blob.shape[1], 1, 1)))
+
+
+class ClassificationModel(Model):
+    _opencv_class = cv2.dnn.ClassificationModel
+    _softmax = False
+
+    def setEnableSoftmaxPostProcessing(self, enable: bool) -> "ClassificationModel":
+        self._softmax = enable
+        return self
+
+    def getEnableSoftmaxPostProcessing(self) -> bool:
+        return self._softmax
+
+    def classify(self, frame: Image) -> tuple[int, float]:
+        """The best class and its score."""
+        scores = self.predict(frame)[0].ravel()
+        best = int(scores.argmax())
+        return best, float(1 / np.exp(scores - scores[best]).sum() if self._softmax else scores[best])
+
+
+class DetectionModel(Model):
+    _opencv_class = cv2.dnn.DetectionModel
+    _across_classes = False
+
+    def setNmsAcrossClasses(self, value: bool) -> "DetectionModel":
+        self._across_classes = value
+        return self
+
+    def getNmsAcrossClasses(self) -> bool:
+        return self._across_classes
+
+    def predict(self, frame: Image) -> tuple[FloatArray, ...]:
+        self._set_input(frame)
+        return self._net._run(self._names, nms=False)  # `detect` does its own
+
+    def detect(self, frame: Image, confThreshold: float = 0.5, nmsThreshold: float = 0.0) -> tuple[Any, Any, Any]:
+        """Each row's best class, its score, and left, top, width and height in pixels; three `()` if there are none."""
+        if not all(self._net.getLayer(name).head for name in self._names):
+            raise DnnError(f"detect needs outputs that are all detection layers; got {', '.join(self._names)}.")
+        rows = np.concatenate([_confident(table, confThreshold) for table in self.predict(frame)])
+        ids, scores = rows[:, 5:].argmax(axis=1).astype(np.int32), rows[:, 5:].max(axis=1)
+        boxes = _pixel_boxes(rows[:, :4], frame.shape[1], frame.shape[0])
+        if nmsThreshold and len(rows):
+            labels = np.zeros_like(ids) if self._across_classes else ids
+            groups = (np.flatnonzero(labels == label) for label in np.unique(labels))
+            kept = [
+                group[index]
+                for group in groups
+                for index in cv2.dnn.NMSBoxes(
+                    boxes[group].tolist(), scores[group].tolist(), confThreshold, nmsThreshold
+                )
+            ]
+            ids, scores, boxes = ids[kept], scores[kept], boxes[kept]
+        return (ids, scores, boxes) if len(ids) else ((), (), ())
+
+
+def _confident(table: FloatArray, threshold: float) -> FloatArray:
+    return table[table[:, 5:].max(axis=1) >= np.float32(threshold)]
+
+
+def _pixel_boxes(boxes: FloatArray, width: int, height: int) -> NDArray[np.int32]:
+    """As OpenCV does it: a box that overhangs the left or top is moved in, not cut."""
+    frame = np.array([width, height], np.int32)
+    scaled = np.nan_to_num(boxes * np.tile(frame, 2).astype(np.float32))
+    whole = scaled.clip(-(2**30), 2**30).astype(np.int32)
+    corners = (whole[:, :2] - whole[:, 2:] // 2).clip(0, frame - 1)
+    return np.hstack([corners, whole[:, 2:].clip(1, frame - corners)])

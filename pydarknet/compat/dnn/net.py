@@ -1,0 +1,187 @@
+"""`cv2.dnn.Net` for a Darknet model."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, TypeAlias, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pydarknet.arrays import FloatArray
+from pydarknet.backends import Program
+from pydarknet.compat.dnn.errors import DnnError, as_opencv_errors
+from pydarknet.compat.dnn.layers import Layer, name_layers, unconnected
+from pydarknet.compat.suppression import zero_suppressed
+from pydarknet.darknet.architecture import Architecture, Head, RegionHead, Size
+from pydarknet.darknet.options import Options
+from pydarknet.diagnostics import Report, suggestion
+from pydarknet.errors import DarknetWarning
+from pydarknet.graph.graph import Graph
+from pydarknet.graph.params import BATCH_NORM_EPSILON, Weights
+from pydarknet.heads.decode import tabulate
+from pydarknet.media.opencv import cv2
+from pydarknet.network import Network
+
+Scalar: TypeAlias = float | Sequence[float]
+"""As in OpenCV: a number for each channel, and 0 for those left out."""
+
+_EPSILON = 1e-6
+_PLANS_KEPT = 8  # each holds an arena
+
+
+class _Plan(NamedTuple):
+    """What it takes to compute some layers at one input size."""
+
+    program: Program
+    finishers: list[Callable[[FloatArray], FloatArray]]
+    """For each of the program's outputs, what puts it in OpenCV's form."""
+
+
+class Net:
+    """Made by `readNetFromDarknet`. Like OpenCV's, it holds its input, so each thread needs its own."""
+
+    def __init__(self, architecture: Architecture, weights: Weights | None) -> None:
+        threads = max(cv2.getNumThreads(), 1)
+        network = None if weights is None else Network(architecture, _for_opencv(architecture, weights), "cpu", threads)
+        self._layers = name_layers(architecture)
+        self._ids = {layer.name: number for number, layer in enumerate(self._layers)}
+        self._outputs = unconnected(architecture, self._layers)
+        self._channels = architecture.input.channels
+        self._plan = lru_cache(_PLANS_KEPT)(partial(_make_plan, network))
+        self._blob: FloatArray | None = None
+        self._ticks = 0
+
+    def empty(self) -> bool:
+        return False
+
+    def getLayerNames(self) -> tuple[str, ...]:
+        return tuple(layer.name for layer in self._layers[1:])
+
+    def getLayerId(self, layer: str) -> int:
+        """Ids count from 1; an unknown name gives -1."""
+        return self._ids.get(layer, -1)
+
+    def getLayer(self, layerId: int | str) -> Layer:
+        return self._layers[self._id_of(layerId)]
+
+    def getLayerTypes(self) -> tuple[str, ...]:
+        return tuple(sorted({layer.type or "__NetInputLayer__" for layer in self._layers}))
+
+    def getLayersCount(self, layerType: str) -> int:
+        return sum(layer.type == layerType for layer in self._layers)
+
+    def getUnconnectedOutLayers(self) -> NDArray[np.int32]:
+        return np.array(self._outputs, np.int32)
+
+    def getUnconnectedOutLayersNames(self) -> tuple[str, ...]:
+        return tuple(self._layers[number].name for number in self._outputs)
+
+    def setPreferableBackend(self, backendId: int) -> None:
+        if backendId not in (cv2.dnn.DNN_BACKEND_DEFAULT, cv2.dnn.DNN_BACKEND_OPENCV):
+            _warn_cpu_only(f"back end {backendId}")
+
+    def setPreferableTarget(self, targetId: int) -> None:
+        if targetId != cv2.dnn.DNN_TARGET_CPU:
+            _warn_cpu_only(f"target {targetId}")
+
+    def enableFusion(self, fusion: bool) -> None:
+        """Has no effect: layers are fused wherever their outputs are not asked for."""
+
+    def enableWinograd(self, useWinograd: bool) -> None:
+        """Has no effect: each layer gets the fastest method."""
+
+    def setInput(self, blob: NDArray[Any], name: str = "", scalefactor: float = 1.0, mean: Scalar = 0) -> None:
+        """Keep `(blob - mean) * scalefactor`. The blob sets the input size, not the cfg."""
+        blob = np.asarray(blob)
+        if blob.ndim != 4 or blob.shape[1] != self._channels or blob.size == 0 or blob.dtype.kind not in "fiu":
+            expected = f"numbers of shape (batch, {self._channels}, height, width), as blobFromImage gives"
+            raise DnnError(f"setInput needs {expected}; got {blob.dtype} of shape {blob.shape}.")
+        self._blob = own = blob.astype(np.float32, order="C")
+        for channel, level in enumerate(np.atleast_1d(mean)[: self._channels]):
+            if level:
+                own[:, channel] -= level
+        if scalefactor != 1:
+            own *= scalefactor
+
+    @overload
+    def forward(self, outputName: str | None = None) -> FloatArray: ...
+    @overload
+    def forward(self, outputName: list[str] | tuple[str, ...]) -> tuple[FloatArray, ...]: ...
+    @overload
+    def forward(self, *, outBlobNames: Sequence[str]) -> tuple[FloatArray, ...]: ...
+    def forward(
+        self, outputName: str | Sequence[str] | None = None, *, outBlobNames: Sequence[str] | None = None
+    ) -> FloatArray | tuple[FloatArray, ...]:
+        """A new array for a name, or by default for the last layer; a tuple of them for several names.
+
+        A detection layer gives (rows, 5 + classes), after a batch axis if the blob holds more than one image.
+        """
+        names = outputName if outBlobNames is None else outBlobNames
+        if names is None or isinstance(names, str):
+            return self._run([names or self._layers[-1].name])[0]
+        return self._run(names)
+
+    def getPerfProfile(self) -> tuple[int, NDArray[np.float64]]:
+        """The last `forward` in `cv2.getTickCount` ticks, then by layer.
+
+        OpenCV gives 0 for a layer that is fused into another. Here all are one program, so the last has the total.
+        """
+        by_layer = np.zeros(len(self._layers) - 1)
+        by_layer[-1] = self._ticks
+        return self._ticks, by_layer
+
+    def _run(self, names: Sequence[str], nms: bool = True) -> tuple[FloatArray, ...]:
+        if self._blob is None:
+            raise DnnError("there is no input. Call setInput(blob) before forward().")
+        start, (height, width) = cv2.getTickCount(), self._blob.shape[2:]
+        program, finishers = self._plan((width, height), tuple(map(self._id_of, names)), nms)
+        results = tuple(finish(output) for finish, output in zip(finishers, program.run(self._blob), strict=True))
+        self._ticks = cv2.getTickCount() - start
+        return results
+
+    def _id_of(self, layer: int | str) -> int:
+        number = self._ids.get(layer, -1) if isinstance(layer, str) else layer
+        if not (isinstance(number, int | np.integer) and 0 <= number < len(self._layers)):
+            outputs = ", ".join(self.getUnconnectedOutLayersNames())
+            raise DnnError(f"there is no layer {layer!r}.{suggestion(str(layer), self._ids)} The outputs: {outputs}.")
+        return int(number)
+
+
+def _for_opencv(architecture: Architecture, weights: Weights) -> Weights:
+    """OpenCV's batch norm adds a smaller epsilon than Darknet's, which moves scores by as much as 0.001."""
+    variances = (blob.name for blob in architecture.blobs if blob.role == "variance")
+    return {**weights, **{name: weights[name] + (_EPSILON - BATCH_NORM_EPSILON) for name in variances}}
+
+
+def _make_plan(network: Network | None, size: Size, ids: tuple[int, ...], nms: bool) -> _Plan:
+    if network is None:
+        raise DnnError("the network was read without weights. Use readNetFromDarknet(cfg, weights).")
+    with as_opencv_errors():
+        architecture = network._at(size)
+    layers = name_layers(architecture)  # the nodes may differ from size to size
+    wanted = [layers[number] for number in ids]
+    program = network._backend.compile(Graph(architecture.nodes, tuple(layer.node for layer in wanted)))
+    return _Plan(program, [_finisher(layer, size, nms) for layer in wanted])
+
+
+def _finisher(layer: Layer, size: Size, nms: bool) -> Callable[[FloatArray], FloatArray]:
+    if layer.head and (head := layer.head.head):
+        options, is_region = Options(layer.head.section, Report()), isinstance(head, RegionHead)
+        floor = options.number("thresh", 0.001 if is_region else 0.2)
+        overlap = options.number("nms_threshold", 0.4 if is_region else 0) if nms else 0
+        return partial(_rows, head, size, floor, overlap)
+    if layer.form == "pixels":
+        return lambda output: np.ascontiguousarray(output.transpose(0, 2, 3, 1))
+    return lambda output: output.reshape(len(output), -1) if layer.form == "vector" else output
+
+
+def _rows(head: Head, size: Size, floor: float, overlap: float, outputs: FloatArray) -> FloatArray:
+    tables = [tabulate(head, output, size, floor) for output in outputs]
+    for table in tables if overlap > 0 else ():
+        zero_suppressed(table[:, :4], table[:, 5:], overlap)
+    return tables[0] if len(tables) == 1 else np.stack(tables)
+
+
+def _warn_cpu_only(wanted: str) -> None:
+    warnings.warn(f"OpenCV's {wanted} is not available here, so the CPU is used.", DarknetWarning, stacklevel=3)

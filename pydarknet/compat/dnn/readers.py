@@ -1,0 +1,94 @@
+"""Darknet's files, or their bytes, to a `Net`. Other formats are OpenCV's business."""
+
+import io
+import os
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+from pydarknet.compat.dnn.errors import DnnError, as_opencv_errors
+from pydarknet.compat.dnn.net import Net
+from pydarknet.darknet.cfg import decode_config, read_config
+from pydarknet.darknet.checks import build
+from pydarknet.darknet.weights import decode_weights, read_weights
+from pydarknet.diagnostics import Place, Report
+from pydarknet.files import PathLike
+from pydarknet.media.opencv import cv2
+
+Source: TypeAlias = PathLike | bytes | bytearray | memoryview | NDArray[Any]
+"""A path, or a file's contents."""
+
+_opencv_read_net = cv2.dnn.readNet  # taken before `install` can replace it
+
+
+def readNetFromDarknet(
+    cfgFile: Source = "", darknetModel: Source = "", *, bufferCfg: Source = "", bufferModel: Source = ""
+) -> Net:
+    """Without weights, a network can list its layers but not run. Weights left over get a warning."""
+    cfg, weights, report = _either(cfgFile, bufferCfg), _either(darknetModel, bufferModel), Report()
+    if isinstance(cfg, str) and not cfg:
+        raise DnnError("a Darknet model needs a cfg as well as its weights. Use readNetFromDarknet(cfg, weights).")
+    architecture = arrays = None
+    with report.catching():
+        if isinstance(cfg, str | os.PathLike):
+            config = read_config(cfg, report)
+        else:
+            config = decode_config(_contents(cfg), "the cfg buffer", report)
+        architecture = build(config, None, report)
+        if architecture and not isinstance(weights, str | os.PathLike):
+            file, place = io.BytesIO(_contents(weights)), Place("the weights buffer")
+            arrays = decode_weights(file, place, architecture, report, allow_long=True)
+        elif architecture and isinstance(weights, str | os.PathLike) and weights:
+            arrays = read_weights(weights, architecture, report, allow_long=True)
+    with as_opencv_errors():
+        report.settle()
+    assert architecture
+    return Net(architecture, arrays)
+
+
+def readNet(*arguments: Any, **keywords: Any) -> Any:
+    """`readNet(model, config, framework)`, with the two files in either order, or `readNet("darknet", weights, cfg)`
+    with their contents. Any other format goes to OpenCV.
+    """
+    sources = darknet_sources(*arguments, **keywords)
+    return _opencv_read_net(*arguments, **keywords) if sources is None else readNetFromDarknet(*sources)
+
+
+def darknet_sources(
+    model: Any = "",
+    config: Any = "",
+    framework: Any = "",
+    *_: Any,
+    bufferModel: Any = "",
+    bufferConfig: Any = "",
+    **__: Any,
+) -> tuple[Source, Source] | None:
+    """The cfg and the weights, if these arguments of `readNet` name a Darknet model."""
+    if _is_darknet(model):  # the form for buffers puts the framework first
+        return _either(framework, bufferConfig), _either(config, bufferModel)
+    first, second = _suffix(model), _suffix(config)
+    if first == ".cfg" or second == ".weights":
+        return model, config
+    if first == ".weights" or second == ".cfg" or _is_darknet(framework):
+        return _either(config, bufferConfig), _either(model, bufferModel)
+    return None
+
+
+def _is_darknet(framework: Any) -> bool:
+    return isinstance(framework, str) and framework.lower() == "darknet"
+
+
+def _suffix(path: Any) -> str:
+    return Path(path).suffix.lower() if isinstance(path, str | os.PathLike) else ""
+
+
+def _either(source: Source | None, fallback: Source) -> Source:
+    return fallback if source is None or (isinstance(source, str) and not source) else source
+
+
+def _contents(buffer: Any) -> bytes:
+    try:
+        return bytes(memoryview(buffer))
+    except TypeError:
+        raise DnnError(f"expected a path, or a file's bytes; got {type(buffer).__name__}.") from None
