@@ -6,11 +6,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from queue import SimpleQueue
 from typing import TypeVar
 
+import numpy as np
+
 _Input = TypeVar("_Input")
 _Output = TypeVar("_Output")
 
 _AHEAD_PER_WORKER = 3
 _SECONDS_TO_STOP = 1
+_RECYCLED_BYTES = 30 << 20
 
 
 def ordered_map(
@@ -21,6 +24,7 @@ def ordered_map(
     A result is handed over as soon as it is ready, even if the next input is slow to come. An error in reading is
     raised after the results that precede it.
     """
+    _keep_freed_memory()
     pending: SimpleQueue[Future[_Output] | BaseException | None] = SimpleQueue()
     room, stopped = threading.Semaphore(_AHEAD_PER_WORKER * workers), threading.Event()
     pool = ThreadPoolExecutor(workers, "pydarknet-worker")
@@ -49,3 +53,11 @@ def ordered_map(
         room.release()
         pool.shutdown(cancel_futures=True)
         feeder.join(_SECONDS_TO_STOP)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands an image's buffers back to the system, and the next image faults them in again, a page at a time.
+
+    Once it has seen a block this large freed, it recycles smaller ones. Left untouched, the block costs nothing.
+    """
+    np.empty(_RECYCLED_BYTES, np.uint8)

@@ -18,10 +18,10 @@ from pydarknet.media.video import camera_number, is_url, without_password
 from pydarknet.media.write import is_ours
 
 IMAGE_SUFFIXES = frozenset(
-    ".jpg .jpeg .jpe .jfif .png .bmp .tif .tiff .webp .avif .jp2 .ppm .pgm .pbm .pnm".split()  # noqa: SIM905
+    ".jpg .jpeg .jpe .jfif .png .bmp .tif .tiff .webp .avif .jp2 .ppm .pgm .pbm .pnm".split()
 )
 VIDEO_SUFFIXES = frozenset(
-    ".mp4 .m4v .mov .avi .mkv .webm .mpg .mpeg .mts .m2ts .wmv .flv .3gp .ogv .mjpeg .mjpg".split()  # noqa: SIM905
+    ".mp4 .m4v .mov .avi .mkv .webm .mpg .mpeg .mts .m2ts .wmv .flv .3gp .ogv .mjpeg .mjpg".split()
 )
 _NAMED_VIDEO_SUFFIXES = VIDEO_SUFFIXES | {".ts", ".gif", ".h264", ".h265", ".y4m"}  # in a folder, often something else
 _MAX_LIST_BYTES = 1 << 30

@@ -21,7 +21,7 @@ _AGREEMENT = 0.3
 """The least IoU between two sightings of one object. The whole view's box for a small object is rough."""
 _NEAR_SEAM = 0.02
 """A box that ends within this share of a tile from a seam may go on beyond it."""
-_MOSTLY = 0.6
+_MOSTLY, _PARTLY = 0.6, 0.3
 _OUTWARDS = np.array([-1, -1, 1, 1], np.float32)
 
 
@@ -42,14 +42,16 @@ class Tiling:
         views = [detect(image[top:bottom, left:right]) for left, top, right, bottom in windows]
         if len(views) == 1 or not any(map(len, views)):
             return views[0]
-        seen = _Sightings.of(views, np.array(windows, np.float32), _NEAR_SEAM * min(self.size), agnostic)
-        objects = [_resolve(seen, members) for members in _group(seen)]
-        xyxy, best, is_fragment = (np.array(column) for column in zip(*objects, strict=True))
-        kept = np.flatnonzero(~_lie_within_others(xyxy, is_fragment))
-        kept = kept[survivors(xyxy[kept], seen.confidence[best[kept]], seen.kind[best[kept]], nms, None)]
-        return replace(
-            views[0], xyxy=xyxy[kept], confidence=seen.confidence[best[kept]], class_id=seen.class_id[best[kept]]
-        )
+        frames = np.array(windows, np.float32)
+        seen = _Sightings.of(views, frames, _NEAR_SEAM * min(self.size), agnostic)
+        objects = [_resolve(seen, members, frames[1:]) for members in _group(seen)]
+        xyxy, best, is_fragment, is_unconfirmed = map(np.array, zip(*objects, strict=True))
+        confidence, kind = seen.confidence[best], seen.kind[best]
+        # Class is no guide for a fragment: half a dog may pass for a cat.
+        is_part = _covered(xyxy, is_fragment, kind * 0, _MOSTLY) | _covered(xyxy, is_unconfirmed, kind, _PARTLY)
+        kept = np.flatnonzero(~is_part)
+        kept = kept[survivors(xyxy[kept], confidence[kept], kind[kept], nms, None)]
+        return replace(views[0], xyxy=xyxy[kept], confidence=confidence[kept], class_id=seen.class_id[best[kept]])
 
     def _spans(self, length: int, tile: int) -> list[tuple[int, int]]:
         """Evenly spread, so that the last tile is as large as the rest."""
@@ -85,6 +87,16 @@ class _Sightings(NamedTuple):
         return cls(xyxy, confidence, class_id, class_id * (not agnostic), view, window + margin * _OUTWARDS, cut)
 
 
+class _Object(NamedTuple):
+    xyxy: FloatArray
+    best: int
+    """The sighting that gives it its class and score."""
+    is_fragment: bool
+    """It ends at a seam, and no view shows the rest."""
+    is_unconfirmed: bool
+    """Only one view found it, though another tile covers the same ground."""
+
+
 def _group(seen: _Sightings) -> list[list[int]]:
     """The sightings of each object. The best matches join first, and no view sees one object twice."""
     views = seen.view.tolist()
@@ -112,24 +124,29 @@ def _matches(seen: _Sightings) -> Iterator[tuple[float, int, int]]:
         yield from zip(iou[rows, columns].tolist(), others[columns].tolist(), own[rows].tolist(), strict=True)
 
 
-def _resolve(seen: _Sightings, members: list[int]) -> tuple[FloatArray, int, bool]:
-    """An object's box, its best sighting, and whether it is only a fragment that ends at a seam."""
+def _resolve(seen: _Sightings, members: list[int], tiles: FloatArray) -> _Object:
+    """The best sighting from a view that holds the whole object, or else all the pieces together."""
     members = sorted(members, key=lambda index: -seen.confidence[index])
     boxes, cut = seen.xyxy[members], seen.cut[members]
     extent = np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
-    saw_it_all = ~cut.any(axis=1) & ((seen.window[members] - extent) * _OUTWARDS >= 0).all(axis=1)
-    if saw_it_all.any():
-        return boxes[saw_it_all.argmax()], members[0], False
-    return extent, members[0], bool((cut & (boxes == extent)).any())
+    is_unconfirmed = len(members) == 1 and _hold(tiles, extent).sum() > 1
+    is_whole = ~cut.any(axis=1) & _hold(seen.window[members], extent)
+    if is_whole.any():
+        return _Object(boxes[is_whole.argmax()], members[is_whole.argmax()], False, is_unconfirmed)
+    return _Object(extent, members[0], bool((cut & (boxes == extent)).any()), is_unconfirmed)
 
 
-def _lie_within_others(xyxy: FloatArray, is_fragment: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """The fragments that are part of something larger. Class is no guide here: half a dog may pass for a cat."""
-    areas, within = _area(xyxy), np.zeros(len(xyxy), bool)
-    for index in np.flatnonzero(is_fragment):
-        covering = _area(_common(xyxy, xyxy[index])) >= _MOSTLY * areas[index]
-        within[index] = (covering & (areas > areas[index])).any()
-    return within
+def _covered(xyxy: FloatArray, suspects: NDArray[np.bool_], kind: IntArray, share: float) -> NDArray[np.bool_]:
+    """The suspects of which a larger box of their kind covers at least `share`."""
+    areas, covered = _area(xyxy), np.zeros(len(xyxy), bool)
+    for index in np.flatnonzero(suspects):
+        larger = xyxy[(areas > areas[index]) & (kind == kind[index])]
+        covered[index] = (_area(_common(larger, xyxy[index])) >= share * areas[index]).any()
+    return covered
+
+
+def _hold(windows: FloatArray, box: FloatArray) -> NDArray[np.bool_]:
+    return np.asarray(((windows - box) * _OUTWARDS >= 0).all(axis=1))
 
 
 def _common(first: FloatArray, second: FloatArray) -> FloatArray:
