@@ -44,14 +44,14 @@ class ModelFiles:
         return None
 
 
-def locate(model: PathLike, weights: PathLike | None = None) -> ModelFiles:
+def locate(model: PathLike, weights: PathLike | None = None, find_weights: bool = True) -> ModelFiles:
     """`model` is a zoo name, a cfg, a weights file, or a folder that holds one model."""
     path, given = Path(model), None if weights is None else Path(weights)
     if isinstance(model, str) and model in ZOO:
         return ModelFiles(ZOO[model].cfg, given, ZOO[model])
     if is_folder(path):
         cfg = _only_cfg(path, "name one of them with -m")
-        return ModelFiles(cfg, given or _weights_beside(cfg, _files_in(path, ".weights")))
+        return ModelFiles(cfg, given or (_weights_beside(cfg, _files_in(path, ".weights")) if find_weights else None))
     if not is_file(path):
         hint = suggestion(str(model), ZOO) if path.suffix not in (".cfg", ".weights") else ""
         message = f"is neither a file nor a zoo model.{hint} Check the path, or see `pydarknet models`."
@@ -60,7 +60,7 @@ def locate(model: PathLike, weights: PathLike | None = None) -> ModelFiles:
         stems = (path.stem, re.sub(r"_(best|final|last|ema|[0-9]+)$", "", path.stem))
         named = (cfg for stem in stems for cfg in _files_in(path.parent, ".cfg") if cfg.stem == stem)
         return ModelFiles(next(named, None) or _only_cfg(path.parent, f"use -m CFG --weights {path}"), path)
-    return ModelFiles(path, given or _weights_beside(path, []))
+    return ModelFiles(path, given or (_weights_beside(path, []) if find_weights else None))
 
 
 def _weights_beside(cfg: Path, last_resort: list[Path]) -> Path | None:

@@ -11,6 +11,7 @@ from pydarknet.files import is_file
 from pydarknet.system import cache_folder
 
 DEFAULT_MODEL = "yolo-fastest-1.1-xl"
+BUNDLED_MODEL = "codes"
 
 _PACKAGE = Path(__file__).parent
 CFG_FOLDER = _PACKAGE / "cfg" if (_PACKAGE / "cfg").is_dir() else _PACKAGE.parent / "cfg"  # a wheel, or a checkout
@@ -65,6 +66,7 @@ class ZooModel:
             raise DownloadError(
                 f"cannot download {self.name}: {error}.\n"
                 f"Fetch {self.url} some other way, and save it as {self.cache_path} or in the folder $PYDARKNET_MODELS."
+                f"\nThe bundled model needs no download: -m {BUNDLED_MODEL} finds QR codes, barcodes and ArUco markers."
             ) from error
         return self.cache_path
 
@@ -83,9 +85,24 @@ class ZooModel:
             raise DownloadError(f"{path}: is not the published {self.name}: {fault}. {advice}")
 
 
+class BundledModel(ZooModel):
+    """Its weights and names ship beside its cfg."""
+
+    @property
+    def names(self) -> Path:
+        return self.cfg.with_suffix(".names")
+
+    def find(self) -> Path:
+        return self.cfg.with_suffix(".weights")
+
+    def fetch(self) -> Path:
+        return self.find()
+
+
 ZOO = {
     model.name: model
     for model in (
+        BundledModel(BUNDLED_MODEL, folder_url="", size=1_544_308, sha256=""),
         ZooModel(
             "yolo-fastest-1.1",
             _YOLO_FASTEST,

@@ -15,7 +15,7 @@ from seeded import architecture_of, write_seeded_weights
 from timing import describe_machine, race
 
 from pydarknet import Network
-from pydarknet.zoo import ZOO
+from pydarknet.zoo import BUNDLED_MODEL, ZOO
 
 ENGINES = {
     "pydarknet": "pydarknet",
@@ -52,7 +52,7 @@ def speed_up(times: dict[str, float]) -> float:
 def main(models: tuple[str, ...], threads: int, size: str | None, runs: int) -> None:
     print(f"{describe_machine()}. Milliseconds, float32, batch 1, {threads} threads.\n")
     print(f"| Model | {' | '.join(ENGINES.values())} | Speed-up | Range |\n|---|{'--:|' * (len(ENGINES) + 2)}")
-    for model in models or ZOO:
+    for model in models or [name for name in ZOO if name != BUNDLED_MODEL]:
         cfg = ZOO[model].cfg if model in ZOO else Path(model)
         width, height = map(int, (size or ("320x320" if "fastest" in cfg.stem else "416x416")).split("x"))
         results = measure(cfg, (width, height), threads, runs)

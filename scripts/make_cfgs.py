@@ -13,6 +13,10 @@ TINY_ANCHORS = (10, 14, 23, 27, 37, 58, 81, 82, 135, 169, 344, 319)
 V3_ANCHORS = (10, 13, 16, 30, 33, 23, 30, 61, 62, 45, 59, 119, 116, 90, 156, 198, 373, 326)
 V4_ANCHORS = (12, 16, 19, 36, 40, 28, 36, 75, 76, 55, 72, 146, 142, 110, 192, 243, 459, 401)
 FASTEST_ANCHORS = (12, 18, 37, 49, 52, 132, 115, 73, 119, 199, 242, 238)
+CODES_ANCHORS = (28, 28, 56, 24, 24, 56, 60, 60, 120, 52, 52, 120, 120, 120, 220, 110, 210, 210)
+TRAINING: dict[str, Value] = {"batch": 64, "subdivisions": 8, "learning_rate": 0.001, "momentum": 0.9, "decay": 0.0005}
+TRAINING |= {"burn_in": 1000, "saturation": 1.5, "exposure": 1.5, "hue": 0.1}
+STEPS: dict[str, Value] = {"max_batches": 500000, "policy": "steps", "steps": (400000, 450000), "scales": "0.1,0.1"}
 CIOU: dict[str, Value] = {"iou_loss": "ciou", "iou_normalizer": 0.07, "nms_kind": "greedynms"}
 
 
@@ -22,27 +26,8 @@ class Cfg:
     def __init__(self, side: int, anchors: Sequence[int], classes: int = 80, **net: Value) -> None:
         self.anchors, self.classes, self.activation = anchors, classes, "leaky"
         self.sections: list[str] = []
-        training: dict[str, Value] = {
-            "batch": 64,
-            "subdivisions": 8,
-            "learning_rate": 0.001,
-            "momentum": 0.9,
-            "decay": 0.0005,
-        }
-        training |= {
-            "burn_in": 1000,
-            "max_batches": 500000,
-            "policy": "steps",
-            "steps": (400000, 450000),
-            "scales": "0.1,0.1",
-        }
-        self.add(
-            "net",
-            width=side,
-            height=side,
-            channels=3,
-            **training | {"saturation": 1.5, "exposure": 1.5, "hue": 0.1} | net,
-        )
+        schedule = {} if "policy" in net else STEPS
+        self.add("net", width=side, height=side, channels=3, **TRAINING | schedule | net)
 
     @property
     def last(self) -> int:
@@ -293,6 +278,31 @@ def yolov4() -> Cfg:
     return cfg
 
 
+def codes() -> Cfg:
+    """pydarknet's own. Plain 3x3 convolutions are the cheapest to train on a CPU for what they learn."""
+    recipe: dict[str, Value] = {"batch": 16, "subdivisions": 2, "adam": 1, "learning_rate": 0.003, "decay": 0.0005}
+    recipe |= {"burn_in": 100, "power": 1, "max_batches": 4000, "policy": "poly", "hue": 0.5}
+    cfg = Cfg(320, CODES_ANCHORS, classes=3, letter_box=1, **recipe)
+    cfg.conv(16, 3, 2)
+    cfg.conv(24, 3, 2)
+    backbone = {}
+    for filters, count in ((40, 1), (64, 1), (96, 2)):
+        cfg.conv(filters, 3, 2)
+        for _ in range(count):
+            backbone[filters] = cfg.shortcut(cfg.conv(filters, 3) - 1)
+    cfg.conv(48)
+    cfg.pyramid(3, 7)
+    for filters, finer, first_anchor in ((96, 64, 6), (64, 40, 3), (32, 0, 0)):
+        branch = cfg.conv(filters) if first_anchor == 6 else cfg.conv(filters, 3)
+        cfg.head(first_anchor, 0.6, scale_x_y=1.1, iou_thresh=0.4, jitter=0.15, nms_kind="greedynms")
+        if finer:
+            cfg.route(branch)
+            cfg.conv(filters // 2)
+            cfg.route(cfg.upsample(), backbone[finer])
+            cfg.conv(filters // 2)
+    return cfg
+
+
 ARCHITECTURES: dict[str, Callable[[], Cfg]] = {
     "yolo-fastest-1.1": partial(yolo_fastest, 1, 0.15),
     "yolo-fastest-1.1-xl": partial(yolo_fastest, 2, 0.2),
@@ -301,6 +311,7 @@ ARCHITECTURES: dict[str, Callable[[], Cfg]] = {
     "yolov7-tiny": yolov7_tiny,
     "yolov3": yolov3,
     "yolov4": yolov4,
+    "codes": codes,
 }
 
 

@@ -52,7 +52,7 @@ def test_public_network(name, tmp_path):
     check_case(case, case.cfg, tmp_path)
 
 
-@pytest.mark.parametrize("name", [name for name in ZOO if "fastest" not in name])
+@pytest.mark.parametrize("name", [name for name in ZOO if name.startswith("yolov")])
 def test_zoo_cfg_is_darknets_network(name, tmp_path):
     case = Case(shared(f"conformance/public/{name}.npz"))
     check_case(case, ZOO[name].cfg, tmp_path, ["cpu"])

@@ -15,6 +15,7 @@ TIERS = [
     "diagnostics",
     "files",
     "system",
+    "progress",
     "graph",
     "darknet",
     "kernels",

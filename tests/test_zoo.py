@@ -60,6 +60,7 @@ def test_failed_download_leaves_nothing(port, kind, message, tmp_path):
     with pytest.raises(DownloadError, match=message) as raised:
         model.fetch()
     assert model.url in str(raised.value) and str(model.cache_path) in str(raised.value)
+    assert "-m codes" in str(raised.value)
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 

@@ -9,14 +9,18 @@ from pydarknet import __version__
 from pydarknet.cli.classify import classify
 from pydarknet.cli.console import Commands
 from pydarknet.cli.detect import detect
+from pydarknet.cli.detector import detector
+from pydarknet.cli.eval import evaluate
+from pydarknet.cli.export import export
 from pydarknet.cli.inspect import inspect
 from pydarknet.cli.models import models
+from pydarknet.cli.train import train
 from pydarknet.cli.validate import validate
 
 
 @click.group(
     cls=Commands,
-    commands=[detect, classify, validate, inspect, models],
+    commands=[detect, classify, validate, inspect, evaluate, train, models, export, detector],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, "-V", "--version", prog_name="pydarknet")

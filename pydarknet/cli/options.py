@@ -38,6 +38,11 @@ def model_option(default: str | None = DEFAULT_MODEL) -> Callable[[_Command], _C
     return click.option("-m", "--model", metavar="MODEL", help=description, **settings)
 
 
+def size_option(command: _Command) -> _Command:
+    description = "Network input size. Default: the cfg's."
+    return click.option("--size", metavar="WxH", callback=_parse_size, help=description)(command)
+
+
 def file_options(command: _Command) -> _Command:
     """Keyword arguments of `Detector`, `Classifier` and `validate` alike."""
     return _together(
@@ -50,7 +55,7 @@ def file_options(command: _Command) -> _Command:
             "--names", metavar="FILE", help="Class names, one a line. Default: a .names file beside the model."
         ),
         click.option("--data", metavar="FILE", help="A Darknet .data file that points to the names."),
-        click.option("--size", metavar="WxH", callback=_parse_size, help="Network input size. Default: the cfg's."),
+        size_option,
         click.option(
             "--allow-long-weights", is_flag=True, help="Accept weights left over, for a cfg cut down on purpose."
         ),
@@ -59,10 +64,17 @@ def file_options(command: _Command) -> _Command:
 
 def run_options(command: _Command) -> _Command:
     return _together(
+        click.option("--backend", type=click.Choice(["cpu", "reference"]), default="cpu", show_default=True),
+        common_options,
+    )(command)
+
+
+def common_options(command: _Command) -> _Command:
+    """What running and training have in common."""
+    return _together(
         click.option(
             "--letterbox/--stretch", default=None, help="How images are fitted. Default: as Darknet does for the cfg."
         ),
-        click.option("--backend", type=click.Choice(["cpu", "reference"]), default="cpu", show_default=True),
         click.option(
             "--threads", type=click.IntRange(min=1), metavar="N", help="Default: every core that this process may use."
         ),

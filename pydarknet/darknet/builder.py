@@ -29,6 +29,7 @@ class Draft:
     config: Config
     report: Report
     nodes: list[Node]
+    training: bool
     layers: list[Layer] = field(default_factory=list)
     blobs: list[Blob] = field(default_factory=list)
     guessed: set[int] = field(default_factory=set)

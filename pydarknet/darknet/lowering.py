@@ -13,9 +13,9 @@ from pydarknet.graph.ops import Input, Shape
 _STAND_IN_INPUT = Shape(3, 416, 416)
 
 
-def lower(config: Config, size: Size | None, report: Report) -> Architecture:
+def lower(config: Config, size: Size | None, report: Report, training: bool = False) -> Architecture:
     """Lower every layer, going on past errors. The result can be run only if `report` gained none."""
-    draft, net = Draft(config, report, []), Options(config.net, report)
+    draft, net = Draft(config, report, [], training), Options(config.net, report)
     try:
         shape, letterbox = _input_shape(net, size), net.flag("letter_box")
     except ModelError as error:

@@ -46,12 +46,10 @@ def evaluate(
 
 def save_plots(evaluation: Evaluation, folder: Path) -> Path:
     """One precision-recall chart of the commonest classes, which is returned, and one for each class."""
+    ranked = sorted((score for score in evaluation.classes if score.truths), key=lambda score: -score.truths)
     lines = {
-        score.class_id: Series(
-            drawable(score.name, f"class {score.class_id}"), *score.curve, class_colour(score.class_id)
-        )
-        for score in sorted(evaluation.classes, key=lambda score: -score.truths)
-        if score.truths
+        score.class_id: Series(drawable(score.name, f"class {score.class_id}"), *score.curve, class_colour(rank))
+        for rank, score in enumerate(ranked)
     }
 
     def save(series: list[Series], name: str) -> Path:

@@ -141,6 +141,13 @@ class Affine(Op):
 
 
 @dataclass(frozen=True)
+class Dropout(Op):
+    """Only in graphs lowered for training."""
+
+    probability: float
+
+
+@dataclass(frozen=True)
 class Normalize(Op):
     """Divides each pixel by a sum over its channels."""
 

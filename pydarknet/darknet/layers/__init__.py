@@ -28,7 +28,7 @@ LOWERINGS: dict[str, Callable[[LayerBuilder], Tensor]] = {
     "l2norm": elementwise.l2norm,
     "lrn": elementwise.lrn,
     "softmax": elementwise.softmax,
-    "dropout": elementwise.identity,
+    "dropout": elementwise.dropout,
     "empty": elementwise.identity,
     "cost": elementwise.identity,
     "yolo": heads.yolo,

@@ -1,7 +1,7 @@
 """Activations, normalisations and the sections that do nothing at inference."""
 
 from pydarknet.darknet.builder import LayerBuilder, Tensor
-from pydarknet.graph.ops import Activation, Affine, Normalize, Op, Rearrange, ResponseNorm, Shape, Softmax
+from pydarknet.graph.ops import Activation, Affine, Dropout, Normalize, Op, Rearrange, ResponseNorm, Shape, Softmax
 
 _ELEMENTWISE = [
     "logistic",
@@ -62,6 +62,15 @@ def softmax_rows(layer: LayerBuilder, x: Tensor, rows: int) -> Tensor:
 
 def identity(layer: LayerBuilder) -> Tensor:
     return layer.input
+
+
+def dropout(layer: LayerBuilder) -> Tensor:
+    if not layer.draft.training:
+        return layer.input
+    probability = layer.number("probability", 0.2)
+    if not 0 <= probability < 1:
+        layer.refuse("probability", "bad-value", "'probability' must be at least 0 and below 1.")
+    return layer.emit(Dropout(probability), layer.input)
 
 
 def activation(layer: LayerBuilder) -> Tensor:

@@ -1,0 +1,45 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pydarknet.cli.console import log
+from pydarknet.cli.options import common_options, model_option, size_option
+
+
+@click.command()
+@click.argument("dataset")
+@model_option(default=None)
+@click.option(
+    "--weights",
+    metavar="START",
+    help="Start from this file or zoo model: a backbone, or a whole model with any classes. Default: from scratch.",
+)
+@click.option("--names", metavar="FILE", help="Class names. Default: the data set's. The heads are resized to fit.")
+@click.option(
+    "-o",
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    required=True,
+    help="Where the model and its checkpoints go.",
+)
+@click.option("--resume", is_flag=True, help="Go on with the run in that folder.")
+@click.option(
+    "--freeze", type=click.IntRange(min=0), default=0, metavar="N", help="Leave the first N layers as they are."
+)
+@click.option("--steps", type=click.IntRange(min=1), metavar="N", help="Fit the cfg's schedule into this many steps.")
+@click.option("--batch", type=click.IntRange(min=1), metavar="N", help="Images a step. Default: the cfg's.")
+@click.option("--learning-rate", type=click.FloatRange(0, 1e3, min_open=True), metavar="R", help="Default: the cfg's.")
+@click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", show_default=True)
+@size_option
+@common_options
+def train(dataset: str, model: str, out: Path, **settings: Any) -> None:
+    """Train or fine-tune a [yolo] detector or a classifier.
+
+    DATASET is a .data file, a list of images, a folder with YOLO labels, or a COCO .json. For a classifier, it holds a
+    folder of images for each class.
+    """
+    from pydarknet.train import run
+
+    click.echo(final := run.train(dataset, model, out, run.Settings(**settings)))
+    log.info("Use it with: -m %s", final)

@@ -1,0 +1,141 @@
+"""The yolo loss's inner loops: which predictions answer for which truths, and how each should move."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pydarknet.arrays import FloatArray, IntArray
+from pydarknet.train.iou import DIOU, GIOU, IOU, MSE, Box, gradient, overlap
+from pydarknet.train.jit import jit
+
+
+class Rules(NamedTuple):
+    anchors: FloatArray
+    """(num, 2), relative to the network's size."""
+    mask: IntArray
+    kind: int
+    new_coords: bool
+    focal: bool
+    ignore_thresh: float
+    truth_thresh: float
+    iou_thresh: float
+    box_weight: float
+    object_weight: float
+    max_delta: float
+    smoothing: float
+
+
+MATCH_COLUMNS = 5
+"""A match is an IoU, a generalised IoU, the loss's own overlap, the true class's score and the objectness."""
+
+
+@jit
+def assign(output: FloatArray, truths: FloatArray, rules: Rules, delta: FloatArray) -> FloatArray:
+    """Fill one image's `delta`, target less output, and return its matches. Both are (anchor, row, column, entry)."""
+    slots, height, width, _ = output.shape
+    for slot in range(slots):
+        for row in range(height):
+            for column in range(width):
+                cell, change = output[slot, row, column], delta[slot, row, column]
+                box = _decode(cell, rules, slot, column / width, row / height, width, height)
+                best, nearest = 0.0, 0
+                for index in range(len(truths)):
+                    iou = overlap(box, _box_of(truths, index), IOU)
+                    if iou > best:
+                        best, nearest = iou, index
+                if best > rules.truth_thresh:
+                    _teach(output, delta, truths, nearest, rules, slot, row, column)
+                elif best <= rules.ignore_thresh:
+                    change[4] = -rules.object_weight * cell[4]
+
+    matches, count = np.empty((len(truths) * slots, MATCH_COLUMNS)), 0
+    for index in range(len(truths)):
+        truth = _box_of(truths, index)
+        column, row = (
+            min(int(truths[index, 0] * np.float32(width)), width - 1),
+            min(int(truths[index, 1] * np.float32(height)), height - 1),
+        )
+        fits = np.array([overlap((0.0, 0.0, a[0], a[1]), (0.0, 0.0, truth[2], truth[3]), IOU) for a in rules.anchors])
+        for slot in range(slots):
+            if rules.mask[slot] == fits.argmax() or fits[rules.mask[slot]] > rules.iou_thresh:
+                box, cell = _teach(output, delta, truths, index, rules, slot, row, column), output[slot, row, column]
+                for place, kind in enumerate((IOU, GIOU, rules.kind)):
+                    matches[count, place] = overlap(box, truth, kind)
+                matches[count, 3], matches[count, 4] = cell[5 + int(truths[index, 4])], cell[4]
+                count += 1
+    return matches[:count]
+
+
+@jit
+def _box_of(truths: FloatArray, index: int) -> Box:
+    return (
+        np.float64(truths[index, 0]),
+        np.float64(truths[index, 1]),
+        np.float64(truths[index, 2]),
+        np.float64(truths[index, 3]),
+    )
+
+
+@jit
+def _decode(cell: FloatArray, rules: Rules, slot: int, left: float, top: float, width: int, height: int) -> Box:
+    anchor = rules.mask[slot]
+    across, down = (
+        (4.0 * cell[2] ** 2, 4.0 * cell[3] ** 2)
+        if rules.new_coords
+        else (math.exp(1.0 * cell[2]), math.exp(1.0 * cell[3]))
+    )
+    return (
+        left + cell[0] / width,
+        top + cell[1] / height,
+        across * rules.anchors[anchor, 0],
+        down * rules.anchors[anchor, 1],
+    )
+
+
+@jit
+def _teach(
+    output: FloatArray,
+    delta: FloatArray,
+    truths: FloatArray,
+    index: int,
+    rules: Rules,
+    slot: int,
+    row: int,
+    column: int,
+) -> Box:
+    """Pull one prediction towards one truth, and return the box as predicted."""
+    _, height, width, _ = output.shape
+    cell, change, truth = output[slot, row, column], delta[slot, row, column], _box_of(truths, index)
+    box = _decode(cell, rules, slot, column / width, row / height, width, height)
+    for axis, (cells, place) in enumerate(((width, column), (height, row))):
+        if rules.kind == MSE:
+            weight, ratio = 2 - truth[2] * truth[3], truth[axis + 2] / rules.anchors[rules.mask[slot], axis]
+            centre = weight * (truth[axis] * cells - place - cell[axis])
+            size = weight * ((math.sqrt(ratio / 4) if rules.new_coords else math.log(ratio)) - cell[axis + 2])
+        else:
+            centre, size = gradient(box, truth, rules.kind, axis)
+            size *= 1.0 if rules.new_coords else math.exp(cell[axis + 2])
+            size *= 2 if rules.kind >= DIOU else 1  # later Darknets, whose cfgs are tuned to it, double this one
+            centre, size = _guarded(rules.box_weight * centre, rules), _guarded(rules.box_weight * size, rules)
+        change[axis], change[axis + 2] = centre, size
+    change[4] = rules.object_weight * (1 - cell[4])
+    _teach_class(cell[5:], change[5:], int(truths[index, 4]), rules)
+    return box
+
+
+@jit
+def _guarded(value: float, rules: Rules) -> float:
+    return min(max(value, -rules.max_delta), rules.max_delta) if math.isfinite(value) else 0.0
+
+
+@jit
+def _teach_class(scores: FloatArray, change: FloatArray, label: int, rules: Rules) -> None:
+    yes, no = 1 - rules.smoothing / 2, rules.smoothing / 2
+    if change[label] != 0:  # another truth has taken this prediction: add a class, and keep its
+        change[label] = yes - scores[label]
+        return
+    p = scores[label] + 1e-15
+    weight = (p - 1) * (2 * p * math.log(p) + p - 1) / 2 if rules.focal else 1.0
+    for index in range(len(scores)):
+        change[index] = weight * ((yes if index == label else no) - scores[index])

@@ -1,0 +1,56 @@
+"""Runs a graph forwards by the rule table, and gradients backwards."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from pydarknet.arrays import FloatArray
+from pydarknet.graph.graph import Graph, Node
+from pydarknet.graph.ops import Conv
+from pydarknet.graph.params import Derived
+from pydarknet.train.rules import RULES
+from pydarknet.train.tape import Backward, Tape
+
+
+def can_train(node: Node) -> bool:
+    """Filters that are computed from the stored ones (xnor, flipped, transposed) have no gradient here."""
+    return type(node.op) in RULES and not (isinstance(node.op, Conv) and isinstance(node.op.weights, Derived))
+
+
+def forward(
+    graph: Graph, x: FloatArray, tape: Tape, frozen: int = 0
+) -> tuple[list[FloatArray], Callable[[Sequence[FloatArray]], FloatArray | None]]:
+    """The graph's outputs, and a function that takes their gradients and adds the parameters' to the tape.
+
+    Layers before `frozen` run as at inference and learn nothing. With `frozen=-1`, the function also returns the
+    gradient of `x`.
+    """
+    readers, tensors = graph.readers(), {0: x}
+    backwards: dict[int, Backward] = {}
+    with np.errstate(all="ignore"):  # the trainer notices divergence by the loss
+        for position, node in enumerate(graph.nodes[1:], 1):
+            tape.learning = node.layer >= frozen
+            tape.wants_input_gradient = graph.nodes[node.inputs[0]].layer >= frozen
+            inputs = [tensors[source] for source in node.inputs]
+            tensors[position], backward_step = RULES[type(node.op)](node.op, inputs, node.shape, tape)
+            if tape.learning:
+                backwards[position] = backward_step
+            for source in {source for source in node.inputs if readers[source][-1] == position}:
+                del tensors[source]
+
+    def backward(seeds: Sequence[FloatArray]) -> FloatArray | None:
+        gradients: dict[int, FloatArray] = {}
+
+        def add(positions: Sequence[int], parts: Sequence[FloatArray | None]) -> None:
+            for position, part in zip(positions, parts, strict=True):
+                if part is not None:
+                    gradients[position] = gradients[position] + part if position in gradients else part
+
+        add(graph.outputs, seeds)
+        with np.errstate(all="ignore"):
+            while backwards:
+                position, step = backwards.popitem()
+                add(graph.nodes[position].inputs, step(gradients.pop(position)))
+        return gradients.get(0)
+
+    return [tensors[output] for output in graph.outputs], backward

@@ -1,0 +1,98 @@
+"""The convolution's rule: BLAS over unfolded windows, or a direct loop where it is depthwise."""
+
+import numpy as np
+
+from pydarknet.arrays import FloatArray
+from pydarknet.backends.cpu.context import sweep_of
+from pydarknet.graph.ops import Conv, Shape, Window
+from pydarknet.graph.params import Stored
+from pydarknet.train import loops
+from pydarknet.train.tape import Backward, Step, Tape
+
+
+def conv(op: Conv, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:
+    x, filters, wanted = (
+        np.ascontiguousarray(inputs[0]),
+        tape.value(op.weights).astype(inputs[0].dtype, copy=False),
+        tape.wants_input_gradient,
+    )
+    if op.groups > 1 and filters.shape[:2] == (op.groups, 1):
+        y, backward_filters = _depthwise(x, filters, op.window, shape)
+    elif op.groups > 1:
+        y, backward_filters = _grouped(x, filters, op, shape)
+    else:
+        y, backward_filters = _dense(x, filters, op.window, shape, wanted)
+    has_bias = isinstance(op.bias, Stored)  # otherwise batch norm follows, and it is zero
+    if has_bias:
+        y += tape.value(op.bias)
+
+    def backward(dy: FloatArray) -> list[FloatArray | None]:
+        dx, d_filters = backward_filters(np.ascontiguousarray(dy))
+        assert d_filters is not None
+        tape.add_gradient(op.weights, d_filters)
+        if has_bias:
+            tape.add_gradient(op.bias, dy.sum(axis=(0, 1, 2)))
+        return [dx]
+
+    return y, backward
+
+
+def _dense(
+    x: FloatArray, filters: FloatArray, window: Window, shape: Shape, wants_dx: bool
+) -> tuple[FloatArray, Backward]:
+    count, depth = filters.shape[:2]
+    matrix = np.ascontiguousarray(filters.transpose(2, 3, 1, 0)).reshape(-1, count)
+    if window == Window((1, 1)):
+
+        def backward_pointwise(dy: FloatArray) -> list[FloatArray | None]:
+            rows = dy.reshape(-1, count)
+            return [(rows @ matrix.T).reshape(x.shape) if wants_dx else None, rows.T @ x.reshape(-1, depth)]
+
+        return (x.reshape(-1, depth) @ matrix).reshape(*x.shape[:3], count), backward_pointwise
+
+    # One image at a time, and unfolded again on the way back: that stays in cache, where keeping it would not.
+    sweep, patch_shape = sweep_of(window), (shape.pixels, len(matrix))
+    y, patches = np.empty((len(x), shape.height, shape.width, count), x.dtype), np.empty(patch_shape, x.dtype)
+    for image, out in zip(x, y, strict=True):
+        loops.unfold(image, patches, shape.width, sweep, False)
+        np.matmul(patches, matrix, out=out.reshape(-1, count))
+
+    def backward(dy: FloatArray) -> list[FloatArray | None]:
+        dx, d_matrix, patches = (
+            np.zeros_like(x) if wants_dx else None,
+            np.zeros_like(matrix),
+            np.empty(patch_shape, x.dtype),
+        )
+        for index, rows in enumerate(dy.reshape(len(x), shape.pixels, count)):
+            loops.unfold(x[index], patches, shape.width, sweep, False)
+            d_matrix += patches.T @ rows
+            if dx is not None:
+                loops.unfold(dx[index], np.matmul(rows, matrix.T, out=patches), shape.width, sweep, True)
+        return [dx, d_matrix.reshape(*window.size, depth, count).transpose(3, 2, 0, 1)]
+
+    return y, backward
+
+
+def _grouped(x: FloatArray, filters: FloatArray, op: Conv, shape: Shape) -> tuple[FloatArray, Backward]:
+    pairs = zip(np.split(x, op.groups, axis=-1), np.split(filters, op.groups), strict=True)
+    steps = [_dense(np.ascontiguousarray(part), own, op.window, shape, True) for part, own in pairs]
+
+    def backward(dy: FloatArray) -> list[FloatArray | None]:
+        parts = zip(steps, np.split(dy, op.groups, axis=-1), strict=True)
+        dx, d_filters = zip(*(back(np.ascontiguousarray(part)) for (_, back), part in parts), strict=True)
+        return [np.concatenate(dx, axis=-1), np.concatenate(d_filters)]
+
+    return np.concatenate([y for y, _ in steps], axis=-1), backward
+
+
+def _depthwise(x: FloatArray, filters: FloatArray, window: Window, shape: Shape) -> tuple[FloatArray, Backward]:
+    taps, sweep = np.ascontiguousarray(np.tile(filters[:, 0].transpose(1, 2, 0), shape.width)), sweep_of(window)
+    y = np.zeros((len(x), shape.height, shape.width, shape.channels), x.dtype)
+    loops.depthwise(x, taps, y, sweep, x, taps, False)
+
+    def backward(dy: FloatArray) -> list[FloatArray | None]:
+        dx, d_taps = np.zeros_like(x), np.zeros_like(taps)
+        loops.depthwise(x, taps, dy, sweep, dx, d_taps, True)
+        return [dx, d_taps.reshape(*window.size, shape.width, -1).sum(axis=2).transpose(2, 0, 1)]
+
+    return y, backward

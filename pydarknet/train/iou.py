@@ -1,0 +1,75 @@
+"""Box overlaps and their gradients. A box is centre x, centre y, width and height."""
+
+import math
+from typing import TypeAlias
+
+from pydarknet.train.jit import jit
+
+Box: TypeAlias = tuple[float, float, float, float]
+MSE, IOU, GIOU, DIOU, CIOU = range(5)
+KINDS = {"mse": MSE, "iou": IOU, "giou": GIOU, "diou": DIOU, "ciou": CIOU}
+
+
+@jit
+def _extents(a: Box, b: Box, axis: int) -> tuple[float, float]:
+    """Along one axis: how much two boxes share, which is negative if they are apart, and how much they span."""
+    a_low, a_high = a[axis] - a[axis + 2] / 2, a[axis] + a[axis + 2] / 2
+    b_low, b_high = b[axis] - b[axis + 2] / 2, b[axis] + b[axis + 2] / 2
+    return min(a_high, b_high) - max(a_low, b_low), max(a_high, b_high) - min(a_low, b_low)
+
+
+@jit
+def _aspect_gap(a: Box, b: Box) -> float:
+    return math.atan2(b[2], b[3]) - math.atan2(a[2], a[3])
+
+
+@jit
+def overlap(a: Box, b: Box, kind: int) -> float:
+    """IoU, less the penalty of the given kind."""
+    (shared_x, span_x), (shared_y, span_y) = _extents(a, b, 0), _extents(a, b, 1)
+    shared = max(shared_x, 0) * max(shared_y, 0)
+    union, hull = a[2] * a[3] + b[2] * b[3] - shared, span_x * span_y
+    iou = shared / union if shared > 0 else 0.0
+    if kind <= IOU or hull == 0:
+        return iou
+    if kind == GIOU:
+        return iou - (hull - union) / hull
+    distance = ((a[0] - b[0]) ** 2 + (a[1] - b[1]) ** 2) / (span_x**2 + span_y**2)
+    aspect = (2 / math.pi * _aspect_gap(a, b)) ** 2 if kind == CIOU else 0.0
+    return iou - distance - aspect**2 / (1 - iou + aspect + 1e-6)
+
+
+@jit
+def _edge_gradient(box: Box, truth: Box, kind: int, axis: int, side: int) -> float:
+    """How the overlap grows as one edge moves up its axis. `side` is -1 for left or top, 1 for right or bottom."""
+    (shared_along, span_along), (shared_across, span_across) = (
+        _extents(box, truth, axis),
+        _extents(box, truth, 1 - axis),
+    )
+    if kind >= DIOU and min(shared_along, shared_across) <= 0:  # Darknet's iou and giou do not clamp here
+        shared_along = shared_across = 0.0
+    beyond = side * (box[axis] - truth[axis]) + (box[axis + 2] - truth[axis + 2]) / 2
+    shared, hull = shared_along * shared_across, span_along * span_across
+    union = box[2] * box[3] + truth[2] * truth[3] - shared
+    d_shared, d_span = side * shared_across * (beyond < 0), side * (beyond > 0)
+    d_union = side * box[3 - axis] - d_shared
+    gradient = (union * d_shared - shared * d_union) / union**2 if union > 0 else 0.0
+    if kind == GIOU and hull > 0:
+        gradient += (hull * d_union - union * d_span * span_across) / hull**2
+    if kind >= DIOU and hull > 0:
+        apart, diagonal = (box[0] - truth[0]) ** 2 + (box[1] - truth[1]) ** 2, span_along**2 + span_across**2
+        gradient -= (box[axis] - truth[axis]) / diagonal - apart * 2 * span_along * d_span / diagonal**2
+    if kind == CIOU:
+        gap = _aspect_gap(box, truth)
+        aspect = (2 / math.pi * gap) ** 2
+        weight = aspect / (1 - overlap(box, truth, IOU) + aspect + 1e-6)  # held constant, as in the paper
+        d_angle = side * (box[3] if axis == 0 else -box[2]) / (box[2] ** 2 + box[3] ** 2)
+        gradient += weight * 8 / math.pi**2 * gap * d_angle
+    return gradient
+
+
+@jit
+def gradient(box: Box, truth: Box, kind: int, axis: int) -> tuple[float, float]:
+    """The overlap's derivatives by the box's centre and by its size, along one axis."""
+    low, high = _edge_gradient(box, truth, kind, axis, -1), _edge_gradient(box, truth, kind, axis, 1)
+    return low + high, (high - low) / 2

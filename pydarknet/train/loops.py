@@ -1,0 +1,112 @@
+"""The loops of training that neither BLAS nor NumPy does well. Tensors are (batch, row, column, channel)."""
+
+import numpy as np
+
+from pydarknet.arrays import FloatArray, IntArray
+from pydarknet.kernels.simd import Sweep
+from pydarknet.train.jit import jit
+
+_index = np.uint64  # Numba wraps signed subscripts round, which stops LLVM from vectorising
+
+
+@jit
+def unfold(x: FloatArray, patches: FloatArray, width: int, sweep: Sweep, backward: bool) -> None:
+    """Copy one image's windows into the rows of `patches`; or, `backward`, add the rows back onto the image."""
+    height_in, width_in, channels = x.shape
+    image, flat = x.reshape(-1), patches.reshape(-1)
+    for pixel in range(len(patches)):
+        top, left = pixel // width * sweep.down - sweep.top, pixel % width * sweep.across - sweep.left
+        # Where a window's row is one run of floats, it moves in one piece.
+        run = sweep.width if sweep.dilation == 1 and 0 <= left <= width_in - sweep.width else 1
+        for i in range(sweep.height):
+            for j in range(0, sweep.width, run):
+                row, column = top + i * sweep.dilation, left + j * sweep.dilation
+                source = _index((row * width_in + column) * channels)
+                target = _index(((pixel * sweep.height + i) * sweep.width + j) * channels)
+                if not (0 <= row < height_in and 0 <= column < width_in):
+                    for k in range(_index(run * channels)):
+                        flat[target + k] = 0
+                elif backward:
+                    for k in range(_index(run * channels)):
+                        image[source + k] += flat[target + k]
+                else:
+                    for k in range(_index(run * channels)):
+                        flat[target + k] = image[source + k]
+
+
+@jit
+def depthwise(
+    x: FloatArray, taps: FloatArray, y: FloatArray, sweep: Sweep, dx: FloatArray, dtaps: FloatArray, backward: bool
+) -> None:
+    """Add the convolution of x to y; or, `backward`, take y as its gradient and add to `dx` and `dtaps`.
+
+    `taps` is (row, column, output column * channel): repeated along a row, so that at stride 1 a row is one loop.
+    """
+    _, height_in, width_in, channels = x.shape
+    for image in range(len(x)):
+        for row in range(y.shape[1]):
+            out = y[image, row].reshape(-1)
+            for i in range(sweep.height):
+                source_row = row * sweep.down - sweep.top + i * sweep.dilation
+                if not 0 <= source_row < height_in:
+                    continue
+                line, d_line = x[image, source_row].reshape(-1), dx[image, source_row].reshape(-1)
+                for j in range(sweep.width):
+                    shift, weights, d_weights = j * sweep.dilation - sweep.left, taps[i, j], dtaps[i, j]
+                    first, stop = (
+                        max(-(shift // sweep.across), 0),
+                        min((width_in - 1 - shift) // sweep.across + 1, y.shape[2]),
+                    )
+                    run = max(stop - first, 1) if sweep.across == 1 else 1
+                    for column in range(first, stop, run):
+                        a, b = _index((column * sweep.across + shift) * channels), _index(column * channels)
+                        if backward:
+                            for k in range(_index(run * channels)):
+                                d_line[a + k] += out[b + k] * weights[b + k]
+                                d_weights[b + k] += out[b + k] * line[a + k]
+                        else:
+                            for k in range(_index(run * channels)):
+                                out[b + k] += line[a + k] * weights[b + k]
+
+
+@jit
+def max_pool(x: FloatArray, y: FloatArray, winners: IntArray, sweep: Sweep) -> None:
+    """`y` starts at the lowest float. `winners` gets the pixel, counted over the whole batch, that each came from."""
+    _, height, width, channels = x.shape
+    for image, row, column in np.ndindex(y.shape[:3]):
+        top, left = row * sweep.down - sweep.top, column * sweep.across - sweep.left
+        best, winner = y[image, row, column], winners[image, row, column]
+        for i in range(max(top, 0), min(top + sweep.height, height)):
+            for j in range(max(left, 0), min(left + sweep.width, width)):
+                cell, pixel = x[image, i, j], (image * height + i) * width + j
+                for k in range(channels):
+                    winner[k] = pixel if cell[k] > best[k] else winner[k]
+                    best[k] = max(cell[k], best[k])
+
+
+@jit
+def column_sums(a: FloatArray, b: FloatArray, centre: FloatArray) -> FloatArray:
+    """Of two matrices: the sums down each column of a, and of a * (b - centre)."""
+    plain, product = np.zeros(a.shape[1]), np.zeros(a.shape[1])
+    for row in range(len(a)):
+        for k in range(a.shape[1]):
+            plain[k] += a[row, k]
+            product[k] += np.float64(a[row, k]) * (b[row, k] - centre[k])
+    return np.stack((plain, product))
+
+
+@jit
+def blend(
+    a: FloatArray, a_gain: FloatArray, b: FloatArray, b_gain: FloatArray, shift: FloatArray, out: FloatArray
+) -> None:
+    """a * a_gain + b * b_gain + shift, with a gain and shift for each column."""
+    for row in range(len(a)):
+        for k in range(a.shape[1]):
+            out[row, k] = a[row, k] * a_gain[k] + b[row, k] * b_gain[k] + shift[k]
+
+
+@jit
+def gate(values: FloatArray, signs: FloatArray, slope: float, out: FloatArray) -> None:
+    """`values`, times `slope` wherever `signs` is not above 0: both passes of a leaky activation."""
+    for k in range(len(values)):
+        out[k] = values[k] if signs[k] > 0 else values[k] * slope

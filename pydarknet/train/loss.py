@@ -1,0 +1,168 @@
+"""The yolo layer's training half, as Darknet defined it in June 2019, with the later box losses added."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pydarknet.arrays import FloatArray, IntArray
+from pydarknet.darknet.keys import KEYS
+from pydarknet.diagnostics import suggestion
+from pydarknet.errors import ArgumentError, DarknetWarning
+from pydarknet.files import read_lines
+from pydarknet.graph.ops import Yolo
+from pydarknet.train.assignment import MATCH_COLUMNS, Rules, assign
+from pydarknet.train.iou import KINDS, MSE
+
+NOT_HONOURED: dict[str, float | str | None] = {
+    "objectness_smooth": 0,
+    "counters_per_class": None,
+    "iou_thresh_kind": "iou",
+    "embedding_layer": None,
+}
+"""[yolo] keys that would change the loss in Darknet but not here, with the value at which they do nothing."""
+
+
+@dataclass(frozen=True)
+class YoloStatistics:
+    """Darknet's log line. The means are over the predictions assigned to a truth, and NaN if there are none."""
+
+    iou: float
+    giou: float
+    class_score: float
+    objectness: float
+    no_objectness: float
+    """The mean objectness of all predictions."""
+    recall50: float
+    recall75: float
+    count: int
+
+
+@dataclass(frozen=True)
+class YoloLoss:
+    output: FloatArray
+    """The layer's output, as at inference."""
+    delta: FloatArray
+    """Which way the layer's input should move: the negative of the gradient that Darknet passes back."""
+    cost: float
+    statistics: YoloStatistics
+
+
+def yolo_loss(
+    head_input: FloatArray,
+    truth: FloatArray,
+    *,
+    width: int,
+    height: int,
+    anchors: Sequence[float] | Sequence[Sequence[float]],
+    classes: int,
+    mask: Sequence[int] | None = None,
+    num: int | None = None,
+    **keys: Any,
+) -> YoloLoss:
+    """The loss of a `[yolo]` layer in a network of the given input size.
+
+    `head_input` is (batch, len(mask) * (5 + classes), rows, columns). `truth` is (batch, most, 5): rows of relative
+    centre x, centre y, width and height, then class, padded with zeros. `keys` are any others of the cfg section.
+    """
+    _check_keys(keys)
+    rules = _rules(np.ravel(anchors).tolist(), mask, num, (width, height), keys)
+    x, truth, entries = np.asarray(head_input, np.float32), np.asarray(truth, np.float32), 5 + classes
+    if x.ndim != 4 or x.shape[1] != len(rules.mask) * entries or 0 in x.shape[1:]:
+        raise ArgumentError(f"head_input must be (batch, {len(rules.mask) * entries}, rows, columns); got {x.shape}.")
+    if truth.ndim != 3 or truth.shape[::2] != (len(x), 5):
+        raise ArgumentError(f"truth must be ({len(x)}, most, 5); got {truth.shape}.")
+
+    cells = x.reshape(len(x), len(rules.mask), entries, *x.shape[2:]).transpose(0, 1, 3, 4, 2)
+    layer = Yolo(entries, not rules.new_coords, (0, 1), (2, 3), float(keys.get("scale_x_y", 1)))
+    squashed, gain, shift = layer.coefficients(entries)
+    with np.errstate(over="ignore"):
+        output = np.ascontiguousarray(np.where(squashed, 1 / (1 + np.exp(-cells)), cells) * gain + shift)
+    delta, class_map = np.zeros_like(output), _class_map(keys.get("map"))
+    images = zip(output, (_used_rows(rows, classes, class_map) for rows in truth), delta, strict=True)
+    matches = np.vstack(
+        [np.zeros((0, MATCH_COLUMNS)), *(assign(one, rows, rules, change) for one, rows, change in images)]
+    )
+
+    if rules.kind == MSE:
+        cost = np.square(delta, dtype=np.float64).sum()
+    else:
+        box_cost = rules.box_weight * (1 - matches[:, 2].mean()) if len(matches) else 0
+        cost = box_cost + rules.object_weight * np.square(delta[..., 4:], dtype=np.float64).sum()
+    delta *= float(keys.get("delta_normalizer", 1))
+    planar_output, planar_delta = (array.transpose(0, 1, 4, 2, 3).reshape(x.shape) for array in (output, delta))
+    return YoloLoss(planar_output, planar_delta, float(cost), _statistics(matches, output[..., 4]))
+
+
+def _check_keys(keys: dict[str, Any]) -> None:
+    for key, value in keys.items():
+        if key not in KEYS["yolo"]:
+            raise ArgumentError(f"[yolo] has no key {key!r}.{suggestion(key, KEYS['yolo'])}")
+        if key in NOT_HONOURED and value != NOT_HONOURED[key]:
+            warnings.warn(f"'{key}' is not honoured by this loss.", DarknetWarning, stacklevel=3)
+
+
+def _rules(
+    anchors: list[float], mask: Sequence[int] | None, num: int | None, size: tuple[int, int], keys: dict[str, Any]
+) -> Rules:
+    num = len(anchors) // 2 if num is None else num
+    slots = np.array(range(num) if mask is None else mask, np.int64)
+    if len(anchors) < 2 * num or min(anchors, default=0) <= 0 or min(size) <= 0:
+        raise ArgumentError(f"num={num} needs {2 * num} anchor sizes, and they, width and height must be above 0.")
+    if not (len(slots) and slots.min() >= 0 and slots.max() < num):
+        raise ArgumentError(f"mask must list anchors from 0 to {num - 1}; got {slots.tolist()}.")
+    if (kind := keys.get("iou_loss", "mse")) not in KINDS:
+        raise ArgumentError(f"iou_loss must be one of {', '.join(KINDS)}; got {kind!r}.")
+    return Rules(
+        anchors=np.reshape(anchors[: 2 * num], (num, 2)) / size,
+        mask=slots,
+        kind=KINDS[kind],
+        new_coords=bool(keys.get("new_coords")),
+        focal=bool(keys.get("focal_loss")),
+        ignore_thresh=float(keys.get("ignore_thresh", 0.5)),
+        truth_thresh=float(keys.get("truth_thresh", 1)),
+        iou_thresh=float(keys.get("iou_thresh", 1)),
+        box_weight=float(keys.get("iou_normalizer", 0.75)),
+        object_weight=float(
+            keys.get("obj_normalizer", keys.get("cls_normalizer", 1))
+        ),  # the old name of the same weight
+        max_delta=float(keys.get("max_delta", math.inf)),
+        smoothing=float(keys.get("label_smooth_eps", 0)),
+    )
+
+
+def _class_map(given: Any) -> IntArray | None:
+    """`map` is the output class for each label's class: a list, or a file with one a line."""
+    if given is None:
+        return None
+    try:
+        return np.array(
+            [*map(int, given if isinstance(given, list | tuple | np.ndarray) else read_lines(given))], np.int64
+        )
+    except ValueError as error:
+        raise ArgumentError(f"map must hold one whole number for each class: {error}.") from error
+
+
+def _used_rows(rows: FloatArray, classes: int, class_map: IntArray | None) -> FloatArray:
+    """One image's truths, checked, because the loops that follow index with them."""
+    rows = rows[: np.append(rows[:, 0], 0).tolist().index(0)].copy()
+    if not ((rows[:, :2] >= 0) & (rows[:, :2] <= 1) & (rows[:, 2:4] > 0) & np.isfinite(rows[:, 2:4])).all():
+        raise ArgumentError("a truth needs a centre from 0 to 1 and a size above 0, relative to the image.")
+    for mapping in ([] if class_map is None else [class_map]) + [np.arange(classes)]:
+        if not ((rows[:, 4] >= 0) & (rows[:, 4] < len(mapping))).all():
+            raise ArgumentError(f"a truth's class must be from 0 to {len(mapping) - 1}; got {rows[:, 4].tolist()}.")
+        rows[:, 4] = mapping[rows[:, 4].astype(int)]
+    return rows
+
+
+def _statistics(matches: FloatArray, objectness: FloatArray) -> YoloStatistics:
+    def mean(values: FloatArray) -> float:
+        return float(values.mean()) if values.size else math.nan
+
+    iou, giou, _, score, matched = matches.T
+    return YoloStatistics(
+        mean(iou), mean(giou), mean(score), mean(matched), mean(objectness), mean(iou > 0.5), mean(iou > 0.75), len(iou)
+    )

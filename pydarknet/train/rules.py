@@ -1,0 +1,243 @@
+"""For each op: its forward pass in training, and a function for the way back.
+
+Tensors here are (batch, row, column, channel), so that a 1x1 convolution is one matrix product.
+"""
+
+from collections.abc import Callable
+from itertools import product
+from math import gcd
+from typing import Any
+
+import numpy as np
+
+from pydarknet.arrays import FloatArray
+from pydarknet.backends.cpu.context import sweep_of
+from pydarknet.backends.reference import ACTIVATIONS
+from pydarknet.graph import ops
+from pydarknet.graph.ops import Shape
+from pydarknet.graph.params import BATCH_NORM_EPSILON, Stored
+from pydarknet.train import loops
+from pydarknet.train.convolution import conv
+from pydarknet.train.tape import Step, Tape
+
+_LEAKS = {"relu": 0.0, "leaky": 0.1, "relie": 0.01}
+_PIXELS_A_ROW = 32  # so that even a few channels fill a vector loop
+
+
+def _logistic(x: FloatArray) -> FloatArray:
+    return ACTIVATIONS["logistic"](x)
+
+
+def _mish_slope(x: FloatArray, _: FloatArray) -> FloatArray:
+    gate = np.tanh(np.log1p(np.exp(x)))
+    return gate + x * (1 - gate**2) * _logistic(x)
+
+
+def _gelu_slope(x: FloatArray, _: FloatArray) -> FloatArray:
+    gate = np.tanh(0.797885 * x + 0.035677 * x**3)
+    return (1 + gate + x * (1 - gate**2) * (0.797885 + 3 * 0.035677 * x**2)) / 2
+
+
+SLOPES: dict[str, Callable[[FloatArray, FloatArray], FloatArray]] = {
+    "logistic": lambda _, y: y * (1 - y),
+    "tanh": lambda _, y: 1 - y**2,
+    "loggy": lambda _, y: (1 - y**2) / 2,
+    "relu6": lambda x, _: (x > 0) & (x < 6),
+    "hardtan": lambda x, _: np.abs(x) < 1,
+    "ramp": lambda x, _: (x > 0) + 0.1,
+    "elu": lambda x, y: np.where(x >= 0, 1, y + 1),
+    "selu": lambda x, y: np.where(x >= 0, 1.0507, y + 1.0507 * 1.6732),
+    "gelu": _gelu_slope,
+    "swish": lambda x, y: y + _logistic(x) * (1 - y),
+    "mish": _mish_slope,
+    "hard_mish": lambda x, _: np.where(x > 0, 1, np.where(x > -2, x + 1, 0)),
+    "plse": lambda x, _: np.where(np.abs(x) > 4, 0.01, 0.125),
+    "lhtan": lambda x, _: np.where((x < 0) | (x > 1), 0.001, 1),
+    "stair": lambda x, _: np.floor(x) % 2,
+}
+"""Each activation's derivative, from its input and output."""
+
+
+def activation(op: ops.Activation, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:
+    x = inputs[0]
+    if op.name not in _LEAKS:
+        y = ACTIVATIONS[op.name](x)
+        return y, lambda dy: [(dy * SLOPES[op.name](x, y)).astype(x.dtype, copy=False)]
+
+    def gated(values: FloatArray, signs: FloatArray) -> FloatArray:
+        out = np.empty(values.shape, values.dtype)
+        loops.gate(values.ravel(), signs.ravel(), values.dtype.type(_LEAKS[op.name]), out.ravel())
+        return out
+
+    leaked = gated(x, x)
+    return leaked, lambda dy: [gated(dy, leaked)]
+
+
+def batch_norm(op: ops.BatchNorm, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:
+    """Normalises by the batch's statistics; in a frozen layer, by the stored ones."""
+    x, scale = inputs[0], tape.value(op.scale)
+    count = x.size // shape.channels
+    repeats = gcd(count, _PIXELS_A_ROW)
+
+    def wide(tensor: FloatArray) -> FloatArray:
+        return np.ascontiguousarray(tensor).reshape(-1, repeats * shape.channels)
+
+    def tiled(values: FloatArray) -> FloatArray:
+        return np.tile(values.astype(x.dtype), repeats)
+
+    def means(a: FloatArray, centre: FloatArray) -> FloatArray:
+        return loops.column_sums(wide(a), wide(x), tiled(centre)).reshape(2, repeats, -1).sum(axis=1) / count
+
+    def blend(a: FloatArray, a_gain: FloatArray, x_gain: FloatArray, shift: FloatArray) -> FloatArray:
+        out = np.empty(x.shape, x.dtype)
+        loops.blend(wide(a), tiled(a_gain), wide(x), tiled(x_gain), tiled(shift), wide(out))
+        return out
+
+    mean, variance, zeros = tape.value(op.mean), tape.value(op.variance), np.zeros_like(scale)
+    if tape.learning:
+        mean, square = means(x, zeros)
+        variance = np.maximum(square - mean**2, 0)
+        for param, value in ((op.mean, mean), (op.variance, variance * count / max(count - 1, 1))):
+            assert isinstance(param, Stored)
+            tape.statistics[param.name] = value
+    spread = np.sqrt(variance + BATCH_NORM_EPSILON)
+    gain = scale / spread
+
+    def backward(dy: FloatArray) -> list[FloatArray]:
+        level, tilt = means(dy, mean)
+        tape.add_gradient(op.bias, level * count)
+        tape.add_gradient(op.scale, tilt * count / spread)
+        x_gain = -gain * tilt / spread**2
+        return [blend(dy, gain, x_gain, -gain * level - x_gain * mean)]
+
+    return blend(x, gain, zeros, tape.value(op.bias) - mean * gain), backward
+
+
+def pool(op: ops.Pool, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:
+    x = np.ascontiguousarray(inputs[0])
+    if op.kind == "mean":
+        return _mean_pool(x, op.window, shape)
+    y = np.full((len(x), shape.height, shape.width, shape.channels), np.finfo(np.float32).min, x.dtype)
+    winners = np.zeros(y.shape, np.int64)
+    loops.max_pool(x, y, winners, sweep_of(op.window))
+
+    def backward(dy: FloatArray) -> list[FloatArray]:
+        cells = winners * shape.channels + np.arange(shape.channels)
+        return [np.bincount(cells.ravel(), dy.ravel(), x.size).astype(x.dtype).reshape(x.shape)]
+
+    return y, backward
+
+
+def _mean_pool(x: FloatArray, window: ops.Window, shape: Shape) -> Step:
+    """A mean over a window is one small averaging matrix down the rows and another along the columns."""
+
+    def averaging(axis: int) -> FloatArray:
+        offsets = (
+            np.arange(x.shape[axis + 1])
+            - np.arange(shape[axis + 1])[:, None] * window.stride[axis]
+            + window.before[axis]
+        )
+        inside = (offsets >= 0) & (offsets < window.size[axis])
+        return (inside / inside.sum(axis=1, keepdims=True)).astype(x.dtype)
+
+    down, across = averaging(0), averaging(1)
+    y = np.einsum("yi,xj,bijc->byxc", down, across, x, optimize=True)
+    return y, lambda dy: [np.einsum("yi,xj,byxc->bijc", down, across, dy, optimize=True)]
+
+
+def upsample(op: ops.Upsample, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:
+    def backward(dy: FloatArray) -> list[Any]:
+        return [sum(dy[:, i :: op.stride, j :: op.stride] for i, j in product(range(op.stride), repeat=2))]
+
+    return inputs[0].repeat(op.stride, axis=2).repeat(op.stride, axis=1), backward
+
+
+def binary(op: ops.Binary, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:
+    a, b = inputs
+    broadcast = tuple(axis for axis in range(4) if a.shape[axis] != b.shape[axis])
+
+    def gathered(gradient: FloatArray) -> FloatArray:
+        return gradient.sum(axis=broadcast, keepdims=True) if broadcast else gradient
+
+    if op.kind == "add":
+        return a + b, lambda dy: [dy, gathered(dy)]
+    return a * b, lambda dy: [dy * b, gathered(dy * a)]
+
+
+def concat(op: ops.Concat, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:
+    ends = np.cumsum([x.shape[-1] for x in inputs])
+    return np.concatenate(inputs, axis=-1), lambda dy: np.split(dy, ends[:-1], axis=-1)
+
+
+def _cells(op: ops.Slice | ops.Embed, counts: tuple[int, ...]) -> tuple[slice, ...]:
+    """The index of the smaller tensor within the larger; `counts` is the smaller's shape."""
+    spans = ((op.start[axis], op.step[axis], count) for axis, count in zip((1, 2, 0), counts[1:], strict=True))
+    return slice(None), *(slice(first, first + step * count, step) for first, step, count in spans)
+
+
+def _spread(x: FloatArray, cells: tuple[slice, ...], shape: tuple[int, ...], fill: float = 0) -> FloatArray:
+    whole = np.full(shape, fill, x.dtype)
+    whole[cells] = x
+    return whole
+
+
+def take(op: ops.Slice, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:
+    cells, whole = _cells(op, (0, *shape[1:], shape.channels)), inputs[0].shape
+    return inputs[0][cells], lambda dy: [_spread(dy, cells, whole)]
+
+
+def embed(op: ops.Embed, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:
+    cells = _cells(op, inputs[0].shape)
+    return _spread(inputs[0], cells, (len(inputs[0]), *shape[1:], shape.channels), op.fill), lambda dy: [dy[cells]]
+
+
+def rearrange(op: ops.Rearrange, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:
+    batch, height, width, channels = inputs[0].shape
+
+    def permuted(x: FloatArray, view: list[int], axes: list[int], result: tuple[int, ...]) -> FloatArray:
+        planar = x.transpose(0, 3, 1, 2).reshape(batch, *view).transpose(0, *(axis + 1 for axis in axes))
+        return planar.reshape(batch, *result).transpose(0, 2, 3, 1)
+
+    shuffled, inverse = [op.view[axis] for axis in op.axes], np.argsort(op.axes).tolist()
+    y = permuted(inputs[0], [*op.view], [*op.axes], shape)
+    return y, lambda dy: [permuted(dy, shuffled, inverse, (channels, height, width))]
+
+
+def affine(op: ops.Affine, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:
+    return inputs[0] * op.scale + op.shift, lambda dy: [dy * op.scale]
+
+
+def dropout(op: ops.Dropout, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:
+    x = inputs[0]
+    if not tape.learning:
+        return x, lambda dy: [dy]
+    kept = (tape.random.random(x.shape, np.float32) >= op.probability) * x.dtype.type(1 / (1 - op.probability))
+    return x * kept, lambda dy: [dy * kept]
+
+
+def softmax(op: ops.Softmax, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:
+    starts = np.cumsum([0, *op.runs[:-1]])
+
+    def over_runs(function: np.ufunc, x: FloatArray) -> FloatArray:
+        return function.reduceat(x, starts, axis=-1).repeat(op.runs, axis=-1)
+
+    shares = np.exp(inputs[0] - over_runs(np.maximum, inputs[0]))
+    y = shares / over_runs(np.add, shares)
+    return y, lambda dy: [y * (dy - over_runs(np.add, dy * y))]
+
+
+RULES: dict[type[ops.Op], Callable[[Any, list[FloatArray], Shape, Tape], Step]] = {
+    ops.Conv: conv,
+    ops.BatchNorm: batch_norm,
+    ops.Activation: activation,
+    ops.Pool: pool,
+    ops.Upsample: upsample,
+    ops.Binary: binary,
+    ops.Concat: concat,
+    ops.Slice: take,
+    ops.Embed: embed,
+    ops.Rearrange: rearrange,
+    ops.Affine: affine,
+    ops.Dropout: dropout,
+    ops.Softmax: softmax,
+}

@@ -1,0 +1,36 @@
+"""What an op's rule works with during one forward and backward pass."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+
+from pydarknet.arrays import FloatArray
+from pydarknet.graph.params import Param, Stored, Weights
+
+Backward: TypeAlias = Callable[[FloatArray], Sequence[FloatArray | None]]
+"""From the gradient of an op's output, which it must not change, to those of its inputs."""
+Step: TypeAlias = tuple[FloatArray, Backward]
+
+
+@dataclass
+class Tape:
+    weights: Weights
+    random: np.random.Generator
+    gradients: dict[str, FloatArray] = field(default_factory=dict)
+    statistics: dict[str, FloatArray] = field(default_factory=dict)
+    """The batch's value of each batch norm mean and variance."""
+    learning: bool = True
+    """Whether the op in hand is in a layer that is not frozen."""
+    wants_input_gradient: bool = True
+
+    def value(self, param: Param) -> FloatArray:
+        return param.value(self.weights)
+
+    def add_gradient(self, param: Param, gradient: FloatArray) -> None:
+        if isinstance(param, Stored):
+            stored = self.weights[param.name]
+            self.gradients[param.name] = self.gradients.get(param.name, 0) + gradient.reshape(stored.shape).astype(
+                stored.dtype
+            )

@@ -1,0 +1,110 @@
+"""Puts cards into a scene in perspective, and photographs it."""
+
+import cv2
+import numpy as np
+
+from pydarknet.arrays import FloatArray, Image
+from scenes.clutter import background, look_alike
+from scenes.codes import CODES, Card
+from scenes.paint import Random, clouds, spread, whole
+
+_SIZES = ((480, 360), (480, 360), (360, 480), (480, 480), (480, 270), (480, 320), (640, 480))
+_SMALLEST = (0.085, 0.14, 0.06)  # each class's width, relative to the scene's long side
+_UNIT_SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
+
+
+def scene(seed: int, index: int) -> tuple[Image, list[list[float]]]:
+    """A picture, and its rows of class and relative centre-form box."""
+    random = np.random.default_rng([seed, 0, index])
+    width, height = _SIZES[whole(random, 0, len(_SIZES) - 1)]
+    canvas, taken, labels = background(random, seed, width, height), np.zeros((height, width), bool), []
+    for _ in range(whole(random, 0, 4)):
+        picture = look_alike(random, seed)
+        _paste(random, canvas, picture, _pose(random, canvas, (0, 0, *picture.shape[1::-1]), spread(random, 0.08, 0.7)))
+    for _ in range(whole(random, 1, 6) * (random.random() < 0.93)):
+        card = CODES[whole(random, 0, len(CODES) - 1)](random)
+        labels += [[card.label, *box] for box in _place(random, canvas, card, taken)]
+    return _photograph(random, canvas), labels
+
+
+def _place(random: Random, canvas: Image, card: Card, taken: Image) -> list[list[float]]:
+    """Paste a card where its codes are in view and it hides no other. Gives up after a few tries."""
+    size = np.array(canvas.shape[1::-1])
+    for attempt in range(6):
+        smallest, largest = _SMALLEST[card.label], 0.85 / (1 + attempt) ** 0.7 / len(card.boxes) ** 0.6
+        share = spread(random, smallest, max(smallest, largest))
+        pose = _pose(random, canvas, card.boxes[0], share)
+        extents = [_extent(pose, box) for box in card.boxes]
+        left, top, right, bottom = _extent(pose, (0, 0, *card.picture.shape[1::-1])).clip(0).astype(int)
+        if (
+            all((box[:2] >= 0).all() and (box[2:] <= size).all() for box in extents)
+            and not taken[top:bottom, left:right].any()
+        ):
+            _paste(random, canvas, card.picture, pose)
+            for left, top, right, bottom in np.array(extents, int):
+                taken[top:bottom, left:right] = True
+            return [[*(box[:2] + box[2:]) / 2 / size, *(box[2:] - box[:2]) / size] for box in extents]
+    return []
+
+
+def _pose(random: Random, canvas: Image, box: tuple[int, ...], share: float) -> FloatArray:
+    """A homography that shows `box` about `share` as wide as the scene, turned and tilted."""
+    size = np.array(canvas.shape[1::-1])
+    turn = (
+        random.uniform(0, 360)
+        if random.random() < 0.35
+        else random.choice((0, 0, 0, 90, 180, 270)) + random.normal(0, 7)
+    )
+    tilt, axis = random.uniform(0, 1) ** 2 * 1.05, random.uniform(0, 2 * np.pi)
+    spin, lean = (
+        cv2.Rodrigues(np.array(vector))[0]
+        for vector in ([0, 0, np.radians(turn)], [tilt * np.cos(axis), tilt * np.sin(axis), 0])
+    )
+    rotation, distance = lean @ spin, random.uniform(2.5, 7)
+    centred = np.array([[1, 0, -box[0] - box[2] / 2], [0, 1, -box[1] - box[3] / 2], [0, 0, box[2]]]) / box[2]
+    focal, margin = share * size.max() * distance, np.minimum(share * size.max() / 2, size / 2)
+    x, y = random.uniform(margin, size - margin)
+    return (
+        np.array([[focal, 0, x], [0, focal, y], [0, 0, 1]])
+        @ np.column_stack([rotation[:, :2], [0, 0, distance]])
+        @ centred
+    )
+
+
+def _extent(pose: FloatArray, box: tuple[int, ...]) -> FloatArray:
+    corners = cv2.perspectiveTransform((_UNIT_SQUARE * box[2:] + box[:2])[None], pose)[0]
+    return np.concatenate([corners.min(axis=0), corners.max(axis=0)])
+
+
+def _paste(random: Random, canvas: Image, picture: Image, pose: FloatArray) -> None:
+    extent = _extent(pose, (0, 0, *picture.shape[1::-1]))
+    shrink = max(picture.shape) / max(extent[2:] - extent[:2])
+    if shrink > 1.3 and random.random() < 0.7:  # otherwise it aliases, as a large photograph does in Darknet's resize
+        picture = cv2.GaussianBlur(picture, (0, 0), 0.35 * shrink)
+    picture = cv2.convertScaleAbs(picture, alpha=random.uniform(0.55, 1.05), beta=random.uniform(0, 6) ** 2)
+    cv2.warpPerspective(picture, pose, canvas.shape[1::-1], canvas, borderMode=cv2.BORDER_TRANSPARENT)
+
+
+def _photograph(random: Random, canvas: Image) -> Image:
+    """Uneven light, glare, blur, a tone curve and sensor noise."""
+    size = canvas.shape[1::-1]
+
+    def field(levels: FloatArray) -> Image:
+        return cv2.cvtColor(cv2.resize(levels.clip(0, 255).astype(np.uint8), size), cv2.COLOR_GRAY2BGR)
+
+    if random.random() < 0.7:
+        light = clouds(random, 64, 1, 8).astype(np.float32) - 128
+        light = np.tanh(light / 6) * 40 if random.random() < 0.3 else light  # a shadow with an edge
+        canvas = cv2.multiply(canvas, field(128 + light * random.uniform(0.2, 0.9)), scale=1 / 135)
+    if random.random() < 0.2:
+        canvas = cv2.add(canvas, field((clouds(random, 64, 1, 8) - 150.0) * random.uniform(0.4, 1.5)))
+    blur = random.random()
+    if blur < 0.4:
+        canvas = cv2.GaussianBlur(canvas, (0, 0), spread(random, 0.4, 1.5))
+    elif blur < 0.5:
+        streak = cv2.line(np.zeros((5, 5), np.float32), (0, whole(random, 0, 4)), (4, whole(random, 0, 4)), (1,))
+        canvas = cv2.filter2D(canvas, -1, np.rot90(streak, whole(random, 0, 1)) / streak.sum())
+    canvas = cv2.LUT(canvas, (255 * np.linspace(0, 1, 256) ** spread(random, 0.65, 1.5)).astype(np.uint8))
+    grain = random.integers(0, 256, canvas.shape, np.uint8)
+    strength = spread(random, 0.005, 0.1)
+    return cv2.addWeighted(canvas, 1, grain, strength, -128 * strength)

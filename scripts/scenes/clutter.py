@@ -1,0 +1,147 @@
+"""Backgrounds, and things that look a little like codes but are not."""
+
+import string
+from functools import cache, lru_cache
+
+import cv2
+import numpy as np
+import skimage.data
+
+from pydarknet.arrays import Image
+from scenes.paint import Random, characters, clouds, colour, ink_and_paper, lettering, spread, stamp, two_tone, whole
+
+# scikit-image ships these, and documents each as public domain, CC0 or free of known copyright restrictions.
+_PHOTOGRAPHS = "astronaut astronaut brick camera camera chelsea coffee coffee coins grass gravel rocket text".split()
+_TEXTURES = 200
+_SIDE = 512
+
+
+@cache
+def _photograph(name: str) -> Image:
+    image = getattr(skimage.data, name)()
+    return cv2.cvtColor(image, cv2.COLOR_GRAY2BGR if image.ndim == 2 else cv2.COLOR_RGB2BGR)
+
+
+@lru_cache(maxsize=_TEXTURES)
+def _dead_leaves(seed: int, index: int) -> Image:
+    """Shapes of all sizes, falling on each other, have much the statistics of photographs."""
+    random = np.random.default_rng([seed, 1, index])
+    canvas, palette = clouds(random, _SIDE), [colour(random) for _ in range(whole(random, 3, 30))]
+    smallest, angle = spread(random, 1.5, 14), random.uniform(-12, 12)
+    radii = np.minimum(smallest / random.random(round(spread(random, 60, 1500))) ** 0.7, 220)
+    for radius in sorted(radii.tolist(), reverse=True):
+        x, y, paint = whole(random, 0, _SIDE), whole(random, 0, _SIDE), palette[whole(random, 0, len(palette) - 1)]
+        size = (2 * radius * spread(random, 0.1, 2), 2 * radius * spread(random, 0.3, 2))
+        if index % 3 == 0:
+            cv2.ellipse(canvas, ((x, y), size, random.uniform(0, 180)), paint, -1, cv2.LINE_AA)
+        else:  # man-made scenes mostly share an orientation
+            corners = cv2.boxPoints(((x, y), size, angle if index % 3 == 1 else random.uniform(0, 180)))
+            cv2.fillConvexPoly(canvas, corners.astype(np.int32), paint, cv2.LINE_AA)
+    share = random.uniform(0, 0.35)
+    return cv2.addWeighted(canvas, 1 - share, clouds(random, _SIDE, finest=256), share, 0)
+
+
+def background(random: Random, seed: int, width: int, height: int) -> Image:
+    kind = random.random()
+    if kind < 0.08:
+        return np.full((height, width, 3), colour(random, 60, 300), np.uint8)
+    if kind < 0.14:
+        source = clouds(random, 128)
+    elif kind < 0.55:
+        source = _photograph(_PHOTOGRAPHS[whole(random, 0, len(_PHOTOGRAPHS) - 1)])
+    else:
+        source = _dead_leaves(seed, whole(random, 0, _TEXTURES - 1))
+    turn = random.uniform(0, 360) if random.random() < 0.4 else 90 * whole(random, 0, 3) + random.normal(0, 4)
+    matrix = cv2.getRotationMatrix2D((width / 2, height / 2), turn, spread(random, 0.6, 2))
+    matrix[:, 2] += random.uniform(-150, 150, 2)
+    view = cv2.warpAffine(source, matrix, (width, height), borderMode=cv2.BORDER_REFLECT)
+    tint = np.eye(3)[random.permutation(3) if random.random() < 0.4 else [0, 1, 2]] * random.uniform(0.7, 1.3, 3)
+    return cv2.transform(view, tint * random.uniform(0.6, 1.4))
+
+
+def look_alike(random: Random, seed: int) -> Image:
+    height, width = whole(random, 90, 220), whole(random, 90, 220)
+    painters = (_words, _words, _stripes, _stripes, _waves, _chequers, _windows, _blotches, _sign)
+    kind = whole(random, 0, len(painters) + 2)
+    if kind >= len(painters):  # a screen or a framed picture, or just a patch of something else
+        picture = background(random, seed, width, height)
+        cv2.rectangle(picture, (0, 0), (width, height), colour(random, 0, 40), whole(random, 1, 40))
+    else:
+        tones = ink_and_paper(random) if random.random() < 0.6 else (colour(random), colour(random))
+        picture = two_tone(painters[kind](random, height, width), *tones[:: int(random.choice((1, -1)))])
+    margin = whole(random, 0, 20) * (random.random() < 0.4)
+    return cv2.copyMakeBorder(picture, margin, margin, margin, margin, cv2.BORDER_CONSTANT, value=colour(random, 190))
+
+
+def _words(random: Random, height: int, width: int) -> Image:
+    mask, size = np.zeros((height, width), np.uint8), round(spread(random, 9, 70))
+    alphabet = (string.ascii_lowercase + " " * 6, string.ascii_uppercase + " ", string.digits, "Il1HM#=+")[
+        whole(random, 0, 3)
+    ]
+    for top in range(0, height, round(size * random.uniform(1, 1.6))):
+        stamp(
+            mask, lettering(characters(random, 2 * width // size, alphabet), size, whole(random, 0, size // 20)), 3, top
+        )
+    return mask
+
+
+def _stripes(random: Random, height: int, width: int) -> Image:
+    """Even, like a fence or a blind; or uneven in width and shade, like books on a shelf."""
+    if random.random() < 0.7:
+        return np.tile(
+            (np.arange(width) / spread(random, 4, 36) % 1 < random.uniform(0.15, 0.85)) * np.uint8(255), (height, 1)
+        )
+    mask, left = np.zeros((height, width), np.uint8), 0
+    while left < width:
+        spine = whole(random, 5, 22)
+        mask[whole(random, 0, height // 3) :, left : left + spine] = whole(random, 0, 255)
+        left += spine + whole(random, 0, 2)
+    return mask
+
+
+def _waves(random: Random, height: int, width: int) -> Image:
+    """Like a zebra, or folds in striped cloth."""
+    phase = np.arange(width) / spread(random, 6, 28) + clouds(random, 220, 1, 8)[:height, :width] / spread(
+        random, 18, 60
+    )
+    return (phase % 1 < random.uniform(0.35, 0.65)) * np.uint8(255)
+
+
+def _chequers(random: Random, height: int, width: int) -> Image:
+    cell = whole(random, 6, 45)
+    rows, columns = np.arange(height)[:, None] // cell % 2, np.arange(width) // cell % 2
+    return ((rows ^ columns) * 255 if random.random() < 0.6 else (rows + columns) * 127).astype(np.uint8)
+
+
+def _windows(random: Random, height: int, width: int) -> Image:
+    """Or keys, or tiles."""
+    mask, (down, across) = np.zeros((height, width), np.uint8), random.integers(9, 60, 2).tolist()
+    filled, darkest = random.uniform(0.45, 0.9), whole(random, 60, 255)
+    for top in range(4, height, down):
+        for left in range(4, width, across):
+            mask[top : top + round(filled * down), left : left + round(filled * across)] = whole(random, darkest, 255)
+    return mask
+
+
+def _blotches(random: Random, height: int, width: int) -> Image:
+    """Like foliage against the sky, or a spotted coat."""
+    cells = whole(random, 5, 50)
+    noise = cv2.resize(random.random((cells, cells), np.float32), (width, height), interpolation=cv2.INTER_CUBIC)
+    return (noise > random.uniform(0.35, 0.75)) * np.uint8(255)
+
+
+def _sign(random: Random, height: int, width: int) -> Image:
+    """A dark plate with a letter, a ring or nothing on it."""
+    mask = np.zeros((height, width), np.uint8)
+    if random.random() < 0.6:
+        stamp(
+            mask,
+            lettering(characters(random, whole(random, 1, 2)), min(height, width) * 2 // 3, 2),
+            width // 5,
+            height // 10,
+        )
+    elif random.random() < 0.7:
+        cv2.circle(
+            mask, (width // 2, height // 2), min(height, width) // whole(random, 3, 6), (255,), whole(random, 4, 30)
+        )
+    return 255 - mask

@@ -1,0 +1,104 @@
+"""The things to find, each printed flat on a card."""
+
+import string
+from typing import NamedTuple
+
+import barcode
+import cv2
+import numpy as np
+import segno
+
+from pydarknet.arrays import Image
+from scenes.paint import Random, characters, colour, ink_and_paper, lettering, spread, stamp, two_tone, whole
+
+NAMES = ("qr_code", "barcode", "aruco")
+_DICTIONARIES = [
+    getattr(cv2.aruco, f"DICT_{name}")
+    for name in "4X4_250 4X4_50 5X5_250 6X6_250 7X7_250 ARUCO_ORIGINAL APRILTAG_36h11".split()
+]
+
+
+class Card(NamedTuple):
+    picture: Image
+    boxes: list[tuple[int, int, int, int]]
+    """Left, top, width and height of each code on it."""
+    label: int = -1
+
+
+def qr_code(random: Random) -> Card:
+    payload = characters(random, round(spread(random, 4, 160)))
+    symbol = segno.make_qr(payload, error="LMQH"[whole(random, 0, 3)], mask=whole(random, 0, 7))
+    modules, pitch = np.array(symbol.matrix, np.uint8) * 255, whole(random, 4, 6)
+    mask = modules.repeat(pitch, 0).repeat(pitch, 1)
+    if random.random() < 0.15:  # the rounded, designed kind
+        mask = ((cv2.blur(mask, (pitch + 1, pitch + 1)) > 140) * 255).astype(np.uint8)
+    card = _on_card(random, mask, 0, margin=pitch * whole(random, 1, 6), inverted=random.random() < 0.08)
+    if random.random() < 0.2:
+        left, top, side, _ = card.boxes[0]
+        centre, radius = (left + side // 2, top + side // 2), round(side * random.uniform(0.08, 0.16))
+        cv2.circle(card.picture, centre, radius, colour(random, 200), -1)
+        cv2.circle(card.picture, centre, radius * 3 // 4, colour(random), -1)
+    return card
+
+
+def bar_code(random: Random) -> Card:
+    kind = ("ean13", "ean13", "upca", "ean8", "code128", "code128", "code39", "itf")[whole(random, 0, 7)]
+    length = {"ean13": 12, "upca": 11, "ean8": 7}.get(kind) or whole(random, 5, 14)
+    text = characters(random, length, string.digits + string.ascii_uppercase * kind.startswith("code"))
+    pattern = barcode.get(kind, text).build()[0]
+    bars = np.array([255 * (module != "0") for module in pattern], np.uint8).repeat(max(round(300 / len(pattern)), 1))
+    height = round(
+        len(bars) * (random.uniform(0.12, 0.4) if kind.startswith(("code", "itf")) else random.uniform(0.25, 0.8))
+    )
+    mask = np.tile(bars, (height, 1))
+    caption = lettering(text, max(round(len(bars) / random.uniform(8, 13)), 6)) if random.random() < 0.8 else None
+    return _on_card(random, mask, 1, margin=whole(random, 8, 36), caption=caption)
+
+
+def aruco(random: Random) -> Card:
+    dictionary = cv2.aruco.getPredefinedDictionary(_DICTIONARIES[whole(random, 0, len(_DICTIONARIES) - 1)])
+    side = (dictionary.markerSize + 2) * 12
+
+    def marker() -> Image:
+        return 255 - cv2.aruco.generateImageMarker(dictionary, whole(random, 0, len(dictionary.bytesList) - 1), side)
+
+    if random.random() < 0.8:
+        return _on_card(random, marker(), 2, margin=whole(random, 5, 30))
+    # A board; in a ChArUco one, markers take turns with black squares.
+    rows, columns, chequered = whole(random, 1, 3), whole(random, 2, 4), random.random() < 0.35
+    gap = whole(random, 8, 24)
+    cell, boxes = side + 2 * gap, []
+    mask = np.zeros((rows * cell, columns * cell), np.uint8)
+    for row, column in np.ndindex(rows, columns):
+        if chequered and (row + column) % 2:
+            stamp(mask, np.full((cell, cell), 255, np.uint8), column * cell, row * cell)
+        else:
+            boxes.append((column * cell + gap, row * cell + gap, side, side))
+            stamp(mask, marker(), *boxes[-1][:2])
+    return Card(two_tone(mask, *ink_and_paper(random)), boxes, 2)
+
+
+def _on_card(
+    random: Random, mask: Image, label: int, margin: int, caption: Image | None = None, inverted: bool = False
+) -> Card:
+    """A quiet zone around the code, and often more paper with words on it."""
+    height, width = mask.shape
+    roomy = random.random() < 0.45
+    left, top, right, bottom = (margin + roomy * round(width * random.uniform(0, 0.8) ** 2) for _ in range(4))
+    bottom += 0 if caption is None else len(caption)
+    sheet = np.zeros((top + height + bottom, left + width + right), np.uint8)
+    if roomy:
+        size = max(round(width / spread(random, 5, 16)), 6)
+        for line in range(0, len(sheet), round(1.4 * size))[:14]:
+            if random.random() < 0.6:
+                words = characters(random, whole(random, 4, 22), string.ascii_letters + " " * 8)
+                stamp(sheet, lettering(words, size, whole(random, 0, 1) * (size > 18)), whole(random, 0, left), line)
+        sheet[top - margin : top + height + margin, left - margin : left + width + margin] = 0
+    stamp(sheet, mask, left, top)
+    if caption is not None:
+        stamp(sheet, caption, left + max(width - caption.shape[1], 0) // 2, top + height)
+    ink, paper = ink_and_paper(random)
+    return Card(two_tone(sheet, *((paper, ink) if inverted else (ink, paper))), [(left, top, width, height)], label)
+
+
+CODES = (qr_code, bar_code, aruco)
