@@ -1,7 +1,6 @@
 """`pydarknet detector`, against what the darknet binary printed and wrote."""
 
 import json
-import os
 import re
 import shutil
 from pathlib import Path
@@ -101,6 +100,13 @@ def test_map_counts_an_unreadable_image_as_missed(cli, model):
     assert "TP = 0, FP = 0, FN = 1" in result.stdout
 
 
+def test_data_file_may_have_any_name_but_needs_a_list(cli, model):
+    shutil.copy("tiny.data", "settings.txt")
+    assert "Saved" in cli("detector", "valid", "settings.txt", *model[1:]).stderr
+    Path("tiny.data").write_text(Path("tiny.data").read_text().replace("valid=", "train="))
+    assert "no 'valid=' line" in cli("detector", "valid", *model, code=1).stderr
+
+
 def test_valid_writes_coco_results(cli, model, tiny):
     for name in ("000139.png", "COCO_val2014_000042.png"):
         shutil.copy("photo.png", name)
@@ -121,7 +127,7 @@ def test_valid_writes_voc_results(cli, model, tiny):
     tiny.names.write_text("ant\nbee/wasp\ncat\n")
     for _ in range(2):
         cli("detector", "valid", *model)
-    assert sorted(os.listdir("results")) == [f"comp4_det_test_{name}.txt" for name in ("ant", "bee_wasp", "cat")]  # noqa: PTH208
+    assert {*Path("results").iterdir()} == {Path(f"results/comp4_det_test_{n}.txt") for n in ("ant", "bee_wasp", "cat")}
     lines = [line.split() for line in Path("results/comp4_det_test_cat.txt").read_text().splitlines()]
     found = Detector(tiny.cfg).detect("photo.png", conf=0.001, nms=0.6, classes=["cat"])
     assert {line[0] for line in lines} == {"photo"}

@@ -280,7 +280,7 @@ def _table(
     if not heads:
         raise ArgumentError("the network has no detection layer, such as [yolo]. For a classifier, use predict_image.")
     table = np.vstack([tabulate(head, output, size, thresh) for head, output in zip(heads, outputs, strict=True)])
-    table = table[(table[:, 4:].max(axis=1) > thresh)]
+    table = table[table[:, 4:].max(axis=1) > thresh]
     table = table[np.isfinite(table).all(axis=1)]
     if letter:
         table[:, :4] = place(image, size, "letterbox").to_image(table[:, :4])

@@ -1,22 +1,14 @@
 """An image's boxes as the darknet binary holds them after NMS: in its order, each with a score for every class."""
 
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from pydarknet.arrays import FloatArray, Image
 from pydarknet.compat.suppression import zero_suppressed
 from pydarknet.detector import Detector
-from pydarknet.errors import ImageError
-from pydarknet.media.read import load_image
 
-NMS = 0.45
-
-OnError: TypeAlias = Callable[[ImageError], None]
-"""Is told of each image that cannot be read. The run goes on without it."""
+_NMS = 0.45
 
 
 class Boxes(NamedTuple):
@@ -33,7 +25,7 @@ class Boxes(NamedTuple):
         return np.column_stack([label, self.scores[box, label], self.xywh[box]]).astype(np.float32)
 
 
-def find_boxes(detector: Detector, image: Image, threshold: float, nms: float = NMS, in_pixels: bool = False) -> Boxes:
+def find_boxes(detector: Detector, image: Image, threshold: float, nms: float = _NMS, in_pixels: bool = False) -> Boxes:
     """`in_pixels` is where NMS measures the distance between centres, for the kinds that do."""
     rows, size = detector._candidates(image, threshold), (image.shape[1], image.shape[0])
     labels = rows[:, 0].astype(np.int64)
@@ -47,12 +39,3 @@ def find_boxes(detector: Detector, image: Image, threshold: float, nms: float = 
     zero_suppressed(xywh * (size * 2) if in_pixels else xywh, scores, nms, detector._heads[-1].nms_exponent)
     left = scores.any(axis=1)
     return Boxes(xywh[left], scores[left], size)
-
-
-def readable_images(paths: Sequence[Path], channels: int, on_error: OnError) -> Iterator[tuple[int, Image]]:
-    """Each image that can be read, after its position in the list. A terminal shows the progress."""
-    for index, path in enumerate(tqdm(paths, unit="image", leave=False, disable=None)):
-        try:
-            yield index, load_image(path, channels)
-        except ImageError as error:
-            on_error(error)

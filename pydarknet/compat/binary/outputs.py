@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from pydarknet.darknet.labels import label_path
 from pydarknet.errors import DarknetError, DarknetWarning
-from pydarknet.files import atomic_write, is_file, open_regular
+from pydarknet.files import atomic_write, is_file
 
 JSON_RESULTS = rb"\s*\[\s*(\{|\]|$)"
 VOC_RESULTS = rb"[^\n]+( -?[0-9]+\.[0-9]{6}){5}\r?\n"
@@ -30,11 +30,14 @@ def encoded(text: str) -> bytes:
 
 def check_replaceable(path: Path, earlier_results: bytes) -> None:
     """Refuse a file that is there, unless it is empty or its start matches the pattern `earlier_results`."""
-    if path.exists():
-        with open_regular(path) as file:
+    if not path.exists():
+        return
+    if is_file(path):
+        with path.open("rb") as file:
             start = file.read(512)
-        if start and not re.match(earlier_results, start):
-            raise DarknetError(f"{path}: holds something other than results, so it is left alone. Choose another -out.")
+        if not start or re.match(earlier_results, start):
+            return
+    raise DarknetError(f"{path}: is not a file of earlier results, so it is left alone. Choose another -out.")
 
 
 @contextmanager

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pydarknet.arrays import FloatArray, IntArray
-from pydarknet.compat.binary.boxes import OnError, find_boxes, readable_images
-from pydarknet.darknet.dataset import Dataset, open_dataset
+from pydarknet.compat.binary.boxes import find_boxes
+from pydarknet.compat.binary.images import OnError, readable_images, valid_set
+from pydarknet.darknet.dataset import Dataset
 from pydarknet.darknet.labels import label_path, read_image_list, read_labels
 from pydarknet.darknet.names import read_data
 from pydarknet.detector import Detector
@@ -33,7 +34,7 @@ class _Verdicts(NamedTuple):
 
 def map_report(detector: Detector, data: PathLike, threshold: float, iou: float, points: int, on_error: OnError) -> str:
     """What Darknet prints for the .data file's `valid` list. `threshold` affects only the counts."""
-    dataset, report, classes = open_dataset(data, "valid"), Report(), len(detector.names)
+    dataset, report, classes = valid_set(data), Report(), len(detector.names)
     truths, difficult = dataset.truths(detector.names, report), _difficult(data, dataset, classes, report)
     report.settle()
     parts = [_judge(np.zeros((0, 6), np.float32), truths[0], difficult[0], iou)]  # in case no image can be read

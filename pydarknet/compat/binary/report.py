@@ -39,7 +39,8 @@ class Reporter:
     def __enter__(self) -> "Reporter":
         if self.json_path:
             check_replaceable(self.json_path, JSON_RESULTS)
-            self._write_json(self.json_path)  # to fail now, not after the last image
+            if not self.json_path.exists():
+                self._write_json(self.json_path)  # to fail now, not after the last image
         return self
 
     def __exit__(self, *_: object) -> None:

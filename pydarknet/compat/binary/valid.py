@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pydarknet.compat.binary.boxes import Boxes, OnError, find_boxes, readable_images
+from pydarknet.compat.binary.boxes import Boxes, find_boxes
+from pydarknet.compat.binary.images import OnError, readable_images, valid_set
 from pydarknet.compat.binary.outputs import JSON_RESULTS, VOC_RESULTS, check_replaceable, encoded, writing
 from pydarknet.darknet.cfg import Section
 from pydarknet.darknet.coco import CATEGORY_IDS, image_id
-from pydarknet.darknet.dataset import open_dataset
 from pydarknet.darknet.names import read_data
 from pydarknet.darknet.options import Options
 from pydarknet.detector import Detector
@@ -27,7 +27,7 @@ def write_results(detector: Detector, data: PathLike, stem: str | None, on_error
     if options.text("map"):
         options.refuse("map", "bad-value", "a map from a class tree to a data set is not supported. Remove the line.")
     kind, folder = options.choice("eval", ("coco", "voc"), "voc"), Path(options.text("results") or "results")
-    paths = open_dataset(data, "valid").images
+    paths = valid_set(data).images
     results = (
         (paths[index], find_boxes(detector, image, _THRESHOLD, _NMS, in_pixels=True))
         for index, image in readable_images(paths, detector.network.channels, on_error)
