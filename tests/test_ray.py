@@ -17,7 +17,7 @@ import sys
 from pydarknet.batch.cluster import open_cluster
 with open_cluster("local", 2):
     import ray
-    print(ray.get_runtime_context().gcs_address, flush=True)
+    print(ray.get_runtime_context().gcs_address, file=sys.__stdout__, flush=True)
     sys.stdin.read()
 """
 
@@ -26,7 +26,7 @@ with open_cluster("local", 2):
 def environment(tmp_path):
     if subprocess.run([sys.executable, "-c", "import ray"], capture_output=True).returncode:
         unavailable("needs the optional package ray")
-    loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "disabled"}
+    loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
     return os.environ | loopback | {"HOME": str(tmp_path)}
 
 
@@ -51,7 +51,7 @@ def test_a_private_cluster_gives_the_same_records_and_files(cli, tiny, photo, en
     options = ["in", "--conf", "0.5", "--save", "images,labels"]
     expected = cli("detect", "-m", tiny.cfg, "--format", "jsonl", "-q", *options, "-o", "here", code=1)
     result = subprocess.run(command(tiny, *options, "--ray", "local"), capture_output=True, text=True, env=environment)
-    assert (result.returncode, result.stdout, result.stderr) == (1, expected.stdout, expected.stderr)
+    assert (result.returncode, result.stdout) == (1, expected.stdout) and result.stderr.endswith(expected.stderr)
     assert journal() == journal("here") and visible_files("predictions") == visible_files("here")
 
 

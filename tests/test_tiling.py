@@ -71,11 +71,12 @@ def test_an_image_that_fits_one_tile_is_seen_once(cli, tiny, photo):
     assert cli(*plain, "--tile", "--tile-size", 200).stdout == cli(*plain).stdout != cli(*plain, "--tile").stdout
 
 
-def test_a_real_model_finds_each_small_person_once(cli, monkeypatch):
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_real_model_finds_each_small_person_once(cli, monkeypatch, seed):
     monkeypatch.setenv("PYDARKNET_MODELS", str(shared("models")))
     person = cv2.imread(str(shared("images/person.jpg")))[80:390, 175:290]
     person = cv2.resize(person, (46, 124), interpolation=cv2.INTER_AREA)
-    image, random = np.full((3000, 4000, 3), (90, 140, 110), np.uint8), np.random.default_rng(0)
+    image, random = np.full((3000, 4000, 3), (90, 140, 110), np.uint8), np.random.default_rng(seed)
     corners = np.array([(x, y) for y in range(100, 2800, 370) for x in range(100, 3800, 410)])
     corners += random.integers(0, 100, corners.shape)
     for x, y in corners:

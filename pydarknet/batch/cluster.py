@@ -27,29 +27,38 @@ _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 @contextmanager
 def open_cluster(address: str, cores: int | None) -> Iterator[Remote]:
-    """Join the cluster at `address`, or start a private one if that is "local". At most `cores` workers will run."""
+    """Join the cluster at `address`, or start a private one if that is "local". At most `cores` workers will run.
+
+    Ray prints its notices to `sys.stdout`, so inside the block that is stderr.
+    """
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     if address == "local":
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system, this keeps Ray's servers on loopback
     try:
         import ray.data
     except ImportError as error:
         raise DarknetError("--ray needs Ray: pip install 'pydarknet[ray]'") from error
+    with redirect_stdout(sys.stderr):
+        try:
+            _connect(address, cores)
+            _configure(ray.data.DataContext.get_current())
+            yield partial(_map, cores or max(int(ray.cluster_resources().get("CPU", 0)), 1))
+        finally:
+            ray.shutdown()
+
+
+def _connect(address: str, cores: int | None) -> None:
+    import ray
+
     try:
-        with redirect_stdout(sys.stderr), warnings.catch_warnings():
+        with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)
             if address == "local":
                 _start_private_cluster(cores or usable_cores())
             else:
                 ray.init(address, **_QUIET)
-    except (OSError, RuntimeError, ValueError) as error:
+    except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise DarknetError(f"--ray {address}: cannot use the cluster: {error}") from error
-    try:
-        _configure(ray.data.DataContext.get_current())
-        yield partial(_map, cores or max(int(ray.cluster_resources().get("CPU", 0)), 1))
-    finally:
-        ray.shutdown()
 
 
 def _start_private_cluster(cores: int) -> None:
@@ -77,10 +86,11 @@ def _map(workers: int, job: DetectJob, items: Sequence[Item]) -> Outcomes:
     size = min(math.ceil(len(items) / (workers * _CHUNKS_PER_WORKER)), _LARGEST_CHUNK)
     # Pickles pass through Arrow untouched, even with file names that are not valid text.
     chunks = [{"items": pickle.dumps(items[start : start + size])} for start in range(0, len(items), size)]
-    model = ray.put(job)  # held until the end, for any worker that has to be started again
+    # A pickled reference pins the job in Ray's store, for any worker that has to be started again.
+    reference = ray.cloudpickle.dumps(ray.put(job))
     dataset = ray.data.from_items(chunks, override_num_blocks=len(chunks)).map(
         _Worker,
-        fn_constructor_args=(model, Path.cwd()),
+        fn_constructor_args=(reference, Path.cwd()),
         compute=ray.data.ActorPoolStrategy(min_size=1, max_size=min(workers, len(chunks))),
         num_cpus=1,
     )
@@ -105,11 +115,11 @@ def _unpack(reply: bytes) -> Outcomes:
 class _Worker:
     """If one dies, Ray starts another and repeats its chunk. That is safe, as every file is written atomically."""
 
-    def __init__(self, job: Any, folder: Path) -> None:
+    def __init__(self, reference: bytes, folder: Path) -> None:
         import ray
 
         os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
-        self._job, self._folder = ray.get(job), folder
+        self._job, self._folder = ray.get(pickle.loads(reference)), folder
 
     def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
         outcomes, fatal = [], None

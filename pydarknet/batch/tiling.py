@@ -47,8 +47,8 @@ class Tiling:
         objects = [_resolve(seen, members, frames[1:]) for members in _group(seen)]
         xyxy, best, is_fragment, is_unconfirmed = map(np.array, zip(*objects, strict=True))
         confidence, kind = seen.confidence[best], seen.kind[best]
-        # Class is no guide for a fragment: half a dog may pass for a cat.
-        is_part = _covered(xyxy, is_fragment, kind * 0, _MOSTLY) | _covered(xyxy, is_unconfirmed, kind, _PARTLY)
+        is_part = _covered(xyxy, is_fragment | is_unconfirmed, kind, _PARTLY)
+        is_part |= _covered(xyxy, is_fragment, kind * 0, _MOSTLY)  # of any class: half a dog may pass for a cat
         kept = np.flatnonzero(~is_part)
         kept = kept[survivors(xyxy[kept], confidence[kept], kind[kept], nms, None)]
         return replace(views[0], xyxy=xyxy[kept], confidence=confidence[kept], class_id=seen.class_id[best[kept]])

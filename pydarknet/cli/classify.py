@@ -21,10 +21,10 @@ def classify(patterns: tuple[str, ...], top: int, style: str, threads: int | Non
     from pydarknet.batch.run import share_cores
     from pydarknet.batch.sources import Sources
     from pydarknet.classifier import Classifier
-    from pydarknet.cli.results import print_outcomes
+    from pydarknet.cli.results import Printer
 
     sources = Sources(patterns, videos=False)
     cores = share_cores(sources, threads)
     classifier = Classifier(**model, threads=cores.threads)
     with closing(ordered_map(ClassifyJob(classifier, top), sources, cores.workers)) as outcomes:
-        raise SystemExit(print_outcomes(outcomes, FORMATS[style](classifier.names), sources))
+        raise SystemExit(Printer(FORMATS[style](classifier.names), sources).print(outcomes))

@@ -107,7 +107,7 @@ def detect(
     from pydarknet.batch.run import Run, share_cores
     from pydarknet.batch.sources import Sources
     from pydarknet.batch.tiling import Tiling
-    from pydarknet.cli.results import print_outcomes, shown
+    from pydarknet.cli.results import Printer, shown
     from pydarknet.detector import Detector
     from pydarknet.locate import locate
     from pydarknet.media.window import why_no_window
@@ -126,13 +126,14 @@ def detect(
     job = DetectJob(
         detector, Outputs(out, save), conf, nms, wanted, agnostic_nms, flip, tiling, line_width, hide_labels, show
     )
+    printer = Printer(FORMATS[style](detector.names), sources, out if save else None)
     with ExitStack() as stack:
         remote = stack.enter_context(open_cluster(cluster, threads)) if cluster else None
         journal = stack.enter_context(open_journal(out, job.settings(files), resume)) if save else Journal()
         outcomes = stack.enter_context(closing(Run(job, cores.workers, journal, remote).outcomes(sources)))
         if show:
             outcomes = stack.enter_context(closing(shown(outcomes)))
-        raise SystemExit(print_outcomes(outcomes, FORMATS[style](detector.names), sources, out if save else None))
+        raise SystemExit(printer.print(outcomes))
 
 
 def _check_usage(context: click.Context) -> None:

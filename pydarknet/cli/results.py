@@ -3,13 +3,12 @@
 import logging
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import click
 from tqdm import tqdm
 
 from pydarknet.batch.formats import Format
@@ -25,26 +24,38 @@ _INTERRUPTED = 130
 _SECONDS_BEFORE_A_BAR = 1
 
 
-def print_outcomes(outcomes: Iterable[Outcome], style: Format, sources: Sources, folder: Path | None = None) -> int:
-    """Print each record and each problem, then the totals. Returns the exit code."""
-    tally, interrupted = _Tally(), False
-    click.echo(style.opening, nl=False)
-    with _progress_bar(sources) as bar:
-        try:
-            for outcome in outcomes:
-                _above(bar, sys.stdout.isatty(), lambda text: click.echo(text, nl=False), style.text(outcome.record))
-                if outcome.problem:
-                    _above(bar, True, complain, printable(outcome.problem))
-                tally.add(outcome)
-                bar.update()
-        except KeyboardInterrupt:
-            interrupted = True
-    click.echo(style.closing, nl=False)
-    for line in tally.summary(folder):
-        log.info("%s", line)
-    if interrupted:
-        log.warning("Stopped.%s", " Add --resume to carry on." if folder and not sources.are_endless else "")
-    return _INTERRUPTED if interrupted else int(tally.pictures["failure"] > 0)
+class Printer:
+    def __init__(self, style: Format, sources: Sources, folder: Path | None = None) -> None:
+        self._style, self._sources, self._folder = style, sources, folder
+        self._stdout = sys.stdout  # as it is now: a cluster diverts it
+
+    def print(self, outcomes: Iterable[Outcome]) -> int:
+        """Print each record and each problem, then the totals. Returns the exit code."""
+        tally, interrupted = _Tally(), False
+        self._write(self._style.opening)
+        with _progress_bar(self._sources) as bar:
+            try:
+                for outcome in outcomes:
+                    with _hidden(bar) if outcome.problem or self._stdout.isatty() else nullcontext():
+                        self._write(self._style.text(outcome.record))
+                        if outcome.problem:
+                            complain(printable(outcome.problem))
+                    tally.add(outcome)
+                    bar.update()
+            except KeyboardInterrupt:
+                interrupted = True
+        self._write(self._style.closing)
+        for line in tally.summary(self._folder):
+            log.info("%s", line)
+        if interrupted:
+            log.warning(
+                "Stopped.%s", " Add --resume to carry on." * bool(self._folder and not self._sources.are_endless)
+            )
+        return _INTERRUPTED if interrupted else int(tally.pictures["failure"] > 0)
+
+    def _write(self, text: str) -> None:
+        self._stdout.write(text)
+        self._stdout.flush()
 
 
 def shown(outcomes: Iterable[Outcome]) -> Outcomes:
@@ -62,10 +73,10 @@ def _progress_bar(sources: Sources) -> "tqdm[Any]":
     return tqdm(total=total, unit=" images", disable=not wanted, leave=False, delay=_SECONDS_BEFORE_A_BAR)
 
 
-def _above(bar: "tqdm[Any]", shares_its_screen: bool, write: Callable[[str], None], text: str) -> None:
-    is_in_the_way = shares_its_screen and not bar.disable and bar.format_dict["elapsed"] >= _SECONDS_BEFORE_A_BAR
-    with bar.external_write_mode() if is_in_the_way else nullcontext():
-        write(text)
+def _hidden(bar: "tqdm[Any]") -> AbstractContextManager[None]:
+    """Take the bar off the screen while something else is printed."""
+    is_drawn = not bar.disable and bar.format_dict["elapsed"] >= _SECONDS_BEFORE_A_BAR
+    return bar.external_write_mode() if is_drawn else nullcontext()
 
 
 @dataclass
