@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +27,8 @@ from pydarknet.locate import locate
 from pydarknet.media.opencv import cv2
 from pydarknet.system import usable_cores
 from pydarknet.zoo import DEFAULT_MODEL
+
+Maker = Callable[[str, int], AbstractContextManager[Path]]
 
 _SMALL_MODEL = "yolo-fastest-1.1"  # the less time the network takes, the more any other cost shows
 # A child's peak memory starts from its parent's, so the command gets a small parent.
@@ -103,7 +105,12 @@ def plain_loop(paths: Sequence[Path], x: Any, forward: Callable[[], object]) -> 
     return time.perf_counter() - start
 
 
-def print_growth(unit: str, results: dict[int, Measurement]) -> None:
+def print_growth(unit: str, make: Maker, photos: str, fewest: int, model: str, *options: str) -> None:
+    warm_up(photos, model)
+    results = {}
+    for count in (fewest, 10 * fewest):
+        with make(photos, count) as source:
+            results[count] = measure(source, count, "-m", model, *options)
     print(f"| {unit} | Seconds | Milliseconds each | Peak memory, MB |\n|--:|--:|--:|--:|")
     for count, (seconds, megabytes) in results.items():
         print(f"| {count:,} | {seconds:.1f} | {1000 * seconds / count:.2f} | {megabytes:.1f} |")
@@ -149,12 +156,7 @@ def speed(photos: str, model: str, count: int, runs: int) -> None:
 @click.option("--count", type=click.IntRange(2), default=1000, show_default=True, help="Then ten times as many.")
 def folder(photos: str, model: str, count: int) -> None:
     """How time and peak memory grow with a folder, with results.jsonl kept."""
-    warm_up(photos, model)
-    results = {}
-    for images in (count, 10 * count):
-        with folder_of(photos, images) as source:
-            results[images] = measure(source, images, "-m", model, "--save", "results")
-    print_growth("Images", results)
+    print_growth("Images", folder_of, photos, count, model, "--save", "results")
 
 
 @main.command()
@@ -163,12 +165,7 @@ def folder(photos: str, model: str, count: int) -> None:
 @click.option("--count", type=click.IntRange(2), default=400, show_default=True, help="Then ten times as many.")
 def video(photos: str, model: str, count: int) -> None:
     """How time and peak memory grow with a 640x480 video, with the annotated video written."""
-    warm_up(photos, model)
-    results = {}
-    for frames in (count, 10 * count):
-        with video_of(photos, frames) as source:
-            results[frames] = measure(source, frames, "-m", model)
-    print_growth("Frames", results)
+    print_growth("Frames", video_of, photos, count, model)
 
 
 if __name__ == "__main__":

@@ -69,6 +69,11 @@ def test_globs(photo):
     assert "matches no images" in next(iter(Sources(["in/*.gif"]))).problem
 
 
+def test_a_folder_named_by_a_number_is_no_camera(photo):
+    copies(photo, "2024/x.png")
+    assert listed("2024") == [("2024/x.png", "x.png")] and not Sources(["2024"]).are_endless
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_lists_as_people_save_them(photo, encoding):
     copies(photo, "set/a/é x.png", "set/b/x.png", "set/b/y.png")

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -74,6 +75,15 @@ def test_a_resumed_run_outlives_a_killed_worker(cli, tiny, photo, environment):
     assert not any(b"dashboard.py" in title for title in processes.values())
     assert run.returncode == 0 and sources_of(parse(output)) == sources_of(journal()) == names
     assert all(Path("predictions", Path(name).name).exists() for name in names)
+
+
+def test_a_wrong_address_fails_at_once(cli, tiny, photo):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        assert "no cluster answers" in cli("detect", photo, "-m", tiny.cfg, "--ray", address, code=1).stderr
+        assert "HOST:PORT" in cli("detect", photo, "-m", tiny.cfg, "--ray", f"ray://{address}", code=1).stderr
+    assert not Path("predictions").exists()
 
 
 def test_without_ray(cli, tiny, photo, monkeypatch):

@@ -160,7 +160,7 @@ def test_show_says_why_it_cannot(detect, photo, monkeypatch):
 def test_show_stops_at_q(detect, photo, monkeypatch):
     pictures, keys = [], iter([-1, ord(" "), -1, ord("q")])
     monkeypatch.setattr(window, "why_no_window", lambda: None)
-    for name in ("namedWindow", "destroyAllWindows", "getWindowProperty"):
+    for name in ("namedWindow", "resizeWindow", "destroyAllWindows", "getWindowProperty"):
         monkeypatch.setattr(cv2, name, lambda *_: 1)
     monkeypatch.setattr(cv2, "imshow", lambda _title, picture: pictures.append(picture))
     monkeypatch.setattr(cv2, "waitKey", lambda _delay: next(keys))

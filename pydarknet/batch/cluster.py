@@ -4,6 +4,8 @@ import logging
 import math
 import os
 import pickle
+import re
+import socket
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -22,6 +24,7 @@ from pydarknet.system import usable_cores
 _LARGEST_CHUNK = 32
 """Images in a task: enough to hide Ray's cost for a task, and little to lose with a worker."""
 _CHUNKS_PER_WORKER = 4
+_SECONDS_TO_CONNECT = 10
 _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
@@ -31,9 +34,10 @@ def open_cluster(address: str, cores: int | None) -> Iterator[Remote]:
 
     Ray prints its notices to `sys.stdout`, so inside the block that is stderr.
     """
+    _check_address(address)
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if address == "local":
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system, this keeps Ray's servers on loopback
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system, this keeps Ray on loopback
     try:
         import ray.data
     except ImportError as error:
@@ -45,6 +49,21 @@ def open_cluster(address: str, cores: int | None) -> Iterator[Remote]:
             yield partial(_map, cores or max(int(ray.cluster_resources().get("CPU", 0)), 1))
         finally:
             ray.shutdown()
+
+
+def _check_address(address: str) -> None:
+    """Ray itself would keep trying a wrong address for minutes."""
+    if address in ("local", "auto"):
+        return
+    match = re.fullmatch(r"\[?([^/\s]+?)\]?:([0-9]{1,5})", address)
+    if not match or int(match[2]) > 65535:
+        raise DarknetError(f"--ray {address}: write the head node's HOST:PORT, or auto, or local.")
+    try:
+        socket.create_connection((match[1], int(match[2])), _SECONDS_TO_CONNECT).close()
+    except (OSError, UnicodeError) as error:
+        raise DarknetError(
+            f"--ray {address}: no cluster answers there ({error}). Start one with `ray start`."
+        ) from error
 
 
 def _connect(address: str, cores: int | None) -> None:
@@ -86,8 +105,7 @@ def _map(workers: int, job: DetectJob, items: Sequence[Item]) -> Outcomes:
     size = min(math.ceil(len(items) / (workers * _CHUNKS_PER_WORKER)), _LARGEST_CHUNK)
     # Pickles pass through Arrow untouched, even with file names that are not valid text.
     chunks = [{"items": pickle.dumps(items[start : start + size])} for start in range(0, len(items), size)]
-    # A pickled reference pins the job in Ray's store, for any worker that has to be started again.
-    reference = ray.cloudpickle.dumps(ray.put(job))
+    reference = ray.put(job)  # held until the end, for any worker that has to be started again
     dataset = ray.data.from_items(chunks, override_num_blocks=len(chunks)).map(
         _Worker,
         fn_constructor_args=(reference, Path.cwd()),
@@ -115,11 +133,11 @@ def _unpack(reply: bytes) -> Outcomes:
 class _Worker:
     """If one dies, Ray starts another and repeats its chunk. That is safe, as every file is written atomically."""
 
-    def __init__(self, reference: bytes, folder: Path) -> None:
+    def __init__(self, reference: Any, folder: Path) -> None:
         import ray
 
         os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
-        self._job, self._folder = ray.get(pickle.loads(reference)), folder
+        self._job, self._folder = ray.get(reference), folder
 
     def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
         outcomes, fatal = [], None

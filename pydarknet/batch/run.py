@@ -127,8 +127,8 @@ class Run:
             self.journal.finish_video(item.source, frames)
 
     def _frame(self, item: Item, frame: Frame) -> Outcome:
-        is_known = self.journal.has(item.source, frame.number)
-        return self.job.frame(item, frame, self.journal.recall(item.source, frame.number) if is_known else None)
+        place = without_password(item.source), frame.number
+        return self.job.frame(item, frame, self.journal.recall(*place) if self.journal.has(*place) else None)
 
 
 def _recorded(outcomes: Outcomes, recording: Recording, is_live: bool) -> Outcomes:

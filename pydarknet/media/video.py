@@ -42,7 +42,7 @@ def is_url(source: str) -> bool:
 
 def camera_number(source: str) -> int | None:
     match = re.fullmatch(r"(?:/dev/video)?([0-9]{1,4})", source)
-    return int(match[1]) if match and not Path(source).is_file() else None
+    return int(match[1]) if match and not (Path(source).is_file() or Path(source).is_dir()) else None
 
 
 def without_password(source: str) -> str:

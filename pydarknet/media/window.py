@@ -13,6 +13,7 @@ from pydarknet.media.opencv import cv2
 _TITLE = "pydarknet"
 _QUIT_KEYS = (ord("q"), 27)
 _POLL_SECONDS = 0.1
+_LARGEST_WIDTH, _LARGEST_HEIGHT = 1280, 720
 
 
 def why_no_window() -> str | None:
@@ -31,8 +32,8 @@ def why_no_window() -> str | None:
 
 class Window:
     def __init__(self) -> None:
-        cv2.namedWindow(_TITLE, cv2.WINDOW_NORMAL)
-        self._last_shown = (0.0, 0.0)
+        cv2.namedWindow(_TITLE, cv2.WINDOW_NORMAL | cv2.WINDOW_GUI_NORMAL)
+        self._last_shown, self._shape = (0.0, 0.0), (0, 0)
 
     def show(self, picture: Image, seconds: float | None) -> bool:
         """Show a frame when its time comes, or a still until a key is pressed. False if the user wants to stop."""
@@ -41,6 +42,7 @@ class Window:
             time.sleep(max(clock + seconds - previous - time.monotonic(), 0))
             self._last_shown = time.monotonic(), seconds
         cv2.imshow(_TITLE, picture)
+        self._fit(*picture.shape[:2])
         while True:  # a wait with no limit would outlive the window, and ignore Ctrl-C
             key = cv2.waitKey(round(1000 * _POLL_SECONDS) if seconds is None else 1)
             if key in _QUIT_KEYS or self._was_closed():
@@ -50,6 +52,12 @@ class Window:
 
     def close(self) -> None:
         cv2.destroyAllWindows()
+
+    def _fit(self, height: int, width: int) -> None:
+        """Only when the shape changes, so that the user can resize a video's window."""
+        if (height, width) != self._shape:
+            self._shape, scale = (height, width), min(_LARGEST_WIDTH / width, _LARGEST_HEIGHT / height, 1)
+            cv2.resizeWindow(_TITLE, max(round(scale * width), 1), max(round(scale * height), 1))
 
     def _was_closed(self) -> bool:
         try:
