@@ -281,7 +281,7 @@ def yolov4() -> Cfg:
 def codes() -> Cfg:
     """pydarknet's own. Plain 3x3 convolutions are the cheapest to train on a CPU for what they learn."""
     recipe: dict[str, Value] = {"batch": 16, "subdivisions": 2, "adam": 1, "learning_rate": 0.003, "decay": 0.0005}
-    recipe |= {"burn_in": 100, "power": 1, "max_batches": 4000, "policy": "poly", "hue": 0.5}
+    recipe |= {"burn_in": 100, "power": 1, "max_batches": 3600, "policy": "poly", "hue": 0.5}
     cfg = Cfg(320, CODES_ANCHORS, classes=3, letter_box=1, **recipe)
     cfg.conv(16, 3, 2)
     cfg.conv(24, 3, 2)
@@ -294,7 +294,7 @@ def codes() -> Cfg:
     cfg.pyramid(3, 7)
     for filters, finer, first_anchor in ((96, 64, 6), (64, 40, 3), (32, 0, 0)):
         branch = cfg.conv(filters) if first_anchor == 6 else cfg.conv(filters, 3)
-        cfg.head(first_anchor, 0.6, scale_x_y=1.1, iou_thresh=0.4, jitter=0.15, nms_kind="greedynms")
+        cfg.head(first_anchor, 0.6, scale_x_y=1.1, iou_thresh=0.55, jitter=0.15, nms_kind="greedynms")
         if finer:
             cfg.route(branch)
             cfg.conv(filters // 2)

@@ -4,12 +4,11 @@ import cv2
 import numpy as np
 
 from pydarknet.arrays import FloatArray, Image
-from scenes.clutter import background, look_alike
+from scenes.clutter import LOOK_ALIKES, background, look_alike
 from scenes.codes import CODES, Card
 from scenes.paint import Random, clouds, spread, whole
 
 _SIZES = ((480, 360), (480, 360), (360, 480), (480, 480), (480, 270), (480, 320), (640, 480))
-_SMALLEST = (0.085, 0.14, 0.06)  # each class's width, relative to the scene's long side
 _UNIT_SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
 
 
@@ -18,10 +17,12 @@ def scene(seed: int, index: int) -> tuple[Image, list[list[float]]]:
     random = np.random.default_rng([seed, 0, index])
     width, height = _SIZES[whole(random, 0, len(_SIZES) - 1)]
     canvas, taken, labels = background(random, seed, width, height), np.zeros((height, width), bool), []
-    for _ in range(whole(random, 0, 4)):
-        picture = look_alike(random, seed)
-        _paste(random, canvas, picture, _pose(random, canvas, (0, 0, *picture.shape[1::-1]), spread(random, 0.08, 0.7)))
-    for _ in range(whole(random, 1, 6) * (random.random() < 0.93)):
+    # Real photographs are full of things that are not codes, so most scenes are crowded with them, large ones first.
+    shares = [spread(random, 0.06, 0.3 if index > 2 else 0.8) for index in range(whole(random, 0, 26))]
+    for share in sorted(shares, reverse=True):
+        picture = look_alike(seed, whole(random, 0, LOOK_ALIKES - 1))
+        _paste(random, canvas, picture, _pose(random, canvas, (0, 0, *picture.shape[1::-1]), share))
+    for _ in range(whole(random, 1, 5) * (random.random() < 0.8)):
         card = CODES[whole(random, 0, len(CODES) - 1)](random)
         labels += [[card.label, *box] for box in _place(random, canvas, card, taken)]
     return _photograph(random, canvas), labels
@@ -31,7 +32,7 @@ def _place(random: Random, canvas: Image, card: Card, taken: Image) -> list[list
     """Paste a card where its codes are in view and it hides no other. Gives up after a few tries."""
     size = np.array(canvas.shape[1::-1])
     for attempt in range(6):
-        smallest, largest = _SMALLEST[card.label], 0.85 / (1 + attempt) ** 0.7 / len(card.boxes) ** 0.6
+        smallest, largest = card.smallest, 0.85 / (1 + attempt) ** 0.7 / len(card.boxes) ** 0.6
         share = spread(random, smallest, max(smallest, largest))
         pose = _pose(random, canvas, card.boxes[0], share)
         extents = [_extent(pose, box) for box in card.boxes]
@@ -80,9 +81,18 @@ def _paste(random: Random, canvas: Image, picture: Image, pose: FloatArray) -> N
     extent = _extent(pose, (0, 0, *picture.shape[1::-1]))
     shrink = max(picture.shape) / max(extent[2:] - extent[:2])
     if shrink > 1.3 and random.random() < 0.7:  # otherwise it aliases, as a large photograph does in Darknet's resize
-        picture = cv2.GaussianBlur(picture, (0, 0), 0.35 * shrink)
-    picture = cv2.convertScaleAbs(picture, alpha=random.uniform(0.55, 1.05), beta=random.uniform(0, 6) ** 2)
-    cv2.warpPerspective(picture, pose, canvas.shape[1::-1], canvas, borderMode=cv2.BORDER_TRANSPARENT)
+        picture = (
+            cv2.blur(picture, (round(shrink / 2) * 2 + 1,) * 2)
+            if shrink > 2.2
+            else cv2.GaussianBlur(picture, (3, 3), 0.35 * shrink)
+        )
+    picture = cv2.convertScaleAbs(picture, alpha=random.uniform(0.7, 1.05), beta=random.uniform(0, 5.5) ** 2)
+    left, top, right, bottom = np.ceil(extent).clip(0).astype(int)
+    area, moved = canvas[top:bottom, left:right], np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]]) @ pose
+    if area.size:
+        area[...] = cv2.warpPerspective(
+            picture, moved, area.shape[1::-1], area.copy(), borderMode=cv2.BORDER_TRANSPARENT
+        )
 
 
 def _photograph(random: Random, canvas: Image) -> Image:
@@ -99,9 +109,9 @@ def _photograph(random: Random, canvas: Image) -> Image:
     if random.random() < 0.2:
         canvas = cv2.add(canvas, field((clouds(random, 64, 1, 8) - 150.0) * random.uniform(0.4, 1.5)))
     blur = random.random()
-    if blur < 0.4:
-        canvas = cv2.GaussianBlur(canvas, (0, 0), spread(random, 0.4, 1.5))
-    elif blur < 0.5:
+    if blur < 0.35:
+        canvas = cv2.GaussianBlur(canvas, (0, 0), spread(random, 0.4, 1.2))
+    elif blur < 0.42:
         streak = cv2.line(np.zeros((5, 5), np.float32), (0, whole(random, 0, 4)), (4, whole(random, 0, 4)), (1,))
         canvas = cv2.filter2D(canvas, -1, np.rot90(streak, whole(random, 0, 1)) / streak.sum())
     canvas = cv2.LUT(canvas, (255 * np.linspace(0, 1, 256) ** spread(random, 0.65, 1.5)).astype(np.uint8))

@@ -12,7 +12,8 @@ from scenes.paint import Random, characters, clouds, colour, ink_and_paper, lett
 
 # scikit-image ships these, and documents each as public domain, CC0 or free of known copyright restrictions.
 _PHOTOGRAPHS = "astronaut astronaut brick camera camera chelsea coffee coffee coins grass gravel rocket text".split()
-_TEXTURES = 200
+LOOK_ALIKES = 6000
+_TEXTURES = 120
 _SIDE = 512
 
 
@@ -43,38 +44,67 @@ def _dead_leaves(seed: int, index: int) -> Image:
 
 def background(random: Random, seed: int, width: int, height: int) -> Image:
     kind = random.random()
-    if kind < 0.08:
+    if kind < 0.06:
         return np.full((height, width, 3), colour(random, 60, 300), np.uint8)
-    if kind < 0.14:
+    if kind < 0.1:
         source = clouds(random, 128)
-    elif kind < 0.55:
+    elif kind < 0.62:
         source = _photograph(_PHOTOGRAPHS[whole(random, 0, len(_PHOTOGRAPHS) - 1)])
     else:
         source = _dead_leaves(seed, whole(random, 0, _TEXTURES - 1))
     turn = random.uniform(0, 360) if random.random() < 0.4 else 90 * whole(random, 0, 3) + random.normal(0, 4)
-    matrix = cv2.getRotationMatrix2D((width / 2, height / 2), turn, spread(random, 0.6, 2))
+    matrix = cv2.getRotationMatrix2D((width / 2, height / 2), turn, spread(random, 0.3, 1.6))
     matrix[:, 2] += random.uniform(-150, 150, 2)
     view = cv2.warpAffine(source, matrix, (width, height), borderMode=cv2.BORDER_REFLECT)
     tint = np.eye(3)[random.permutation(3) if random.random() < 0.4 else [0, 1, 2]] * random.uniform(0.7, 1.3, 3)
     return cv2.transform(view, tint * random.uniform(0.6, 1.4))
 
 
-def look_alike(random: Random, seed: int) -> Image:
-    height, width = whole(random, 90, 220), whole(random, 90, 220)
-    painters = (_words, _words, _stripes, _stripes, _waves, _chequers, _windows, _blotches, _sign)
-    kind = whole(random, 0, len(painters) + 2)
-    if kind >= len(painters):  # a screen or a framed picture, or just a patch of something else
-        picture = background(random, seed, width, height)
-        cv2.rectangle(picture, (0, 0), (width, height), colour(random, 0, 40), whole(random, 1, 40))
+@lru_cache(maxsize=LOOK_ALIKES)
+def look_alike(seed: int, index: int) -> Image:
+    random = np.random.default_rng([seed, 2, index])
+    height, width = whole(random, 70, 150), whole(random, 70, 150)
+    painters = (
+        _words,
+        _words,
+        _stripes,
+        _stripes,
+        _waves,
+        _grain,
+        _grain,
+        _chequers,
+        _windows,
+        _windows,
+        _bricks,
+        _dots,
+        _blotches,
+        _sign,
+        _doodle,
+    )
+    kind = whole(random, 0, len(painters) + 7)
+    if kind >= len(painters):  # a piece of a photograph, often with harsh contrast
+        zoom = spread(random, 0.8, 3.5)
+        picture = cv2.resize(background(random, seed, round(width * zoom), round(height * zoom)), (width, height))
+        if random.random() < 0.5:
+            picture = cv2.cvtColor(cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
+        gain = spread(random, 1, 5)
+        picture = cv2.addWeighted(picture, gain, picture, 0, 128 - gain * float(picture.mean()))
     else:
-        tones = ink_and_paper(random) if random.random() < 0.6 else (colour(random), colour(random))
+        tones = ink_and_paper(random) if random.random() < 0.55 else (colour(random), colour(random))
         picture = two_tone(painters[kind](random, height, width), *tones[:: int(random.choice((1, -1)))])
-    margin = whole(random, 0, 20) * (random.random() < 0.4)
-    return cv2.copyMakeBorder(picture, margin, margin, margin, margin, cv2.BORDER_CONSTANT, value=colour(random, 190))
+        if random.random() < 0.5:  # worn, or seen against something
+            share = random.uniform(0.1, 0.4)
+            picture = cv2.addWeighted(picture, 1 - share, background(random, seed, width, height), share, 0)
+    for low, high, chance in ((0, 40, 0.3), (190, 255, 0.45), (0, 60, 0.1)):  # a dark frame, a pale mat, an outer frame
+        margin = whole(random, 3, 22) * (random.random() < chance)
+        picture = cv2.copyMakeBorder(
+            picture, margin, margin, margin, margin, cv2.BORDER_CONSTANT, value=colour(random, low, high)
+        )
+    return picture
 
 
 def _words(random: Random, height: int, width: int) -> Image:
-    mask, size = np.zeros((height, width), np.uint8), round(spread(random, 9, 70))
+    mask, size = np.zeros((height, width), np.uint8), round(spread(random, 8, 55))
     alphabet = (string.ascii_lowercase + " " * 6, string.ascii_uppercase + " ", string.digits, "Il1HM#=+")[
         whole(random, 0, 3)
     ]
@@ -89,7 +119,7 @@ def _stripes(random: Random, height: int, width: int) -> Image:
     """Even, like a fence or a blind; or uneven in width and shade, like books on a shelf."""
     if random.random() < 0.7:
         return np.tile(
-            (np.arange(width) / spread(random, 4, 36) % 1 < random.uniform(0.15, 0.85)) * np.uint8(255), (height, 1)
+            (np.arange(width) / spread(random, 3, 30) % 1 < random.uniform(0.15, 0.85)) * np.uint8(255), (height, 1)
         )
     mask, left = np.zeros((height, width), np.uint8), 0
     while left < width:
@@ -145,3 +175,54 @@ def _sign(random: Random, height: int, width: int) -> Image:
             mask, (width // 2, height // 2), min(height, width) // whole(random, 3, 6), (255,), whole(random, 4, 30)
         )
     return 255 - mask
+
+
+def _grain(random: Random, height: int, width: int) -> Image:
+    """Streaks that start and stop, like wood, fur, ripples or ribbed cloth."""
+    noise = random.normal(128, spread(random, 40, 200), (whole(random, 3, 20), whole(random, 14, 70))).astype(
+        np.float32
+    )
+    return cv2.resize(noise, (width, height), interpolation=cv2.INTER_CUBIC).clip(0, 255).astype(np.uint8)
+
+
+def _bricks(random: Random, height: int, width: int) -> Image:
+    mask, course, darkest = np.zeros((height, width), np.uint8), whole(random, 4, 18), whole(random, 60, 240)
+    length = round(course * spread(random, 1, 8))
+    for top in range(0, height, course):
+        for left in range(-whole(random, 0, length), width, length):
+            mask[top + 1 + course // 8 : top + course, max(left + 1, 0) : max(left + length, 0)] = whole(
+                random, darkest, 255
+            )
+    return mask
+
+
+def _dots(random: Random, height: int, width: int) -> Image:
+    """Holes or buttons in rows."""
+    mask, step = np.zeros((height, width), np.uint8), whole(random, 7, 36)
+    radius, stagger = max(round(step * random.uniform(0.15, 0.45)), 1), whole(random, 0, 1) * step // 2
+    for row, y in enumerate(range(step // 2, height, step)):
+        for x in range(step // 2 + row % 2 * stagger, width, step):
+            cv2.circle(mask, (x, y), radius, (255,), -1, cv2.LINE_AA)
+    return mask
+
+
+def _doodle(random: Random, height: int, width: int) -> Image:
+    """Outlines and blots, like a drawing, a logo or a face."""
+    mask = np.zeros((height, width), np.uint8)
+    for _ in range(whole(random, 2, 12)):
+        centre, radii = (
+            (whole(random, 0, width), whole(random, 0, height)),
+            (whole(random, 3, 50), whole(random, 3, 50)),
+        )
+        thickness = -1 if random.random() < 0.4 else whole(random, 1, 8)
+        cv2.ellipse(
+            mask,
+            centre,
+            radii,
+            whole(random, 0, 180),
+            0,
+            whole(random, 120, 500),
+            (255 * (random.random() < 0.75),),
+            thickness,
+        )
+    return mask

@@ -12,6 +12,7 @@ from pydarknet.arrays import Image
 from scenes.paint import Random, characters, colour, ink_and_paper, lettering, spread, stamp, two_tone, whole
 
 NAMES = ("qr_code", "barcode", "aruco")
+_SMALLEST = (0.1, 0.17, 0.075)
 _DICTIONARIES = [
     getattr(cv2.aruco, f"DICT_{name}")
     for name in "4X4_250 4X4_50 5X5_250 6X6_250 7X7_250 ARUCO_ORIGINAL APRILTAG_36h11".split()
@@ -22,7 +23,9 @@ class Card(NamedTuple):
     picture: Image
     boxes: list[tuple[int, int, int, int]]
     """Left, top, width and height of each code on it."""
-    label: int = -1
+    label: int
+    smallest: float
+    """The least width, relative to a scene's long side, at which it can still be told from a look-alike."""
 
 
 def qr_code(random: Random) -> Card:
@@ -32,13 +35,13 @@ def qr_code(random: Random) -> Card:
     mask = modules.repeat(pitch, 0).repeat(pitch, 1)
     if random.random() < 0.15:  # the rounded, designed kind
         mask = ((cv2.blur(mask, (pitch + 1, pitch + 1)) > 140) * 255).astype(np.uint8)
-    card = _on_card(random, mask, 0, margin=pitch * whole(random, 1, 6), inverted=random.random() < 0.08)
+    card = _on_card(random, mask, 0, margin=pitch * whole(random, 1, 6), inverted=random.random() < 0.05)
     if random.random() < 0.2:
         left, top, side, _ = card.boxes[0]
         centre, radius = (left + side // 2, top + side // 2), round(side * random.uniform(0.08, 0.16))
         cv2.circle(card.picture, centre, radius, colour(random, 200), -1)
         cv2.circle(card.picture, centre, radius * 3 // 4, colour(random), -1)
-    return card
+    return card._replace(smallest=max(card.smallest, len(modules) / 240))
 
 
 def bar_code(random: Random) -> Card:
@@ -75,7 +78,7 @@ def aruco(random: Random) -> Card:
         else:
             boxes.append((column * cell + gap, row * cell + gap, side, side))
             stamp(mask, marker(), *boxes[-1][:2])
-    return Card(two_tone(mask, *ink_and_paper(random)), boxes, 2)
+    return Card(two_tone(mask, *ink_and_paper(random)), boxes, 2, _SMALLEST[2])
 
 
 def _on_card(
@@ -98,7 +101,12 @@ def _on_card(
     if caption is not None:
         stamp(sheet, caption, left + max(width - caption.shape[1], 0) // 2, top + height)
     ink, paper = ink_and_paper(random)
-    return Card(two_tone(sheet, *((paper, ink) if inverted else (ink, paper))), [(left, top, width, height)], label)
+    return Card(
+        two_tone(sheet, *((paper, ink) if inverted else (ink, paper))),
+        [(left, top, width, height)],
+        label,
+        _SMALLEST[label],
+    )
 
 
 CODES = (qr_code, bar_code, aruco)

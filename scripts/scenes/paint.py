@@ -32,9 +32,9 @@ def colour(random: Random, low: float = 0, high: float = 255) -> Colour:
 
 
 def ink_and_paper(random: Random) -> tuple[Colour, Colour]:
-    if random.random() < 0.6:
+    if random.random() < 0.7:
         return (whole(random, 0, 50),) * 3, (whole(random, 200, 255),) * 3
-    return colour(random, 0, 70), colour(random, 170, 255)
+    return colour(random, 0, 55), colour(random, 195, 255)
 
 
 def two_tone(mask: Image, ink: Colour, paper: Colour) -> Image:
