@@ -11,7 +11,7 @@ import pytest
 from random_networks import assert_close, random_network
 
 from pydarknet.arrays import round_up
-from pydarknet.backends.cpu import buffers, planner, program, winograd
+from pydarknet.backends.cpu import buffers, planner, program, schemes
 from pydarknet.backends.cpu.program import CpuBackend
 from pydarknet.backends.cpu.target import TARGETS
 from pydarknet.backends.reference import ReferenceBackend
@@ -49,11 +49,12 @@ def test_every_vector_unit(target, seed, tmp_path):
     compare(seed, tmp_path, TARGETS[target])
 
 
-@pytest.mark.parametrize("side", [3, 4, 6])
+@pytest.mark.parametrize("side", [3, 4, 5, 6])
 @pytest.mark.parametrize("seed", range(300, 310))
 def test_every_winograd_tile(side, seed, tmp_path, monkeypatch):
-    monkeypatch.setattr(winograd, "_TILE_SIDES", {1: [side], 2: [min(side, 4)]})
-    monkeypatch.setattr(winograd, "_TRANSFORM_COST", -1e9)  # so that it always wins
+    monkeypatch.setattr(schemes, "TILE_SIDES", {1: [side], 2: [min(side, 4)]})
+    monkeypatch.setattr(schemes, "TRANSFORM_COST", -1e9)  # so that it always wins
+    monkeypatch.setattr(schemes, "_FILTERS_FOR_SHORT_TILES", 128 * (seed % 3 == 0))
     compare(seed, tmp_path)
 
 
@@ -114,6 +115,10 @@ def test_no_kernel_leaves_its_buffers(seed, target, at_end, tmp_path, monkeypatc
     monkeypatch.setattr(buffers, "LINE", 1)  # no rounding to hide behind
     monkeypatch.setattr(planner, "allocate", guards.allocate)
     monkeypatch.setattr(program, "np", SimpleNamespace(empty=guards.empty, require=np.require, float32=np.float32))
+    if seed % 2:  # small networks would seldom meet Winograd's kernels otherwise
+        monkeypatch.setattr(schemes, "TRANSFORM_COST", -1e9)
+        monkeypatch.setattr(schemes, "TILE_SIDES", {1: [4], 2: [3]})
+        monkeypatch.setattr(schemes, "_FILTERS_FOR_SHORT_TILES", 0)
     compare(seed, tmp_path, TARGETS[target], place=guards.copy)
 
 

@@ -1,4 +1,5 @@
 import multiprocessing
+import os
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from cases import LAYER_CASES, Case
 from random_networks import assert_close
 
 from pydarknet import DarknetError, Detector, Network, system
+from pydarknet.darknet import on_disk
 
 
 def noise(height=64, width=64, seed=0):
@@ -39,6 +41,22 @@ def test_other_sizes_need_no_files_and_no_packing(tiny, monkeypatch):
     wider = network.resized((200, 136))
     assert (wider.size, network.size) == ((200, 136), (64, 64))
     assert_close(wider.forward(x), expected)
+
+
+@pytest.mark.skipif(not hasattr(os, "preadv"), reason="weights stay in memory on this system")
+def test_large_weights_stay_on_disk(tiny, monkeypatch):
+    expected = Network.load(tiny.cfg).forward(noise())
+    monkeypatch.setattr(on_disk, "_LARGE_FILE", 0)
+    monkeypatch.setattr(on_disk, "_LARGE_ARRAY", 100)
+    data, deleted = tiny.weights.read_bytes(), Network.load(tiny.cfg)
+    tiny.weights.unlink()
+    tiny.weights.write_bytes(data)
+    overwritten = Network.load(tiny.cfg)
+    tiny.weights.write_bytes(data[:-4])
+    np.testing.assert_equal(deleted.forward(noise()), expected)
+    np.testing.assert_equal(pickle.loads(pickle.dumps(deleted)).forward(noise()), expected)
+    with pytest.raises(DarknetError, match="written over"):
+        overwritten.forward(noise())
 
 
 def test_connected_layer_fixes_the_size(tmp_path):

@@ -5,17 +5,21 @@ import struct
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, groupby
+from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from pydarknet.arrays import FloatArray
 from pydarknet.darknet.architecture import Architecture, Blob, RegionHead, YoloHead
+from pydarknet.darknet.on_disk import leave_on_disk
 from pydarknet.diagnostics import ModelError, Place, Report, refusal
-from pydarknet.files import PathLike, decode_lines, impostor, open_regular
+from pydarknet.files import PathLike, atomic_write, decode_lines, impostor, open_regular
+from pydarknet.graph.params import Weights
 
 HEADER_BYTES = 20
 _OLD_HEADER_BYTES = 16
+_WRITTEN_VERSION = (0, 2, 5)
 _MAX_VERSION = 10_000
 
 
@@ -25,28 +29,44 @@ class _Header(NamedTuple):
     """Connected layers are stored inputs first."""
 
 
-def read_weights(
-    path: PathLike, architecture: Architecture, report: Report, allow_long: bool = False
-) -> dict[str, FloatArray]:
+def read_weights(path: PathLike, architecture: Architecture, report: Report, allow_long: bool = False) -> Weights:
     """Every blob by name. The file must fit the cfg exactly, unless `allow_long` permits bytes left over."""
     place = Place(str(path))
     try:
         with open_regular(path) as file:
-            return decode_weights(file, place, architecture, report, allow_long)
+            return leave_on_disk(*_decode(file, place, architecture, report, allow_long), file)
     except OSError as error:
         raise refusal(place, "unreadable-file", f"cannot be read: {error.strerror}. Check the path.") from error
 
 
 def decode_weights(
     file: BinaryIO, place: Place, architecture: Architecture, report: Report, allow_long: bool = False
-) -> dict[str, FloatArray]:
+) -> Weights:
     """`read_weights` for a file that is open, or in memory."""
+    return _decode(file, place, architecture, report, allow_long)[0]
+
+
+def write_weights(path: Path, architecture: Architecture, weights: Weights, images_seen: int) -> None:
+    with atomic_write(path) as file:
+        file.write(struct.pack("<3iQ", *_WRITTEN_VERSION, images_seen))
+        for blob in architecture.blobs:
+            file.write(weights[blob.name].astype("<f4").ravel()[: blob.stored].tobytes())
+
+
+def _decode(
+    file: BinaryIO, place: Place, architecture: Architecture, report: Report, allow_long: bool
+) -> tuple[Weights, dict[str, int]]:
+    """The arrays, and the offsets of those that the file holds just as they are."""
     header = _read_header(file, place)
     blobs = _fit(architecture, header, file.seek(0, os.SEEK_END), place, report, allow_long)
     file.seek(header.size)
-    weights = {blob.name: _read_blob(file, blob, header) for blob in blobs}
+    weights, offsets = {}, {}
+    for blob in blobs:
+        if blob.stored == blob.size and not header.transposed:
+            offsets[blob.name] = file.tell()
+        weights[blob.name] = _read_blob(file, blob, header)
     _check_values(architecture, weights, place)
-    return weights
+    return weights, offsets
 
 
 def _read_header(file: BinaryIO, place: Place) -> _Header:
@@ -76,7 +96,7 @@ def _fit(
         return unshifted
 
     sizes = f"has {actual:,} bytes, but {architecture.config.net.place.file} needs {expected:,}"
-    if classes := _classes_that_fit(architecture, actual - expected):
+    if classes := classes_that_fit(architecture, actual - expected):
         message = (
             f"{sizes}. It fits this network with classes={classes}, not {architecture.classes}. Editing a cfg does not "
             f"retrain it: restore classes={classes} and its filters, and use --classes to keep only some classes."
@@ -91,7 +111,7 @@ def _fit(
     return architecture.blobs
 
 
-def _classes_that_fit(architecture: Architecture, surplus_bytes: int) -> int | None:
+def classes_that_fit(architecture: Architecture, surplus_bytes: int) -> int | None:
     """The class count that would explain the difference: each class adds one filter per anchor and head."""
     anchors = {
         layer.index - 1: len(head.mask if isinstance(head, YoloHead) else head.anchors)
@@ -134,7 +154,7 @@ def _read_blob(file: BinaryIO, blob: Blob, header: _Header) -> FloatArray:
     return values.reshape(blob.shape)
 
 
-def _check_values(architecture: Architecture, weights: dict[str, FloatArray], place: Place) -> None:
+def _check_values(architecture: Architecture, weights: Weights, place: Place) -> None:
     faults: dict[int, str] = {}
     for blob in architecture.blobs:
         values = weights[blob.name]

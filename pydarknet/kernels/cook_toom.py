@@ -30,6 +30,12 @@ class Scheme:
     def distinct(self) -> int:
         return len(self.filter.rows)
 
+    def products(self, outputs: int) -> list[int]:
+        """The products that are enough for the first `outputs` outputs."""
+        if self.stride == 1:
+            return [*range(outputs + 2)]
+        return [*range(outputs + 1), *range(self.outputs + 1, self.outputs + 1 + outputs)]
+
 
 @cache
 def scheme(outputs: int, stride: int) -> Scheme:
@@ -41,6 +47,19 @@ def scheme(outputs: int, stride: int) -> Scheme:
     data[: outputs + 1, 0::2], data[outputs + 1 :, 1::2] = even_data, np.eye(outputs)
     taps[:-1, 0::2], taps[-1, 1] = even_filter, 1
     return Scheme(outputs, 2, _matrix(data), _matrix(taps), _matrix(np.hstack([even_result, np.eye(outputs)])))
+
+
+@cache
+def shortened(method: Scheme, outputs: int) -> NDArray[np.float32]:
+    """The data matrix that gives just the first `outputs` outputs, from few products and the same filter and result."""
+    used = method.products(outputs)
+    filters = np.array(method.filter.rows)[np.minimum(used, method.distinct - 1)]
+    # Output i must weight input i * stride + tap by that tap, and nothing else. That is linear in the matrix.
+    effect = np.einsum("ip,pt->itp", np.array(method.result.rows)[:outputs, used], filters).reshape(-1, len(used))
+    wanted = np.eye(method.points)[[i * method.stride + tap for i in range(outputs) for tap in range(3)]]
+    data = np.zeros((method.points, method.points), np.float32)
+    data[used] = np.linalg.lstsq(effect, wanted, rcond=None)[0].round(12)
+    return data
 
 
 def _interpolation(outputs: int, taps: int) -> tuple[NDArray[np.float64], ...]:

@@ -1,6 +1,7 @@
 """3x3 convolution by Winograd's method, in three steps: transform tiles of input, multiply, transform back.
 
 Between the steps, data is laid out as (tile, point, channel), so each transform touches one stretch of memory.
+A tile that hangs over the right or bottom edge has fewer outputs, and so needs only some of the products.
 """
 
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from pydarknet.kernels.cook_toom import scheme
 from pydarknet.kernels.kernel import kernel
 from pydarknet.kernels.simd import (
     Floats,
+    Ints,
     Layout,
     Map,
     Span,
@@ -33,19 +35,79 @@ class Spectra(NamedTuple):
     tile_pitch: int
 
 
-@kernel
-def to_spectra(outputs: int, stride: int, lanes: int) -> Callable[[Map, Spectra, Span, int, Sweep, Floats], None]:
-    matrix, points = scheme(outputs, stride).data, scheme(outputs, stride).points
-    layout, step = Layout(points, points, lanes), outputs * stride
+class Tiles(NamedTuple):
+    corners: Ints
+    """The output row and column at which each starts."""
+    total: int
 
-    def run(source: Map, target: Spectra, tiles: Span, tiles_across: int, sweep: Sweep, zeros: Floats) -> None:
-        at = target.data
-        for tile in range(tiles.start, tiles.stop):
-            top, left = tile // tiles_across * step - sweep.top, tile % tiles_across * step - sweep.left
+
+class Census(NamedTuple):
+    """A block's tiles, in their order: whichever of them need a product are then side by side."""
+
+    right: int
+    whole: int
+    bottom: int
+    corner: int
+    row_mask: int
+    """A bit for each row of points that tiles on the bottom edge need."""
+    column_mask: int
+
+
+@kernel
+def to_spectra(outputs: int, stride: int, lanes: int) -> Callable[[Map, Spectra, Tiles, Sweep, Floats], None]:
+    matrix, points = scheme(outputs, stride).data, scheme(outputs, stride).points
+    layout = Layout(points, points, lanes)
+
+    def run(source: Map, target: Spectra, tiles: Tiles, sweep: Sweep, zeros: Floats) -> None:
+        for tile in range(tiles.total):
+            top, left = tiles.corners[2 * tile] * stride - sweep.top, tiles.corners[2 * tile + 1] * stride - sweep.left
+            at = target.data + tile * target.tile_pitch
             for channel in range(0, source.channels, lanes):
                 spectrum = transform(matrix, load_patch(layout, source, top, left, channel, zeros))
                 store(spectrum, at + channel, points * target.point_pitch, target.point_pitch)
-            at += target.tile_pitch
+
+    return run
+
+
+@kernel
+def edges_to_spectra(
+    points: int, lanes: int
+) -> Callable[[Map, Spectra, Tiles, Sweep, Floats, Floats, Floats, Floats], None]:
+    """Like `to_spectra`, with a matrix for each axis given at run time. `spare` has room for two tiles of vectors."""
+    patch, column, line = Layout(points, points, lanes), Layout(points, 1, lanes), points * lanes
+
+    def run(
+        source: Map,
+        target: Spectra,
+        tiles: Tiles,
+        sweep: Sweep,
+        zeros: Floats,
+        down: Floats,
+        across: Floats,
+        spare: Floats,
+    ) -> None:
+        half_done = spare + points * line
+        for tile in range(tiles.total):
+            top, left = (
+                tiles.corners[2 * tile] * sweep.down - sweep.top,
+                tiles.corners[2 * tile + 1] * sweep.across - sweep.left,
+            )
+            for channel in range(0, source.channels, lanes):
+                store(load_patch(patch, source, top, left, channel, zeros), spare, lanes, line)
+                for j in range(points):
+                    mixed = accumulate(
+                        fill(column, 0.0), spaced(column, down, points), points, spare + j * line, points
+                    )
+                    store(mixed, half_done + j * lanes, line)
+                for i in range(points):
+                    mixed = accumulate(
+                        fill(column, 0.0), spaced(column, across, points), points, half_done + i * line, points
+                    )
+                    store(
+                        mixed,
+                        target.data + tile * target.tile_pitch + i * points * target.point_pitch + channel,
+                        target.point_pitch,
+                    )
 
     return run
 
@@ -53,34 +115,40 @@ def to_spectra(outputs: int, stride: int, lanes: int) -> Callable[[Map, Spectra,
 @kernel
 def multiply_spectra(
     rows: int, columns: int, lanes: int
-) -> Callable[[Spectra, Spectra, Floats, int, int, int, int], None]:
+) -> Callable[[Spectra, Spectra, Floats, Census, int, int, int], None]:
     """For one panel of filters, a (tiles x depth) by (depth x panel) product at each point.
 
     Weights are packed as (point, channel, filter). They come from main memory, so while one point's are in use,
     the next point's are prefetched at an even pace.
     """
-    layout, panel = Layout(rows, columns, lanes), columns * lanes
+    layout, one_row, panel = Layout(rows, columns, lanes), Layout(1, columns, lanes), columns * lanes
 
     def run(
-        source: Spectra, target: Spectra, weights: Floats, tiles: int, depth: int, points: int, distinct: int
+        source: Spectra, target: Spectra, weights: Floats, tiles: Census, depth: int, points: int, distinct: int
     ) -> None:
-        groups = (tiles + rows - 1) // rows
-        fewest, larger_groups = tiles // groups, tiles % groups
+        total = tiles.right + tiles.whole + tiles.bottom + tiles.corner
         for u in range(distinct):
             for v in range(distinct):
                 down, across = (points if u == distinct - 1 else u + 1), (points if v == distinct - 1 else v + 1)
-                ahead, pace = weights + depth * panel, (panel - 1) // (groups * (down - u) * (across - v)) + 1
+                ahead, uses = weights + depth * panel, (down - u) * (across - v)
                 for i in range(u, down):
                     for j in range(v, across):
+                        in_row, in_column = tiles.row_mask >> i & 1, tiles.column_mask >> j & 1
+                        start = tiles.right * (1 - in_column)
+                        stop = tiles.right + tiles.whole + in_row * (tiles.bottom + in_column * tiles.corner)
                         read = source.data + (i * points + j) * source.point_pitch
                         write = target.data + (i * points + j) * target.point_pitch
-                        for group in range(groups):
-                            count = fewest + (group < larger_groups)
-                            inputs = spaced(layout, read, source.tile_pitch)
+                        for index in range(total - (stop - start)):
+                            unused = index if index < start else index + stop - start
+                            store(fill(one_row, 0.0), write + unused * target.tile_pitch)
+                        groups = (stop - start + rows - 1) // rows
+                        pace = (panel - 1) // max(groups * uses, 1) + 1
+                        for group in range(groups, 0, -1):
+                            count = (stop - start + group - 1) // group
+                            inputs = spaced(layout, read + start * source.tile_pitch, source.tile_pitch)
                             tile = accumulate(fill(layout, 0.0), inputs, count, weights, depth, ahead, pace)
-                            store(tile, write, target.tile_pitch, lanes, count)
-                            read += count * source.tile_pitch
-                            write += count * target.tile_pitch
+                            store(tile, write + start * target.tile_pitch, target.tile_pitch, lanes, count)
+                            start += count
                             ahead += pace * depth
                 weights += depth * panel
 
@@ -90,15 +158,15 @@ def multiply_spectra(
 @kernel
 def from_spectra(
     outputs: int, stride: int, lanes: int, activation: str
-) -> Callable[[Spectra, Map, Finish, Span, int, Span], None]:
+) -> Callable[[Spectra, Map, Finish, Tiles, Span], None]:
     matrix, points = scheme(outputs, stride).result, scheme(outputs, stride).points
     spectrum, layout, activate = Layout(points, points, lanes), Layout(outputs, outputs, lanes), ACTIVATIONS[activation]
 
-    def run(source: Spectra, target: Map, finish: Finish, tiles: Span, tiles_across: int, filters: Span) -> None:
-        for index in range(tiles.start, tiles.stop):
-            y, x = index // tiles_across * outputs, index % tiles_across * outputs
+    def run(source: Spectra, target: Map, finish: Finish, tiles: Tiles, filters: Span) -> None:
+        for index in range(tiles.total):
+            y, x = tiles.corners[2 * index], tiles.corners[2 * index + 1]
             pixel, high, wide = y * target.width + x, target.height - y, target.width - x
-            read = source.data + (index - tiles.start) * source.tile_pitch
+            read = source.data + index * source.tile_pitch
             for first in range(filters.start, filters.stop, lanes):
                 sums = transform(matrix, load(spectrum, read, points * source.point_pitch, source.point_pitch))
                 tile = activate(sums + load(layout, finish.bias + first, 0, 0))

@@ -1,7 +1,6 @@
 """A training run's folder: the model in Darknet's own files, and the state to resume from."""
 
 import json
-import struct
 import zipfile
 from pathlib import Path
 
@@ -9,23 +8,15 @@ import numpy as np
 
 from pydarknet.arrays import FloatArray
 from pydarknet.darknet.architecture import Architecture
+from pydarknet.darknet.weights import write_weights
 from pydarknet.errors import DarknetError
 from pydarknet.files import atomic_write, read_lines
-from pydarknet.graph.params import Weights
 from pydarknet.media.chart import Series, line_chart
 from pydarknet.media.write import save_image
 from pydarknet.train.trainer import State
 
 STATE_VERSION = 1
-_WEIGHTS_VERSION = (0, 2, 5)
 _SMOOTHING_STEPS = 50
-
-
-def write_weights(path: Path, architecture: Architecture, weights: Weights, images_seen: int) -> None:
-    with atomic_write(path) as file:
-        file.write(struct.pack("<3iQ", *_WEIGHTS_VERSION, images_seen))
-        for blob in architecture.blobs:
-            file.write(weights[blob.name].astype("<f4").ravel()[: blob.stored].tobytes())
 
 
 class RunFolder:

@@ -15,6 +15,7 @@ from pydarknet.arrays import FloatArray
 from pydarknet.darknet.architecture import Architecture, Size
 from pydarknet.darknet.dataset import Dataset, open_dataset
 from pydarknet.darknet.names import read_names
+from pydarknet.darknet.weights import write_weights
 from pydarknet.diagnostics import Report
 from pydarknet.errors import ArgumentError, DarknetError, ImageError
 from pydarknet.files import read_lines
@@ -23,7 +24,7 @@ from pydarknet.locate import locate
 from pydarknet.media.read import load_image
 from pydarknet.progress import progress_bar
 from pydarknet.system import usable_cores
-from pydarknet.train.checkpoints import RunFolder, write_weights
+from pydarknet.train.checkpoints import RunFolder
 from pydarknet.train.objectives import image_classes, with_folder_names
 from pydarknet.train.recipe import Recipe, read_recipe
 from pydarknet.train.start import edited_cfg, first_weights, lowered

@@ -12,8 +12,9 @@ from pydarknet.darknet.architecture import Architecture, Blob, Size, YoloHead
 from pydarknet.darknet.cfg import parse_config
 from pydarknet.darknet.lowering import lower
 from pydarknet.darknet.options import Options
-from pydarknet.darknet.weights import HEADER_BYTES, _classes_that_fit, read_weights
+from pydarknet.darknet.weights import HEADER_BYTES, classes_that_fit, read_weights
 from pydarknet.diagnostics import ModelError, Report
+from pydarknet.graph.params import Weights
 
 _RARE = 0.01  # what a new head first thinks of every box; from 0.5, its first steps would be all background
 _log = logging.getLogger("pydarknet")
@@ -69,9 +70,7 @@ def first_weights(
     return weights | {blob.name: given[blob.name] for blob in architecture.blobs if blob.layer not in new}
 
 
-def _read_start(
-    path: Path, architecture: Architecture, lines: list[str], original: Architecture
-) -> dict[str, FloatArray]:
+def _read_start(path: Path, architecture: Architecture, lines: list[str], original: Architecture) -> Weights:
     """A file may fit the cfg, fit it with another number of classes, or stop after some layers."""
     try:
         return read_weights(path, architecture, Report())
@@ -87,7 +86,7 @@ def _read_start(
             total += 4 * blob.stored
             if total == data_bytes and blob.layer != following.layer:
                 return read_weights(path, replace(architecture, blobs=architecture.blobs[:count]), Report())
-        if classes := _classes_that_fit(architecture, data_bytes - 4 * architecture.floats):
+        if classes := classes_that_fit(architecture, data_bytes - 4 * architecture.floats):
             other = edited_cfg(lines, architecture, classes, architecture.size, architecture.letterbox)
             return read_weights(path, lowered(other, architecture.config.net.place.file), Report())
     raise refused

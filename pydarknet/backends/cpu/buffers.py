@@ -6,14 +6,12 @@ from pydarknet.arrays import FloatArray
 
 LINE = 16
 """Floats in a cache line."""
-_HUGE_PAGE = 512 << 10
 
 
 def aligned(floats: int) -> FloatArray:
-    """Zeros that start on a cache line; on a huge page if there are many, since NumPy asks for those."""
-    alignment = _HUGE_PAGE if floats >= _HUGE_PAGE else LINE
-    memory = np.zeros(floats + alignment, np.float32)
-    start = -memory.ctypes.data // 4 % alignment
+    """Zeros that start on a cache line."""
+    memory = np.zeros(floats + LINE, np.float32)
+    start = -memory.ctypes.data // 4 % LINE
     return memory[start : start + floats]
 
 

@@ -5,11 +5,12 @@ from itertools import groupby
 from math import gcd
 
 from pydarknet.arrays import FloatArray, ceil_div
-from pydarknet.backends.cpu import winograd
 from pydarknet.backends.cpu.context import Context, sweep_of
 from pydarknet.backends.cpu.packing import merge_groups, pack_depthwise, pack_panels
 from pydarknet.backends.cpu.schedule import Task, split
+from pydarknet.backends.cpu.schemes import key_of
 from pydarknet.backends.cpu.target import Panel
+from pydarknet.backends.cpu.winograd import WinogradLayer
 from pydarknet.graph.ops import Conv, Window
 from pydarknet.kernels.activations import Finish
 from pydarknet.kernels.depthwise import depthwise
@@ -30,8 +31,8 @@ def plan_conv(op: Conv, inputs: list[Map], target: Map, context: Context) -> lis
     if op.groups > 1:
         return _plan_grouped(op, source, target, finish, context)
     target = target._replace(channels=filters)
-    if scheme := winograd.choose(op, source, target, context):
-        return winograd.plan(op, scheme, source, target, finish, context)
+    if scheme := context.packs.schemes.get(key_of(op)):
+        return WinogradLayer(op, scheme, source, target, finish, context).tasks()
     panels = context.target.panels(filters)
     weights = context.packs.get(
         ("direct", op.weights),

@@ -8,8 +8,10 @@ from pydarknet.arrays import FloatArray
 from pydarknet.backends.cpu import buffers
 from pydarknet.backends.cpu.target import Panel
 from pydarknet.graph.params import Param, Weights
+from pydarknet.kernels.activations import Finish
 from pydarknet.kernels.cook_toom import Scheme
-from pydarknet.kernels.simd import Floats
+from pydarknet.kernels.direct import pointwise
+from pydarknet.kernels.simd import Floats, Map, Span
 
 
 class Packs:
@@ -43,18 +45,33 @@ class Packs:
         return self.vector(param, floats, lambda: param.value(self.weights))
 
 
-def pack_panels(filters: FloatArray, panels: Sequence[Panel], out: FloatArray, mix: FloatArray | None = None) -> None:
-    """(filter, channel, height, width) to panels of (tap, channel, filter). `mix` maps the taps to other ones."""
-    taps, size = filters[0, 0].size, len(out) // panels[-1].stop
+def pack_panels(filters: FloatArray, panels: Sequence[Panel], out: FloatArray) -> None:
+    """(filter, channel, height, width) to panels of (tap, channel, filter)."""
+    size = filters[0].size
     for panel in panels:
-        chosen = filters[panel.first : panel.stop]
-        block = np.zeros((taps, filters.shape[1], panel.width), np.float32)
-        block[..., : len(chosen)] = chosen.reshape(len(chosen), filters.shape[1], taps).T
-        target = out[panel.first * size : panel.stop * size]
-        if mix is None:
-            target[:] = block.ravel()
-        else:  # not matmul, whose BLAS threads would go on spinning on our cores
-            np.einsum("pt,tw->pw", mix, block.reshape(taps, -1), out=target.reshape(len(mix), -1))
+        out[panel.first * size : panel.stop * size] = _filters_last(filters, panel).swapaxes(0, 1).ravel()
+
+
+def pack_transformed(filters: FloatArray, panels: Sequence[Panel], method: Scheme, out: FloatArray) -> None:
+    """3x3 filters to panels of (Winograd point, channel, filter).
+
+    The transform is a matrix product, which our own kernel does: BLAS's threads would go on spinning on our cores.
+    """
+    matrix = np.kron(method.filter.rows, method.filter.rows).astype(np.float32)
+    (points, taps), depth = matrix.shape, filters.shape[1]
+    for panel in panels:
+        block, width = _filters_last(filters, panel), depth * panel.width
+        zeros, at = np.zeros(width, np.float32), Floats.to(out) + panel.first * depth * points
+        source, target = Map(Floats.to(matrix), 1, points, taps, taps), Map(at, 1, points, width, width)
+        product, finish = pointwise(panel.rows, panel.columns, panel.lanes, "linear"), Finish(Floats.to(zeros), at, 0)
+        product(source, target, Floats.to(block), finish, Span(0, points), Span(0, width))
+
+
+def _filters_last(filters: FloatArray, panel: Panel) -> FloatArray:
+    """One panel as (channel, tap, filter), padded with zeros."""
+    chosen, block = filters[panel.first : panel.stop], np.zeros((filters[0].size, panel.width), np.float32)
+    block[:, : len(chosen)] = chosen.reshape(len(chosen), len(block)).T
+    return block.reshape(filters.shape[1], -1, panel.width)
 
 
 def pack_depthwise(filters: FloatArray, lanes: int, out: FloatArray) -> None:

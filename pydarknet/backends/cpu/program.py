@@ -8,6 +8,7 @@ from pydarknet.arrays import FloatArray
 from pydarknet.backends.cpu.context import Context
 from pydarknet.backends.cpu.packing import Packs
 from pydarknet.backends.cpu.planner import PlainStep, Plan
+from pydarknet.backends.cpu.schemes import choose_schemes
 from pydarknet.backends.cpu.target import Target, host_target
 from pydarknet.backends.reference import evaluate
 from pydarknet.graph.graph import Graph
@@ -21,7 +22,10 @@ class CpuBackend:
         self.packs, self.threads, self.target = Packs(weights), threads, target or host_target()
 
     def compile(self, graph: Graph) -> "CpuProgram":
-        return CpuProgram(fuse(graph, ACTIVATIONS), self)
+        graph = fuse(graph, ACTIVATIONS)
+        for key, scheme in choose_schemes(graph, self.target).items():
+            self.packs.schemes.setdefault(key, scheme)
+        return CpuProgram(graph, self)
 
 
 class CpuProgram:

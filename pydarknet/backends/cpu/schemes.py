@@ -1,0 +1,82 @@
+"""Which Winograd scheme, if any, each 3x3 convolution runs by: the fastest that the memory budget allows."""
+
+from collections.abc import Hashable
+from itertools import count
+from math import prod
+
+from pydarknet.arrays import ceil_div
+from pydarknet.backends.cpu.target import Target
+from pydarknet.graph.graph import Graph
+from pydarknet.graph.ops import Conv, Shape
+from pydarknet.kernels.cook_toom import Scheme, scheme
+
+TILE_SIDES = {1: (3, 4, 5, 6), 2: (3, 4)}  # by stride
+_FILTERS_FOR_SHORT_TILES = 128
+
+# Measured costs, in multiplications.
+TRANSFORM_COST = 1.8  # of one value, for each output along a tile's side
+_STORE_COST = 4  # of a sum, which Winograd's method stores and loads again
+_FETCH_COST = 2  # of a weight that comes from main memory, although it is prefetched
+_FETCH_TIME = 12  # how long that weight takes to arrive
+
+# Larger tiles have larger transformed weights. Packed, a model may grow to the larger of these.
+_BUDGET_FLOATS = 225_000_000
+_BUDGET_GROWTH = 3
+
+
+def key_of(op: Conv) -> Hashable:
+    return op.weights, op.window
+
+
+def choose_schemes(graph: Graph, target: Target) -> dict[Hashable, Scheme | None]:
+    """Raise the price of a weight until the cheapest choices fit the budget."""
+    convs = [(node.op, node.shape) for node in graph.nodes if isinstance(node.op, Conv)]
+    plain = sum(prod(op.weights.shape) for op, _ in convs)
+    eligible = {
+        key_of(op): (op, shape._replace(channels=target.padded(shape.channels)))
+        for op, shape in convs
+        if _is_eligible(op)
+    }
+    for price in count(_FETCH_COST):
+        choices, floats = {}, plain
+        for key, (op, shape) in eligible.items():
+            method = choices[key] = _cheapest(
+                shape, target.padded(op.weights.shape[1]), op.weights.shape[1], op.window.stride[0], price
+            )
+            floats += prod(op.weights.shape[:2]) * (method.distinct**2 - 9 if method else 0)
+        if floats <= max(_BUDGET_FLOATS, _BUDGET_GROWTH * plain):
+            break
+    return choices
+
+
+def last_outputs(method: Scheme, shape: Shape) -> tuple[int, int]:
+    """How many rows the bottom tiles compute, and how many columns those on the right.
+
+    A short tile has a slower transform, which only many filters repay.
+    """
+    if shape.channels < _FILTERS_FOR_SHORT_TILES:
+        return method.outputs, method.outputs
+    return (shape.height - 1) % method.outputs + 1, (shape.width - 1) % method.outputs + 1
+
+
+def _is_eligible(op: Conv) -> bool:
+    window = op.window
+    return op.groups == 1 and window.size == (3, 3) and window.dilation == 1 and window.stride in ((1, 1), (2, 2))
+
+
+def _cheapest(shape: Shape, padded_depth: int, depth: int, stride: int, price: int) -> Scheme | None:
+    def cost(method: Scheme | None) -> float:
+        products, weights, transforms = 9 * shape.pixels, 9, 0.0
+        if method:
+            tiles = [ceil_div(side, method.outputs) for side in shape[1:]]
+            sides = zip(tiles, last_outputs(method, shape), strict=True)
+            products = prod((along - 1) * method.points + len(method.products(last)) for along, last in sides)
+            weights = method.distinct**2
+            transforms = (
+                method.points**2
+                * prod(tiles)
+                * (TRANSFORM_COST * method.outputs * (padded_depth + shape.channels) + _STORE_COST * shape.channels)
+            )
+        return depth * shape.channels * (max(products, _FETCH_TIME * weights) + price * weights) + transforms
+
+    return min([None, *(scheme(side, stride) for side in TILE_SIDES[stride])], key=cost)

@@ -1,0 +1,60 @@
+"""Weights whose large arrays stay in their file.
+
+A back end reads each array once, to pack it. Holding a large model a second time, as read, would be a waste.
+"""
+
+import os
+import weakref
+from collections.abc import Iterator, Mapping
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from pydarknet.arrays import FloatArray
+from pydarknet.errors import DarknetError
+from pydarknet.graph.params import Weights
+
+_LARGE_FILE = 128 << 20
+_LARGE_ARRAY = 1 << 20
+
+
+def leave_on_disk(weights: Weights, offsets: Mapping[str, int], file: BinaryIO) -> Weights:
+    """`offsets` locates the arrays that the file holds just as they are. It may then be renamed or deleted."""
+    if hasattr(os, "preadv") and sum(array.nbytes for array in weights.values()) > _LARGE_FILE:
+        return _OnDisk(weights, offsets, file)
+    return weights
+
+
+class _OnDisk(Mapping[str, FloatArray]):
+    def __init__(self, weights: Weights, offsets: Mapping[str, int], file: BinaryIO) -> None:
+        self._name, self._descriptor = file.name, os.dup(file.fileno())
+        weakref.finalize(self, os.close, self._descriptor)
+        self._version = self._current_version()
+        self._entries: dict[str, FloatArray | tuple[int, tuple[int, ...]]] = {
+            name: (offsets[name], array.shape) if name in offsets and array.nbytes > _LARGE_ARRAY else array
+            for name, array in weights.items()
+        }
+
+    def __getitem__(self, name: str) -> FloatArray:
+        entry = self._entries[name]
+        if not isinstance(entry, tuple):
+            return entry
+        array, done = np.empty(entry[1], "<f4"), 0
+        while count := os.preadv(self._descriptor, [array.data.cast("B")[done:]], entry[0] + done):
+            done += count
+        if done != array.nbytes or self._current_version() != self._version:
+            raise DarknetError(f"{self._name}: has been written over since it was loaded. Load the model again.")
+        return array
+
+    def _current_version(self) -> tuple[int, int]:
+        status = os.fstat(self._descriptor)
+        return status.st_size, status.st_mtime_ns
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, ({**self},)
