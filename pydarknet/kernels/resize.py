@@ -3,8 +3,12 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from pydarknet.kernels.kernel import kernel
 from pydarknet.kernels.simd import Bytes, Floats, Ints
+
+_WHITE = np.float32(255)
 
 
 class Taps(NamedTuple):
@@ -16,20 +20,25 @@ class Taps(NamedTuple):
 
 
 @kernel
-def resample(channels: int) -> Callable[[Bytes, Taps, Taps, Floats, int, int, Floats], None]:
-    """Blends along rows first, as Darknet does. `levels` maps a byte to its float; blue and red change places."""
+def resample(channels: int) -> Callable[[Bytes, Taps, Taps, Floats, int, int, Floats, int], None]:
+    """For each output row: blend two image rows into `blended`, which vectorises, then sample along that.
 
-    def run(image: Bytes, rows: Taps, columns: Taps, planes: Floats, line: int, plane: int, levels: Floats) -> None:
+    `length` is the bytes in an image row. Blue and red change places.
+    """
+
+    def run(
+        image: Bytes, rows: Taps, columns: Taps, planes: Floats, line: int, plane: int, blended: Floats, length: int
+    ) -> None:
         for y in range(rows.outputs):
             upper, lower = image + rows.offsets[2 * y], image + rows.offsets[2 * y + 1]
-            upper_weight, lower_weight = rows.weights[2 * y], rows.weights[2 * y + 1]
+            upper_weight, lower_weight = rows.weights[2 * y] / _WHITE, rows.weights[2 * y + 1] / _WHITE
+            for index in range(length):
+                blended[index] = upper_weight * np.float32(upper[index]) + lower_weight * np.float32(lower[index])
             for x in range(columns.outputs):
-                left, right = columns.offsets[2 * x], columns.offsets[2 * x + 1]
+                left, right = blended + columns.offsets[2 * x], blended + columns.offsets[2 * x + 1]
                 left_weight, right_weight = columns.weights[2 * x], columns.weights[2 * x + 1]
                 for channel in range(channels):
-                    above = left_weight * levels[upper[left + channel]] + right_weight * levels[upper[right + channel]]
-                    below = left_weight * levels[lower[left + channel]] + right_weight * levels[lower[right + channel]]
                     swapped = 2 - channel if channels >= 3 and channel < 3 else channel
-                    planes[swapped * plane + y * line + x] = upper_weight * above + lower_weight * below
+                    planes[swapped * plane + y * line + x] = left_weight * left[channel] + right_weight * right[channel]
 
     return run

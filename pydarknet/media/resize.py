@@ -12,7 +12,6 @@ from pydarknet.kernels.simd import Bytes, Floats, Ints
 
 Fit: TypeAlias = Literal["stretch", "letterbox", "crop"]
 
-_LEVELS = (np.arange(256) / 255).astype(np.float32)
 _BARS = 0.5
 
 
@@ -55,8 +54,16 @@ def prepare(image: Image, canvas: Size, fit: Fit) -> tuple[FloatArray, Placement
     rows = _taps(height, placement.inner[1], covered[1], width * channels, True)
     corner = (canvas[1] - covered[1]) // 2 * canvas[0] + (canvas[0] - covered[0]) // 2
     down, across = (Taps(len(offsets), Ints.to(offsets), Floats.to(weights)) for offsets, weights in (rows, columns))
+    blended = np.empty(width * channels, np.float32)
     resample(channels)(
-        Bytes.to(image), down, across, Floats.to(planes) + corner, canvas[0], planes[0].size, Floats.to(_LEVELS)
+        Bytes.to(image),
+        down,
+        across,
+        Floats.to(planes) + corner,
+        canvas[0],
+        planes[0].size,
+        Floats.to(blended),
+        len(blended),
     )
     return planes, placement
 
