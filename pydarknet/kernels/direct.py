@@ -2,7 +2,7 @@
 
 A tile is `rows` pixels by one panel of filters, `columns` vectors wide. A panel's weights are packed as
 (tap, channel, filter), so the product reads them in order. The panel is the outer loop: it stays in cache while the
-pixels pass by, and the next one is prefetched meanwhile.
+pixels pass by, and the next one is prefetched meanwhile, as are the next pixels.
 """
 
 from collections.abc import Callable
@@ -20,7 +20,7 @@ def pointwise(
     layout, activate, panel = Layout(rows, columns, lanes), ACTIVATIONS[activation], columns * lanes
 
     def run(source: Map, target: Map, weights: Floats, finish: Finish, pixels: Span, filters: Span) -> None:
-        depth = source.channels
+        depth, input_pace = source.channels, rows * source.pitch // source.channels + 1
         pace = panel * rows // (pixels.stop - pixels.start) + 1
         for first in range(filters.start, filters.stop, panel):
             ahead = weights + (first + panel) * depth
@@ -28,7 +28,10 @@ def pointwise(
                 count = min(rows, pixels.stop - pixel)
                 inputs = spaced(layout, source.data + pixel * source.pitch, source.pitch)
                 tile = load(layout, finish.bias + first)
-                tile = activate(accumulate(tile, inputs, count, weights + first * depth, depth, ahead, pace))
+                following = (inputs[0] + rows * source.pitch, input_pace)
+                tile = activate(
+                    accumulate(tile, inputs, count, weights + first * depth, depth, (ahead, pace), following)
+                )
                 ahead += pace * depth
                 if finish.pitch:
                     tile += load(layout, finish.residual + pixel * finish.pitch + first, finish.pitch, lanes, count)
@@ -71,7 +74,7 @@ def windowed(
                     run = sweep.width * depth
                     for i in range(max(-top, 0), min(sweep.height, source.height - top)):
                         inputs = spaced(layout, source.data + (top + i) * line + left * depth, sweep.across * depth)
-                        tile = accumulate(tile, inputs, count, taps + i * run * panel, run, ahead, pace)
+                        tile = accumulate(tile, inputs, count, taps + i * run * panel, run, (ahead, pace))
                         ahead += pace * run
                 else:
                     for i in range(sweep.height):
@@ -85,7 +88,7 @@ def windowed(
                                 at_x, column = at_x + sweep.across, column + 1
                                 if column == target.width:
                                     at_y, at_x, column = at_y + sweep.down, j * sweep.dilation - sweep.left, 0
-                            tile = accumulate(tile, inputs, count, taps, depth, ahead, pace)
+                            tile = accumulate(tile, inputs, count, taps, depth, (ahead, pace))
                             taps += depth * panel
                             ahead += pace * depth
                 tile = activate(tile)

@@ -29,7 +29,6 @@ FLOAT, INT32, WORD = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 _MACHINE = platform.machine().lower()
 _IS_X86, _IS_ARM = _MACHINE in ("x86_64", "amd64"), _MACHINE in ("aarch64", "arm64")
 _FLUSH_TO_ZERO_AND_DENORMALS_ARE_ZERO = 0x8040
-_FLOATS_IN_A_CACHE_LINE = 16
 
 
 class PointerType(types.CPointer):  # type: ignore[misc]
@@ -256,16 +255,30 @@ def _load_patch(layout: StaticType, *_: Any) -> Definition:
     return block, emit
 
 
+@_defines(simd.transpose)
+def _transpose(block: BlockType) -> Definition:
+    lanes, half = block.layout.lanes, block.layout.lanes // 2
+    masks = [[start + lane // 2 + lane % 2 * lanes for lane in range(lanes)] for start in (0, half)]
+
+    def emit(builder: Any, value: Value) -> Value:
+        rows = [vector for [vector] in block.unpack(builder, value)]
+        for _ in range(half.bit_length()):  # perfect shuffles, as many as there are bits in an index
+            pairs = zip(rows[:half], rows[half:], strict=True)
+            rows = [builder.shuffle_vector(a, b, ir.VectorType(INT32, lanes)(mask)) for a, b in pairs for mask in masks]
+        return block.pack(builder, [rows])
+
+    return block, emit
+
+
 # Products
 
 
 @_defines(simd.accumulate)
 def _accumulate(tile: BlockType, *_: Any) -> Definition:
     height, columns, lanes = tile.layout.rows, tile.layout.columns, tile.layout.lanes
-    prefetches = max(columns * lanes // (2 * _FLOATS_IN_A_CACHE_LINE), 1)
 
     def emit(
-        builder: Any, start: Value, rows: Value, count: Value, weights: Value, depth: Value, *stream: Value
+        builder: Any, start: Value, rows: Value, count: Value, weights: Value, depth: Value, *streams: Value
     ) -> Value:
         sums = [[cgutils.alloca_once_value(builder, vector) for vector in row] for row in tile.unpack(builder, start)]
         pointers = cgutils.unpack_tuple(builder, rows)
@@ -276,8 +289,8 @@ def _accumulate(tile: BlockType, *_: Any) -> Definition:
             switch.add_case(WORD(used), case)
             builder.position_at_end(case)
             with _rolled_loop(builder, depth) as step:
-                if stream:
-                    _prefetch(builder, *stream, step=step, parts=prefetches)
+                for stream in streams:
+                    _prefetch(builder, *cgutils.unpack_tuple(builder, stream), step)
                 line = builder.gep(weights, [builder.mul(step, WORD(columns * lanes))])
                 filters = [tile.read(builder, line, WORD(column * lanes)) for column in range(columns)]
                 for pointer, row in zip(pointers[:used], sums, strict=False):
@@ -309,12 +322,10 @@ def _rolled_loop(builder: Any, count: Value) -> Iterator[Value]:
     builder.position_at_end(after)
 
 
-def _prefetch(builder: Any, ahead: Value, pace: Value, *, step: Value, parts: int) -> None:
+def _prefetch(builder: Any, start: Value, pace: Value, step: Value) -> None:
     read, second_level, data = INT32(0), INT32(2), INT32(1)
-    for part in range(parts):
-        offset = builder.add(builder.mul(step, pace), builder.udiv(builder.mul(pace, WORD(part)), WORD(parts)))
-        at = builder.bitcast(builder.gep(ahead, [offset]), cgutils.voidptr_t)
-        _llvm(builder, "prefetch.p0", ir.VoidType(), at, read, second_level, data)
+    at = builder.bitcast(builder.gep(start, [builder.mul(step, pace)]), cgutils.voidptr_t)
+    _llvm(builder, "prefetch.p0", ir.VoidType(), at, read, second_level, data)
 
 
 @_defines(simd.correlate)

@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 from pydarknet.kernels.activations import ACTIVATIONS
 from pydarknet.kernels.kernel import kernel
-from pydarknet.kernels.simd import Floats, Ints, Layout, Map, Span, Sweep, fill, load, maximum, store
+from pydarknet.kernels.simd import Floats, Ints, Layout, Map, Span, Sweep, fill, load, maximum, store, transpose
 
 _LOWEST = -3.4028234663852886e38
-_PIXELS_AT_ONCE = 16  # one cache line of a plane
 
 
 @kernel
@@ -82,14 +81,16 @@ def interleave(channels: int) -> Callable[[Ints, Map, Span], None]:
 
 
 @kernel
-def deinterleave() -> Callable[[Map, Ints, Span], None]:
-    """From a map to the planes whose address is in `slot`."""
+def deinterleave(lanes: int) -> Callable[[Map, Ints, Span], None]:
+    """From a map to the planes whose address is in `slot`, by squares. There must be at least `lanes` pixels."""
+    square = Layout(lanes, 1, lanes)
 
-    def run(source: Map, slot: Ints, band: Span) -> None:
-        planes, plane, end = Floats(slot[0]), source.height * source.width, band.stop * source.width
-        for first in range(band.start * source.width, end, _PIXELS_AT_ONCE):
-            for channel in range(source.channels):
-                for pixel in range(first, min(first + _PIXELS_AT_ONCE, end)):
-                    planes[channel * plane + pixel] = source.data[pixel * source.pitch + channel]
+    def run(source: Map, slot: Ints, pixels: Span) -> None:
+        planes, plane = Floats(slot[0]), source.height * source.width
+        for channel in range(0, source.channels, lanes):
+            for start in range(pixels.start, pixels.stop, lanes):
+                pixel = min(start, pixels.stop - lanes)  # the last square overlaps the one before
+                block = transpose(load(square, source.data + pixel * source.pitch + channel, source.pitch))
+                store(block, planes + channel * plane + pixel, plane, lanes, source.channels - channel)
 
     return run

@@ -192,18 +192,18 @@ def with_row(rows: tuple[Floats, ...], index: int, at: Floats) -> tuple[Floats, 
 
 
 def accumulate(
-    tile: Block,
-    rows: tuple[Floats, ...],
-    count: int,
-    weights: Floats,
-    depth: int,
-    ahead: Floats = _OMITTED,
-    pace: int = _OMITTED,
+    tile: Block, rows: tuple[Floats, ...], count: int, weights: Floats, depth: int, *streams: tuple[Floats, int]
 ) -> Block:
     """The product under every convolution: tile[r] + rows[r][:depth] @ weights, for the first `count` rows.
 
-    `weights` is `depth` packed rows as wide as the tile. Meanwhile, `pace` floats a step are prefetched from `ahead`.
+    `weights` is `depth` packed rows as wide as the tile. Meanwhile each stream, a start and a number of floats a step,
+    is prefetched.
     """
+    _kernel_only()
+
+
+def transpose(block: Block) -> Block:
+    """Of a column of as many vectors as each has lanes."""
     _kernel_only()
 
 

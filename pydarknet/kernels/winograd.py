@@ -146,7 +146,8 @@ def multiply_spectra(
                         for group in range(groups, 0, -1):
                             count = (stop - start + group - 1) // group
                             inputs = spaced(layout, read + start * source.tile_pitch, source.tile_pitch)
-                            tile = accumulate(fill(layout, 0.0), inputs, count, weights, depth, ahead, pace)
+                            streams = (ahead, pace), (ahead + pace // 2, pace)  # the pace may be over a cache line
+                            tile = accumulate(fill(layout, 0.0), inputs, count, weights, depth, *streams)
                             store(tile, write + start * target.tile_pitch, target.tile_pitch, lanes, count)
                             start += count
                             ahead += pace * depth

@@ -95,8 +95,10 @@ class Plan:
         )
 
     def _export(self, position: int, slot: Ints) -> list[Task]:
-        source = self._map(position)
-        return self._banded(source, lambda band: [pixelwise.deinterleave().bind(source, slot, band)])
+        source, target = self._map(position), self._context.target
+        pixels, lanes = source.height * source.width, target.lanes_for(target.padded(source.channels))
+        spans = split(pixels, min(self._context.task_count(pixels * source.channels * _MOVE_COST), pixels // lanes))
+        return [[pixelwise.deinterleave(lanes if pixels >= lanes else 1).bind(source, slot, span)] for span in spans]
 
     def _tasks(self, position: int, node: Node) -> list[Task] | None:
         """The tasks that compute a node; None if it has no kernel."""
