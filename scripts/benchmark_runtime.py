@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
@@ -35,7 +36,7 @@ def noise(network: Network) -> FloatArray:
 
 def overhead(photo: Path, _: Path, __: int) -> None:
     detector, image = Detector(), cv2.resize(load_image(photo), (768, 576))
-    engines = {
+    engines: dict[str, Callable[[], object]] = {
         "forward": partial(detector.network.forward, noise(detector.network)),
         "detect": partial(detector.detect, image),
         "detect at conf 0.001": partial(detector.detect, image, 0.001),

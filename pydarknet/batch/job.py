@@ -44,7 +44,7 @@ class DetectJob:
             if image.shape[2] != 3 and (self.show or self.outputs.kinds & {"images", "crops"}):
                 image = load_image(item.source)  # in colour, even for a grey model
         except DarknetError as error:
-            return failure(item.source, str(error))
+            return failure(item.source, str(error) if item.source in str(error) else f"{item.source}: {error}")
         outcome = self._deliver(item, {"source": item.source} | describe(found), found, image)
         return outcome if self.show else outcome._replace(picture=None)
 

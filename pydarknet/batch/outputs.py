@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pydarknet.arrays import Image
-from pydarknet.batch.sources import IMAGE_SUFFIXES, Item
+from pydarknet.batch.sources import Item
 from pydarknet.detections import Detections
 from pydarknet.errors import DarknetWarning
-from pydarknet.files import atomic_write, is_file, open_regular
+from pydarknet.files import IMAGE_SUFFIXES, atomic_write, is_file, open_regular
 from pydarknet.media.write import save_image, writing
 
 BOOKKEEPING = ".pydarknet"

@@ -13,11 +13,10 @@ from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
 
 from pydarknet.diagnostics import ModelError
-from pydarknet.files import find_named_file, is_file, is_folder, read_lines
+from pydarknet.files import IMAGE_SUFFIXES, find_named_file, is_file, is_folder, read_lines
 from pydarknet.media.video import camera_number, is_url, without_password
 from pydarknet.media.write import is_ours
 
-IMAGE_SUFFIXES = frozenset(".jpg .jpeg .jpe .jfif .png .bmp .tif .tiff .webp .avif .jp2 .ppm .pgm .pbm .pnm".split())
 VIDEO_SUFFIXES = frozenset(
     ".mp4 .m4v .mov .avi .mkv .webm .mpg .mpeg .mts .m2ts .wmv .flv .3gp .ogv .mjpeg .mjpg".split()
 )

@@ -120,7 +120,8 @@ def _open_coco(path: Path) -> CocoDataset:
     try:
         document = json.loads("\n".join(decode_lines(read_bytes(path, _MAX_JSON_BYTES))))
         images = {image["id"]: image for image in document["images"]}
-        categories = {int(category["id"]): str(category["name"]) for category in document["categories"]}
+        # A name becomes a line of a .names file.
+        categories = {int(entry["id"]): " ".join(str(entry["name"]).split()) for entry in document["categories"]}
         objects: dict[Any, list[dict[str, Any]]] = {key: [] for key in images}
         for item in document["annotations"]:
             image, (left, top, width, height) = images[item["image_id"]], map(float, item["bbox"])

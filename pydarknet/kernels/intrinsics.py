@@ -290,7 +290,7 @@ def _accumulate(tile: BlockType, *_: Any) -> Definition:
             builder.position_at_end(case)
             with _rolled_loop(builder, depth) as step:
                 for stream in streams:
-                    _prefetch(builder, *cgutils.unpack_tuple(builder, stream), step)
+                    _prefetch(builder, step, *cgutils.unpack_tuple(builder, stream))
                 line = builder.gep(weights, [builder.mul(step, WORD(columns * lanes))])
                 filters = [tile.read(builder, line, WORD(column * lanes)) for column in range(columns)]
                 for pointer, row in zip(pointers[:used], sums, strict=False):
@@ -322,7 +322,7 @@ def _rolled_loop(builder: Any, count: Value) -> Iterator[Value]:
     builder.position_at_end(after)
 
 
-def _prefetch(builder: Any, start: Value, pace: Value, step: Value) -> None:
+def _prefetch(builder: Any, step: Value, start: Value, pace: Value) -> None:
     read, second_level, data = INT32(0), INT32(2), INT32(1)
     at = builder.bitcast(builder.gep(start, [builder.mul(step, pace)]), cgutils.voidptr_t)
     _llvm(builder, "prefetch.p0", ir.VoidType(), at, read, second_level, data)

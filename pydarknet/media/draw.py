@@ -27,19 +27,25 @@ def draw_boxes(
 ) -> None:
     """Draw on a BGR image. Earlier boxes go on top, and their labels get the best places."""
     height, width = canvas.shape[:2]
-    side = (height * width) ** 0.5
-    line_width = line_width or max(round(side / 300), 1)
-    boxes = np.rint(np.nan_to_num(xyxy).clip(0, [width - 1, height - 1] * 2)).astype(int).tolist()
+    corners = np.rint(np.nan_to_num(xyxy).clip(0, [width - 1, height - 1] * 2)).astype(int)
+    boxes, label_height = corners.tolist(), _label_height(corners, (height * width) ** 0.5)
+    line_width = line_width or max(round(label_height / 10), 1)
     for (left, top, right, bottom), class_id in zip(boxes[::-1], class_ids[::-1], strict=True):
         cv2.rectangle(canvas, (left, top), (right, bottom), class_colour(class_id), line_width)
 
     taken = np.zeros((height, width), bool)
     for (left, top, _, _), class_id, label in zip(boxes, class_ids, labels, strict=False):
-        strip = render(label, max(round(side / 30), _LEAST_LABEL_HEIGHT))[:height, :width]
+        strip = render(label, label_height)[:height, :width]
         area = _free_area(taken, left - line_width // 2, top, *strip.shape)
         if area is not None:
             taken[area] = True
             canvas[area] = _tinted(strip, class_colour(class_id))
+
+
+def _label_height(corners: NDArray[np.int_], side: float) -> int:
+    """Legible when the whole picture is on a screen; smaller if that would dwarf the objects."""
+    typical = np.median((corners[:, 2:] - corners[:, :2]).max(axis=1)) if len(corners) else side
+    return max(round(np.clip(typical / 2, side / 90, side / 30)), _LEAST_LABEL_HEIGHT)
 
 
 def _free_area(taken: NDArray[np.bool_], left: int, top: int, height: int, width: int) -> tuple[slice, slice] | None:

@@ -54,7 +54,7 @@ def background(random: Random, seed: int, width: int, height: int) -> Image:
         source = _dead_leaves(seed, whole(random, 0, _TEXTURES - 1))
     turn = random.uniform(0, 360) if random.random() < 0.4 else 90 * whole(random, 0, 3) + random.normal(0, 4)
     matrix = cv2.getRotationMatrix2D((width / 2, height / 2), turn, spread(random, 0.3, 1.6))
-    matrix[:, 2] += random.uniform(-150, 150, 2)
+    matrix[:, 2] = matrix[:, 2] + random.uniform(-150, 150, 2)
     view = cv2.warpAffine(source, matrix, (width, height), borderMode=cv2.BORDER_REFLECT)
     tint = np.eye(3)[random.permutation(3) if random.random() < 0.4 else [0, 1, 2]] * random.uniform(0.7, 1.3, 3)
     return cv2.transform(view, tint * random.uniform(0.6, 1.4))
