@@ -6,16 +6,18 @@ from numbers import Integral, Real
 import numpy as np
 
 from pydarknet.arrays import FloatArray, Image
+from pydarknet.backends import Picture, Search
+from pydarknet.darknet.architecture import YoloHead
 from pydarknet.detections import Detections
 from pydarknet.diagnostics import suggestion
 from pydarknet.errors import ArgumentError, DarknetError
 from pydarknet.files import PathLike
-from pydarknet.heads.decode import decode
+from pydarknet.heads.decode import decode, relative_anchors
 from pydarknet.heads.mirror import mirrored
 from pydarknet.heads.nms import corners, survivors
 from pydarknet.loading import Names, SizeLike, load_model
 from pydarknet.media.read import Source, load_image
-from pydarknet.media.resize import prepare
+from pydarknet.media.resize import Fit, Placement, plan_sampling, prepare
 from pydarknet.network import Network
 from pydarknet.zoo import DEFAULT_MODEL
 
@@ -47,6 +49,8 @@ class Detector:
         if not self._heads:
             raise DarknetError(f"{model}: has no detection layer, such as [yolo]. For a classifier, use `classify`.")
         self.network = Network(loaded.architecture, loaded.weights, backend, threads)
+        self._yolo_heads = tuple(head for head in self._heads if isinstance(head, YoloHead))
+        self._decodes_on_gpu = backend == "cuda" and len(self._yolo_heads) == len(self._heads)
         self.names = loaded.names
         self.letterbox = loaded.architecture.letterbox if letterbox is None else letterbox
 
@@ -82,20 +86,33 @@ class Detector:
 
     def _candidates(self, image: Image, conf: float, flip: bool = False) -> FloatArray:
         """Rows of class, score and a centre-form box relative to the image, before NMS."""
-        planes, placement = prepare(image, self.network.size, "letterbox" if self.letterbox else "stretch")
+        fit: Fit = "letterbox" if self.letterbox else "stretch"
+        on_gpu = self._decodes_on_gpu and not flip
+        rows, placement = self._decode_on_gpu(image, fit, conf) if on_gpu else self._decode(image, fit, conf, flip)
+        if rows is None:
+            raise DarknetError(
+                "the network's output is NaN. `pydarknet inspect --image` shows the layer where it starts."
+            )
+        rows = rows[np.isfinite(rows).all(axis=1)]
+        if self.letterbox:
+            rows[:, 2:] = placement.to_image(rows[:, 2:])
+        return rows
+
+    def _decode(self, image: Image, fit: Fit, conf: float, flip: bool) -> tuple[FloatArray | None, Placement]:
+        """Rows relative to the network's input; None if its output holds a NaN."""
+        planes, placement = prepare(image, self.network.size, fit)
         outputs = [output[0] for output in self.network.forward(planes[None])]
         if flip:
             others = zip(self._heads, outputs, self.network.forward(planes[None, ..., ::-1]), strict=True)
             outputs = [(output + mirrored(head, other[0])) / 2 for head, output, other in others]
         if any(np.isnan(output.max()) for output in outputs):
-            raise DarknetError(
-                "the network's output is NaN. `pydarknet inspect --image` shows the layer where it starts."
-            )
-        rows = decode(self._heads, outputs, self.network.size, conf)
-        rows = rows[np.isfinite(rows).all(axis=1)]
-        if self.letterbox:
-            rows[:, 2:] = placement.to_image(rows[:, 2:])
-        return rows
+            return None, placement
+        return decode(self._heads, outputs, self.network.size, conf), placement
+
+    def _decode_on_gpu(self, image: Image, fit: Fit, conf: float) -> tuple[FloatArray | None, Placement]:
+        sampling, placement = plan_sampling(image.shape, self.network.size, fit)
+        anchors = tuple(tuple(relative_anchors(head, self.network.size).flat) for head in self._yolo_heads)
+        return self.network._find(Picture(image, sampling), Search(self._yolo_heads, anchors, conf)), placement
 
     def _class_ids(self, classes: Iterable[int | str]) -> list[int]:
         ids = []

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from pydarknet.arrays import FloatArray
-from pydarknet.backends import Program, create_backend
+from pydarknet.backends import GPU_BATCH, Finder, Picture, Program, Search, create_backend
 from pydarknet.darknet.architecture import Architecture, Size
 from pydarknet.darknet.checks import build
 from pydarknet.diagnostics import ModelError, Report
@@ -59,6 +59,11 @@ class Network:
     def channels(self) -> int:
         return self._architecture.input.channels
 
+    @property
+    def batch_size(self) -> int:
+        """How many images the back end works on at once. As many threads that call a `Detector` will fill a batch."""
+        return GPU_BATCH if self._settings[0] == "cuda" else 1
+
     def resized(self, size: SizeLike) -> "Network":
         """The same network for another input size. The two share their weights, packed or not."""
         other = copy(self)
@@ -82,12 +87,20 @@ class Network:
             raise ArgumentError(f"expected {expected}; got {x.dtype} of shape {x.shape}.")
         size, wanted = (x.shape[3], x.shape[2]), self._layer_indices(layers)
         with _memory_errors():
-            program = self._programs.get((size, wanted))
-            if program is None:
-                program = self._programs[size, wanted] = self._backend.compile(self._at(size).graph(wanted))
-                for oldest in list(self._programs)[:-_PROGRAMS_KEPT]:
-                    self._programs.pop(oldest, None)
-            return program.run(x.astype(np.float32, copy=False), seconds)
+            return self._program(size, wanted).run(x.astype(np.float32, copy=False), seconds)
+
+    def _find(self, picture: Picture, search: Search) -> FloatArray | None:
+        """Only for the cuda back end."""
+        with _memory_errors():
+            return cast(Finder, self._program(self.size, self._layer_indices(None))).find(picture, search)
+
+    def _program(self, size: Size, layers: tuple[int, ...]) -> Program:
+        program = self._programs.get((size, layers))
+        if program is None:
+            program = self._programs.setdefault((size, layers), self._backend.compile(self._at(size).graph(layers)))
+            for oldest in list(self._programs)[:-_PROGRAMS_KEPT]:
+                self._programs.pop(oldest, None)
+        return program
 
     def _layer_indices(self, layers: Iterable[int] | None) -> tuple[int, ...]:
         if layers is None:

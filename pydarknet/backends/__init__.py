@@ -1,11 +1,16 @@
 """Back ends turn a graph and its weights into something that runs."""
 
-from typing import Protocol
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
-from pydarknet.arrays import FloatArray
+from pydarknet.arrays import FloatArray, Image, IntArray
+from pydarknet.darknet.architecture import YoloHead
 from pydarknet.errors import ArgumentError
 from pydarknet.graph.graph import Graph
 from pydarknet.graph.params import Weights
+
+GPU_BATCH = 16
+"""The most images that go through a GPU at once."""
 
 
 class Program(Protocol):
@@ -21,13 +26,51 @@ class Backend(Protocol):
     def compile(self, graph: Graph) -> Program: ...
 
 
+@dataclass(frozen=True, eq=False)
+class Sampling:
+    """How pictures of one size become a network's input."""
+
+    rows: tuple[IntArray, FloatArray]
+    """For each row that the picture covers, the byte offsets of the two that it blends, and their weights."""
+    columns: tuple[IntArray, FloatArray]
+    top: int
+    left: int
+    bars: float
+    """The value of what the picture does not cover."""
+
+
+class Picture(NamedTuple):
+    pixels: Image
+    sampling: Sampling
+
+
+class Search(NamedTuple):
+    """How a program's outputs become candidate boxes."""
+
+    heads: tuple[YoloHead, ...]
+    anchors: tuple[tuple[float, ...], ...]
+    """For each head, the relative width and height of each of its anchors."""
+    threshold: float
+
+
+class Finder(Program, Protocol):
+    """A program on another device, which resizes and decodes there so that little has to travel."""
+
+    def find(self, picture: Picture, search: Search) -> FloatArray | None:
+        """Rows as `heads.decode` gives them; None if an output holds a NaN. Concurrent calls run as one batch."""
+
+
 def create_backend(name: str, weights: Weights, threads: int) -> Backend:
     if name == "cpu":
         from pydarknet.backends.cpu.program import CpuBackend
 
         return CpuBackend(weights, threads)
+    if name == "cuda":
+        from pydarknet.backends.cuda.program import CudaBackend
+
+        return CudaBackend(weights)
     if name == "reference":
         from pydarknet.backends.reference import ReferenceBackend
 
         return ReferenceBackend(weights, threads)
-    raise ArgumentError(f"unknown back end {name!r}. Use 'cpu' or 'reference'.")
+    raise ArgumentError(f"unknown back end {name!r}. Use 'cpu', 'cuda' or 'reference'.")

@@ -127,10 +127,11 @@ def detect(
         detector, Outputs(out, save), conf, nms, wanted, agnostic_nms, flip, tiling, line_width, hide_labels, show
     )
     printer = Printer(FORMATS[style](detector.names), sources, out if save else None)
+    workers = cores.workers + detector.network.batch_size - 1  # those in a GPU's batch take no core
     with ExitStack() as stack:
         remote = stack.enter_context(open_cluster(cluster, threads)) if cluster else None
         journal = stack.enter_context(open_journal(out, job.settings(files), resume)) if save else Journal()
-        outcomes = stack.enter_context(closing(Run(job, cores.workers, journal, remote).outcomes(sources)))
+        outcomes = stack.enter_context(closing(Run(job, workers, journal, remote).outcomes(sources)))
         if show:
             outcomes = stack.enter_context(closing(shown(outcomes)))
         raise SystemExit(printer.print(outcomes))

@@ -64,7 +64,7 @@ def file_options(command: _Command) -> _Command:
 
 def run_options(command: _Command) -> _Command:
     return _together(
-        click.option("--backend", type=click.Choice(["cpu", "reference"]), default="cpu", show_default=True),
+        click.option("--backend", type=click.Choice(["cpu", "cuda", "reference"]), default="cpu", show_default=True),
         common_options,
     )(command)
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from pydarknet.arrays import FloatArray, Image, IntArray
+from pydarknet.backends import Sampling
 from pydarknet.darknet.architecture import Size
 from pydarknet.kernels.resize import Taps, resample
 from pydarknet.kernels.simd import Bytes, Floats, Ints
@@ -42,17 +43,25 @@ def place(image: Size, canvas: Size, fit: Fit) -> Placement:
     return Placement((min(max(width * down // height, 1), across), down), canvas)
 
 
-def prepare(image: Image, canvas: Size, fit: Fit) -> tuple[FloatArray, Placement]:
-    """The network's input for a contiguous image: (channels, height, width), RGB, 0 to 1."""
-    height, width, channels = image.shape
+@lru_cache(maxsize=64)
+def plan_sampling(shape: tuple[int, ...], canvas: Size, fit: Fit) -> tuple[Sampling, Placement]:
+    """How a contiguous image of (height, width, channels) is fitted to the canvas."""
+    height, width, channels = shape
     placement = place((width, height), canvas, fit)
     covered = placement.inner if fit == "letterbox" else canvas
-    planes = np.empty((channels, canvas[1], canvas[0]), np.float32)
-    if covered != canvas:
-        planes.fill(_BARS)
     columns = _taps(width, placement.inner[0], covered[0], channels, False)
     rows = _taps(height, placement.inner[1], covered[1], width * channels, True)
-    corner = (canvas[1] - covered[1]) // 2 * canvas[0] + (canvas[0] - covered[0]) // 2
+    return Sampling(rows, columns, (canvas[1] - covered[1]) // 2, (canvas[0] - covered[0]) // 2, _BARS), placement
+
+
+def prepare(image: Image, canvas: Size, fit: Fit) -> tuple[FloatArray, Placement]:
+    """The network's input for a contiguous image: (channels, height, width), RGB, 0 to 1."""
+    _, width, channels = image.shape
+    sampling, placement = plan_sampling(image.shape, canvas, fit)
+    rows, columns, corner = sampling.rows, sampling.columns, sampling.top * canvas[0] + sampling.left
+    planes = np.empty((channels, canvas[1], canvas[0]), np.float32)
+    if (len(columns[0]), len(rows[0])) != canvas:
+        planes.fill(sampling.bars)
     down, across = (Taps(len(offsets), Ints.to(offsets), Floats.to(weights)) for offsets, weights in (rows, columns))
     blended = np.empty(width * channels, np.float32)
     resample(channels)(
