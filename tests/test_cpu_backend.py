@@ -54,17 +54,18 @@ def test_every_vector_unit(target, seed, tmp_path):
 def test_every_winograd_tile(side, seed, tmp_path, monkeypatch):
     monkeypatch.setattr(schemes, "TILE_SIDES", {1: [side], 2: [min(side, 4)]})
     monkeypatch.setattr(schemes, "TRANSFORM_COST", -1e9)  # so that it always wins
-    monkeypatch.setattr(schemes, "_FILTERS_FOR_SHORT_TILES", 128 * (seed % 3 == 0))
     compare(seed, tmp_path)
 
 
-@pytest.mark.parametrize(("outputs", "stride"), [(3, 1), (4, 1), (6, 1), (3, 2), (4, 2)])
+@pytest.mark.parametrize(("outputs", "stride"), [(3, 1), (4, 1), (5, 1), (6, 1), (3, 2), (4, 2)])
 def test_winograd_matrices_correlate(outputs, stride):
     method, rng = scheme(outputs, stride), np.random.default_rng(0)
     data, taps = rng.random(method.points), rng.random(3)
-    weights = (np.array(method.filter.rows) @ taps)[np.minimum(range(method.points), method.distinct - 1)]
-    result = np.array(method.result.rows) @ (weights * (np.array(method.data.rows) @ data))
-    np.testing.assert_allclose(result, np.correlate(data, taps)[::stride])
+    weights = (np.array(method.filter) @ taps)[np.minimum(range(method.points), method.distinct - 1)]
+    for count, (forward, back) in enumerate(zip(method.data.choices, method.result.choices, strict=True), 1):
+        result = np.array(back) @ (weights * (np.array(forward) @ data))
+        np.testing.assert_allclose(result[:count], np.correlate(data, taps)[::stride][:count])
+        assert np.any(forward, axis=1).sum() == method.products(count)
 
 
 class Guards:
@@ -118,7 +119,6 @@ def test_no_kernel_leaves_its_buffers(seed, target, at_end, tmp_path, monkeypatc
     if seed % 2:  # small networks would seldom meet Winograd's kernels otherwise
         monkeypatch.setattr(schemes, "TRANSFORM_COST", -1e9)
         monkeypatch.setattr(schemes, "TILE_SIDES", {1: [4], 2: [3]})
-        monkeypatch.setattr(schemes, "_FILTERS_FOR_SHORT_TILES", 0)
     compare(seed, tmp_path, TARGETS[target], place=guards.copy)
 
 

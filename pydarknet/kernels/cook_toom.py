@@ -6,63 +6,69 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from pydarknet.kernels.simd import Matrix
+from pydarknet.arrays import ceil_div
+from pydarknet.kernels.simd import Matrices, Matrix
 
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # small and in pairs, which keeps rounding errors and additions few
+_Array = NDArray[np.float64]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scheme:
     """Along one axis, `points` inputs become `points` products and then `outputs` outputs."""
 
     outputs: int
     stride: int
-    data: Matrix
+    data: Matrices
+    """For a tile with one output, with two, and so on. A short tile leaves some products unused."""
     filter: Matrix
     """One row for each product. With fewer rows than that, the last serves all the remaining products."""
-    result: Matrix
+    result: Matrices
 
     @property
     def points(self) -> int:
-        return len(self.data.rows)
+        return len(self.data.choices[0])
 
     @property
     def distinct(self) -> int:
-        return len(self.filter.rows)
+        return len(self.filter)
 
-    def products(self, outputs: int) -> list[int]:
-        """The products that are enough for the first `outputs` outputs."""
-        if self.stride == 1:
-            return [*range(outputs + 2)]
-        return [*range(outputs + 1), *range(self.outputs + 1, self.outputs + 1 + outputs)]
+    def products(self, side: int) -> int:
+        """How many it takes for a line of `side` outputs."""
+        return side * self.stride + ceil_div(side, self.outputs) * (3 - self.stride)
 
 
 @cache
 def scheme(outputs: int, stride: int) -> Scheme:
-    if stride == 1:
-        return Scheme(outputs, 1, *map(_matrix, _interpolation(outputs, 3)))
-    # At stride 2 the outer taps slide over the even inputs, and the middle tap only scales each odd input.
+    data, taps, result = _interpolation(outputs, 3) if stride == 1 else _strided(outputs)
+    short = [_shortened(taps, result, stride, count) for count in range(1, outputs)]
+    forward, back = (Matrices(tuple(map(_matrix, each))) for each in zip(*short, (data, result), strict=True))
+    return Scheme(outputs, stride, forward, _matrix(taps), back)
+
+
+def _strided(outputs: int) -> tuple[_Array, ...]:
+    """At stride 2 the outer taps slide over the even inputs, and the middle tap only scales each odd input."""
     even_data, even_filter, even_result = _interpolation(outputs, 2)
     data, taps = np.zeros((2 * outputs + 1,) * 2), np.zeros((outputs + 2, 3))
     data[: outputs + 1, 0::2], data[outputs + 1 :, 1::2] = even_data, np.eye(outputs)
     taps[:-1, 0::2], taps[-1, 1] = even_filter, 1
-    return Scheme(outputs, 2, _matrix(data), _matrix(taps), _matrix(np.hstack([even_result, np.eye(outputs)])))
+    return data, taps, np.hstack([even_result, np.eye(outputs)])
 
 
-@cache
-def shortened(method: Scheme, outputs: int) -> NDArray[np.float32]:
-    """The data matrix that gives just the first `outputs` outputs, from few products and the same filter and result."""
-    used = method.products(outputs)
-    filters = np.array(method.filter.rows)[np.minimum(used, method.distinct - 1)]
-    # Output i must weight input i * stride + tap by that tap, and nothing else. That is linear in the matrix.
-    effect = np.einsum("ip,pt->itp", np.array(method.result.rows)[:outputs, used], filters).reshape(-1, len(used))
-    wanted = np.eye(method.points)[[i * method.stride + tap for i in range(outputs) for tap in range(3)]]
-    data = np.zeros((method.points, method.points), np.float32)
-    data[used] = np.linalg.lstsq(effect, wanted, rcond=None)[0].round(12)
-    return data
+def _shortened(taps: _Array, result: _Array, stride: int, count: int) -> tuple[_Array, _Array]:
+    """B and A that give just the first `count` outputs, from few products and the same G."""
+    outputs, points = result.shape
+    used = [*range(count + 2)] if stride == 1 else [*range(count + 1), *range(outputs + 1, outputs + 1 + count)]
+    data, back = np.zeros((points, points)), np.zeros_like(result)
+    back[:count, used] = result[:count, used]
+    # Output i must weight input i * stride + tap by that tap, and nothing else. That is linear in B.
+    effect = np.einsum("ip,pt->itp", back[:count, used], taps[np.minimum(used, len(taps) - 1)]).reshape(-1, len(used))
+    wanted = np.eye(points)[[i * stride + tap for i in range(count) for tap in range(3)]]
+    data[used] = np.linalg.lstsq(effect, wanted, rcond=None)[0].round(9)
+    return data, back
 
 
-def _interpolation(outputs: int, taps: int) -> tuple[NDArray[np.float64], ...]:
+def _interpolation(outputs: int, taps: int) -> tuple[_Array, ...]:
     """B, G and A, from evaluating polynomials at some finite points and at infinity."""
     points = np.array(_POINTS[: outputs + taps - 2], np.float64)
     roots = [np.poly(np.delete(points, index)) for index in range(len(points))]
@@ -72,5 +78,5 @@ def _interpolation(outputs: int, taps: int) -> tuple[NDArray[np.float64], ...]:
     return data, filters, np.vstack([np.vander(points, outputs, increasing=True), np.eye(outputs)[-1]]).T
 
 
-def _matrix(array: NDArray[np.float64]) -> Matrix:
-    return Matrix(tuple(map(tuple, array.tolist())))
+def _matrix(array: _Array) -> Matrix:
+    return tuple(map(tuple, array.tolist()))

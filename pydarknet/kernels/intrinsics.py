@@ -281,27 +281,40 @@ def _accumulate(tile: BlockType, *_: Any) -> Definition:
         builder: Any, start: Value, rows: Value, count: Value, weights: Value, depth: Value, *streams: Value
     ) -> Value:
         sums = [[cgutils.alloca_once_value(builder, vector) for vector in row] for row in tile.unpack(builder, start)]
-        pointers = cgutils.unpack_tuple(builder, rows)
-        done = builder.append_basic_block("done")
-        switch = builder.switch(count, done)
-        for used in range(1, height + 1):  # a loop for each count, so that a short tile wastes nothing
-            case = builder.append_basic_block(f"rows{used}")
-            switch.add_case(WORD(used), case)
-            builder.position_at_end(case)
+        pointers = [_opaque(builder, pointer) for pointer in cgutils.unpack_tuple(builder, rows)]
+        for used in _cases(builder, count, range(1, height + 1)):  # a loop for each, so a short tile wastes nothing
             with _rolled_loop(builder, depth) as step:
                 for stream in streams:
-                    _prefetch(builder, step, *cgutils.unpack_tuple(builder, stream))
+                    ahead, pace = cgutils.unpack_tuple(builder, stream)
+                    _prefetch(builder, builder.gep(ahead, [builder.mul(step, pace)]))
                 line = builder.gep(weights, [builder.mul(step, WORD(columns * lanes))])
                 filters = [tile.read(builder, line, WORD(column * lanes)) for column in range(columns)]
                 for pointer, row in zip(pointers[:used], sums, strict=False):
                     x = tile.splat(builder, builder.load(builder.gep(pointer, [step])))
                     for vector, total in zip(filters, row, strict=True):
                         builder.store(_multiply_add(builder, x, vector, builder.load(total)), total)
-            builder.branch(done)
-        builder.position_at_end(done)
         return tile.pack(builder, [[builder.load(total) for total in row] for row in sums])
 
     return tile, emit
+
+
+def _cases(builder: Any, selector: Value, values: range) -> Iterator[int]:
+    """Emit a branch for each value that `selector` can have. The last, the usual one, is tried first."""
+    done, usual = builder.append_basic_block("done"), builder.append_basic_block("usual")
+    switch = builder.switch(selector, usual)
+    for value in values:
+        case = usual if value == values[-1] else builder.append_basic_block(f"case{value}")
+        if case is not usual:
+            switch.add_case(WORD(value), case)
+        builder.position_at_end(case)
+        yield value
+        builder.branch(done)
+    builder.position_at_end(done)
+
+
+def _opaque(builder: Any, pointer: Value) -> Value:
+    """Hide how a pointer was worked out, or LLVM saves its register by working it out again at every step."""
+    return builder.asm(ir.FunctionType(pointer.type, [pointer.type]), "", "=r,0", [pointer], side_effect=False)
 
 
 @contextmanager
@@ -322,10 +335,9 @@ def _rolled_loop(builder: Any, count: Value) -> Iterator[Value]:
     builder.position_at_end(after)
 
 
-def _prefetch(builder: Any, step: Value, start: Value, pace: Value) -> None:
+def _prefetch(builder: Any, at: Value) -> None:
     read, second_level, data = INT32(0), INT32(2), INT32(1)
-    at = builder.bitcast(builder.gep(start, [builder.mul(step, pace)]), cgutils.voidptr_t)
-    _llvm(builder, "prefetch.p0", ir.VoidType(), at, read, second_level, data)
+    _llvm(builder, "prefetch.p0", ir.VoidType(), builder.bitcast(at, cgutils.voidptr_t), read, second_level, data)
 
 
 @_defines(simd.correlate)
@@ -344,21 +356,25 @@ def _correlate(result: BlockType, area: BlockType, window: BlockType, stride: St
 
 
 @_defines(simd.transform)
-def _transform(matrix: StaticType, block: BlockType) -> Definition:
-    rows, lanes = matrix.value.rows, block.layout.lanes
-    result = BlockType(simd.Layout(len(rows), len(rows), lanes))
+def _transform(matrices: StaticType, _: Any, line: BlockType) -> Definition:
+    choices, lanes = matrices.value.choices, line.layout.lanes
+    shape = (1, len(choices[0])) if line.layout.rows == 1 else (len(choices[0]), 1)
+    result = BlockType(simd.Layout(*shape, lanes))
 
-    def emit(builder: Any, _: Value, value: Value) -> Value:
+    def emit(builder: Any, _: Value, choice: Value, value: Value) -> Value:
         def add_scaled(total: Value | None, factor: float, vector: Value) -> Value:
-            constant = block.vector([factor] * lanes)
+            constant = line.vector([factor] * lanes)
             if total is None:
-                return builder.fmul(constant, vector)
+                return builder.fmul(constant, vector) if factor else constant
             if abs(factor) == 1:
                 return builder.fadd(total, vector) if factor == 1 else builder.fsub(total, vector)
             return _multiply_add(builder, constant, vector, total)
 
-        columns = [apply_matrix(rows, column, add_scaled) for column in zip(*block.unpack(builder, value), strict=True)]
-        return result.pack(builder, [apply_matrix(rows, row, add_scaled) for row in zip(*columns, strict=True)])
+        vectors = [vector for row in line.unpack(builder, value) for vector in row]
+        outcome = cgutils.alloca_once(builder, result.llvm)
+        for index in _cases(builder, choice, range(len(choices))):
+            builder.store(result.pack(builder, [apply_matrix(choices[index], vectors, add_scaled)]), outcome)
+        return builder.load(outcome)
 
     return result, emit
 

@@ -22,7 +22,8 @@ def apply_matrix(matrix: Sequence[Sequence[float]], values: Sequence[T], add_sca
             ]
             for same in (True, False)
         )
-        factor, value = _sum([_sum(_paired(half, add_scaled), add_scaled) for half in halves if half], add_scaled)
+        sums = [_sum(_paired(half, add_scaled), add_scaled) for half in halves if half]
+        factor, value = _sum(sums, add_scaled) if sums else (0, values[0])
         results.append(value if factor == 1 else add_scaled(None, factor, value))
     return results
 

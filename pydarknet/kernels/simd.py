@@ -5,13 +5,14 @@ This file declares them. `intrinsics` teaches them to Numba, and they have a mea
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, NoReturn, TypeVar
+from typing import Any, ClassVar, NamedTuple, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Pointer = TypeVar("_Pointer", bound="Pointer")
+Matrix: TypeAlias = tuple[tuple[float, ...], ...]
 _OMITTED: Any = None
 helpers: list[Callable[..., Any]] = []
 
@@ -59,6 +60,8 @@ class Bytes(Pointer):
     element = np.dtype(np.uint8)
 
 
+LINE = 16
+"""Floats in a cache line."""
 SCRATCH = Floats(1)
 """The start of the running thread's private memory. An odd `Floats` argument is an offset into it."""
 
@@ -105,8 +108,10 @@ class Layout(Static):
 
 
 @dataclass(frozen=True)
-class Matrix(Static):
-    rows: tuple[tuple[float, ...], ...]
+class Matrices(Static):
+    """Alternatives of one shape."""
+
+    choices: tuple[Matrix, ...]
 
 
 @dataclass(frozen=True)
@@ -212,8 +217,8 @@ def correlate(sums: Block, patch: Block, taps: Block, stride: Stride) -> Block:
     _kernel_only()
 
 
-def transform(matrix: Matrix, block: Block) -> Block:
-    """matrix @ block @ matrix.T, with the zeros, ones and symmetries of the matrix put to use."""
+def transform(matrices: Matrices, choice: int, line: Block) -> Block:
+    """One of the matrices times a row or column of vectors, with its zeros, ones and symmetries put to use."""
     _kernel_only()
 
 

@@ -3,9 +3,7 @@
 import numpy as np
 
 from pydarknet.arrays import FloatArray
-
-LINE = 16
-"""Floats in a cache line."""
+from pydarknet.kernels.simd import LINE as LINE
 
 
 def aligned(floats: int) -> FloatArray:

@@ -26,7 +26,7 @@ class Context:
 
     def keep(self, numbers: ArrayLike) -> Ints:
         """A table for kernels to read, alive for as long as the plan."""
-        self.tables.append(np.array(numbers, np.int64))
+        self.tables.append(np.asarray(numbers, np.int64))
         return Ints.to(self.tables[-1])
 
     def reserve_scratch(self, end: Floats) -> None:

@@ -57,7 +57,7 @@ def pack_transformed(filters: FloatArray, panels: Sequence[Panel], method: Schem
 
     The transform is a matrix product, which our own kernel does: BLAS's threads would go on spinning on our cores.
     """
-    matrix = np.kron(method.filter.rows, method.filter.rows).astype(np.float32)
+    matrix = np.kron(method.filter, method.filter).astype(np.float32)
     (points, taps), depth = matrix.shape, filters.shape[1]
     for panel in panels:
         block, width = _filters_last(filters, panel), depth * panel.width

@@ -4,17 +4,15 @@ from collections.abc import Hashable
 from itertools import count
 from math import prod
 
-from pydarknet.arrays import ceil_div
 from pydarknet.backends.cpu.target import Target
 from pydarknet.graph.graph import Graph
 from pydarknet.graph.ops import Conv, Shape
 from pydarknet.kernels.cook_toom import Scheme, scheme
 
 TILE_SIDES = {1: (3, 4, 5, 6), 2: (3, 4)}  # by stride
-_FILTERS_FOR_SHORT_TILES = 128
 
 # Measured costs, in multiplications.
-TRANSFORM_COST = 1.8  # of one value, for each output along a tile's side
+TRANSFORM_COST = 9  # of one value
 _STORE_COST = 4  # of a sum, which Winograd's method stores and loads again
 _FETCH_COST = 2  # of a weight that comes from main memory, although it is prefetched
 _FETCH_TIME = 12  # how long that weight takes to arrive
@@ -49,16 +47,6 @@ def choose_schemes(graph: Graph, target: Target) -> dict[Hashable, Scheme | None
     return choices
 
 
-def last_outputs(method: Scheme, shape: Shape) -> tuple[int, int]:
-    """How many rows the bottom tiles compute, and how many columns those on the right.
-
-    A short tile has a slower transform, which only many filters repay.
-    """
-    if shape.channels < _FILTERS_FOR_SHORT_TILES:
-        return method.outputs, method.outputs
-    return (shape.height - 1) % method.outputs + 1, (shape.width - 1) % method.outputs + 1
-
-
 def _is_eligible(op: Conv) -> bool:
     window = op.window
     return op.groups == 1 and window.size == (3, 3) and window.dilation == 1 and window.stride in ((1, 1), (2, 2))
@@ -68,15 +56,9 @@ def _cheapest(shape: Shape, padded_depth: int, depth: int, stride: int, price: i
     def cost(method: Scheme | None) -> float:
         products, weights, transforms = 9 * shape.pixels, 9, 0.0
         if method:
-            tiles = [ceil_div(side, method.outputs) for side in shape[1:]]
-            sides = zip(tiles, last_outputs(method, shape), strict=True)
-            products = prod((along - 1) * method.points + len(method.products(last)) for along, last in sides)
+            products = prod(map(method.products, shape[1:]))
             weights = method.distinct**2
-            transforms = (
-                method.points**2
-                * prod(tiles)
-                * (TRANSFORM_COST * method.outputs * (padded_depth + shape.channels) + _STORE_COST * shape.channels)
-            )
+            transforms = products * (TRANSFORM_COST * (padded_depth + shape.channels) + _STORE_COST * shape.channels)
         return depth * shape.channels * (max(products, _FETCH_TIME * weights) + price * weights) + transforms
 
     return min([None, *(scheme(side, stride) for side in TILE_SIDES[stride])], key=cost)
