@@ -21,6 +21,7 @@ def _section(rng, layers, channels, activations):
     return rng.choice(
         [
             f"{conv} filters={filters}",
+            f"[convolutional] activation=linear filters={rng.choice([5, 40])}\n{conv} filters={filters}",
             f"{conv} filters={channels} size=3 pad=1\n[shortcut] from={layers - 1}",
             f"{conv} filters={filters} size=3 stride={stride} pad=1",
             f"{conv} filters={filters} size=3 stride={stride} padding={padding}",

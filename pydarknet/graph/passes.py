@@ -7,8 +7,10 @@ import numpy as np
 
 from pydarknet.arrays import FloatArray
 from pydarknet.graph.graph import Graph, Node
-from pydarknet.graph.ops import Activation, BatchNorm, Binary, Conv
+from pydarknet.graph.ops import Activation, BatchNorm, Binary, Conv, Window
 from pydarknet.graph.params import BATCH_NORM_EPSILON, Derived
+
+_MOST_PRODUCTS_TO_MERGE = 100_000_000  # more would slow loading noticeably
 
 
 def prune(graph: Graph) -> Graph:
@@ -38,6 +40,35 @@ def fuse(graph: Graph, activations: Container[str]) -> Graph:
                 nodes[position] = fused  # the convolution moves down here, and its old node dies
                 break
     return prune(Graph(tuple(nodes), graph.outputs))
+
+
+def merge_pointwise(graph: Graph) -> Graph:
+    """Make one of two 1x1 convolutions that have no activation between them, where that takes fewer products."""
+    nodes, readers = list(graph.nodes), graph.readers()
+    for position, node in enumerate(nodes):
+        if isinstance(node.op, Conv) and len(readers[node.inputs[0]]) == 1:
+            source = nodes[node.inputs[0]]
+            if isinstance(source.op, Conv) and len(source.inputs) == 1 and (both := _compose(source.op, node.op)):
+                nodes[position] = replace(node, op=both, inputs=(*source.inputs, *node.inputs[1:]))
+    return prune(Graph(tuple(nodes), graph.outputs))
+
+
+def _compose(first: Conv, second: Conv) -> Conv | None:
+    if first.activation != "linear" or any(
+        each.window != Window((1, 1)) or each.groups > 1 for each in (first, second)
+    ):
+        return None
+    (filters, between, *_), depth = second.weights.shape, first.weights.shape[1]
+    if filters * depth > between * (filters + depth) or filters * between * depth > _MOST_PRODUCTS_TO_MERGE:
+        return None
+    weights = Derived(_mix, (second.weights, first.weights), (filters, depth, 1, 1))
+    bias = Derived(np.add, (Derived(_mix, (second.weights, first.bias), (filters,)), second.bias), (filters,))
+    return replace(second, weights=weights, bias=bias)
+
+
+def _mix(filters: FloatArray, values: FloatArray) -> FloatArray:
+    """A matrix product, without BLAS, whose threads would go on spinning."""
+    return np.einsum("fc,c...->f...", filters[:, :, 0, 0], values)
 
 
 def _absorb(nodes: list[Node], node: Node, slot: int, activations: Container[str]) -> Node | None:

@@ -13,7 +13,7 @@ from pydarknet.backends.cpu.target import Target, host_target
 from pydarknet.backends.reference import evaluate
 from pydarknet.graph.graph import Graph
 from pydarknet.graph.params import Weights
-from pydarknet.graph.passes import fuse
+from pydarknet.graph.passes import fuse, merge_pointwise
 from pydarknet.kernels.activations import ACTIVATIONS
 
 
@@ -22,7 +22,7 @@ class CpuBackend:
         self.packs, self.threads, self.target = Packs(weights), threads, target or host_target()
 
     def compile(self, graph: Graph) -> "CpuProgram":
-        graph = fuse(graph, ACTIVATIONS)
+        graph = merge_pointwise(fuse(graph, ACTIVATIONS))
         for key, scheme in choose_schemes(graph, self.target).items():
             self.packs.schemes.setdefault(key, scheme)
         return CpuProgram(graph, self)
