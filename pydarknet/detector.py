@@ -6,7 +6,8 @@ from numbers import Integral, Real
 import numpy as np
 
 from pydarknet.arrays import FloatArray, Image
-from pydarknet.backends import Picture, Search
+from pydarknet.backends import Search
+from pydarknet.backends.picture import Picture
 from pydarknet.darknet.architecture import YoloHead
 from pydarknet.detections import Detections
 from pydarknet.diagnostics import suggestion
@@ -17,7 +18,7 @@ from pydarknet.heads.mirror import mirrored
 from pydarknet.heads.nms import corners, survivors
 from pydarknet.loading import Names, SizeLike, load_model
 from pydarknet.media.read import Source, load_image
-from pydarknet.media.resize import Fit, Placement, plan_sampling, prepare
+from pydarknet.media.resize import Fit, plan_sampling
 from pydarknet.network import Network
 from pydarknet.zoo import DEFAULT_MODEL
 
@@ -87,9 +88,11 @@ class Detector:
     def _candidates(self, image: Image, conf: float, flip: bool = False) -> FloatArray:
         """Rows of class, score and a centre-form box relative to the image, before NMS."""
         fit: Fit = "letterbox" if self.letterbox else "stretch"
+        sampling, placement = plan_sampling(image.shape, self.network.size, fit)
+        picture = Picture(image, sampling)
         on_gpu = self._decodes_on_gpu and not flip
-        rows, placement = self._decode_on_gpu(image, fit, conf) if on_gpu else self._decode(image, fit, conf, flip)
-        if rows is None:
+        rows = self._decode_on_gpu(picture, conf) if on_gpu else self._decode(picture, conf, flip)
+        if rows is None or np.isnan(rows).any():
             raise DarknetError(
                 "the network's output is NaN. `pydarknet inspect --image` shows the layer where it starts."
             )
@@ -98,21 +101,17 @@ class Detector:
             rows[:, 2:] = placement.to_image(rows[:, 2:])
         return rows
 
-    def _decode(self, image: Image, fit: Fit, conf: float, flip: bool) -> tuple[FloatArray | None, Placement]:
-        """Rows relative to the network's input; None if its output holds a NaN."""
-        planes, placement = prepare(image, self.network.size, fit)
-        outputs = [output[0] for output in self.network.forward(planes[None])]
+    def _decode(self, picture: Picture, conf: float, flip: bool) -> FloatArray:
+        """Rows relative to the network's input."""
+        outputs = [output[0] for output in self.network._see(picture)]
         if flip:
-            others = zip(self._heads, outputs, self.network.forward(planes[None, ..., ::-1]), strict=True)
+            others = zip(self._heads, outputs, self.network.forward(picture.planes()[None, ..., ::-1]), strict=True)
             outputs = [(output + mirrored(head, other[0])) / 2 for head, output, other in others]
-        if any(np.isnan(output.max()) for output in outputs):
-            return None, placement
-        return decode(self._heads, outputs, self.network.size, conf), placement
+        return decode(self._heads, outputs, self.network.size, conf)
 
-    def _decode_on_gpu(self, image: Image, fit: Fit, conf: float) -> tuple[FloatArray | None, Placement]:
-        sampling, placement = plan_sampling(image.shape, self.network.size, fit)
+    def _decode_on_gpu(self, picture: Picture, conf: float) -> FloatArray | None:
         anchors = tuple(tuple(relative_anchors(head, self.network.size).flat) for head in self._yolo_heads)
-        return self.network._find(Picture(image, sampling), Search(self._yolo_heads, anchors, conf)), placement
+        return self.network._find(picture, Search(self._yolo_heads, anchors, conf))
 
     def _class_ids(self, classes: Iterable[int | str]) -> list[int]:
         ids = []

@@ -9,7 +9,8 @@ from typing import Any, cast
 import numpy as np
 
 from pydarknet.arrays import FloatArray
-from pydarknet.backends import GPU_BATCH, Finder, Picture, Program, Search, create_backend
+from pydarknet.backends import GPU_BATCH, Finder, Program, Search, create_backend
+from pydarknet.backends.picture import Picture
 from pydarknet.darknet.architecture import Architecture, Size
 from pydarknet.darknet.checks import build
 from pydarknet.diagnostics import ModelError, Report
@@ -88,6 +89,11 @@ class Network:
         size, wanted = (x.shape[3], x.shape[2]), self._layer_indices(layers)
         with _memory_errors():
             return self._program(size, wanted).run(x.astype(np.float32, copy=False), seconds)
+
+    def _see(self, picture: Picture) -> list[FloatArray]:
+        """As `forward` on the resized picture."""
+        with _memory_errors():
+            return self._program(self.size, self._layer_indices(None)).run_picture(picture)
 
     def _find(self, picture: Picture, search: Search) -> FloatArray | None:
         """Only for the cuda back end."""

@@ -42,7 +42,7 @@ def overhead(photo: Path, _: Path, __: int) -> None:
         "detect at conf 0.001": partial(detector.detect, image, 0.001),
         "the same with no NMS": partial(detector.detect, image, 0.001, 0),
     }
-    times = race(engines, rounds=7)
+    times = race(engines, rounds=60, seconds=0.04, pause=0)
     print("; ".join(f"{name} {ms:.2f} ms ({ms / times['forward']:.2f})" for name, ms in times.items()))
 
 

@@ -13,12 +13,14 @@ from pydarknet.system import usable_cores
 _PACKAGES = ("pydarknet", "numba", "onnxruntime", "openvino", "ncnn", "opencv-python", "opencv-python-headless")
 
 
-def race(engines: Mapping[str, Callable[[], object]], rounds: int = 3, seconds: float = 0.4) -> dict[str, float]:
+def race(
+    engines: Mapping[str, Callable[[], object]], rounds: int = 3, seconds: float = 0.4, pause: float = 0.25
+) -> dict[str, float]:
     """Median milliseconds a call. Engines take turns, with a pause in which idle threads stop spinning."""
     samples: dict[str, list[float]] = {name: [] for name in engines}
     for _ in range(rounds):
         for name, run in engines.items():
-            time.sleep(0.25)
+            time.sleep(pause)
             run()
             deadline, calls = time.perf_counter() + seconds, 0
             while calls < 2 or time.perf_counter() < deadline:

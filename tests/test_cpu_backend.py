@@ -10,14 +10,16 @@ import numpy as np
 import pytest
 from random_networks import assert_close, random_network
 
-from pydarknet.arrays import round_up
+from pydarknet.arrays import ceil_div, round_up
 from pydarknet.backends.cpu import buffers, planner, program, schemes
 from pydarknet.backends.cpu.program import CpuBackend
 from pydarknet.backends.cpu.target import TARGETS
+from pydarknet.backends.picture import Picture
 from pydarknet.backends.reference import ReferenceBackend
 from pydarknet.graph.memory import Lease, allocate
 from pydarknet.kernels.activations import ACTIVATIONS
 from pydarknet.kernels.cook_toom import scheme
+from pydarknet.media.resize import plan_sampling
 
 PAGE = mmap.PAGESIZE // 4
 
@@ -31,6 +33,12 @@ def compare(seed, folder, target=None, activations=("leaky",), place=np.copy):
         expected, compiled = ReferenceBackend(weights, 1).compile(graph).run(x), backend.compile(graph)
         for _ in range(2):  # the second run finds the arena dirty
             assert_close(compiled.run(place(x)), expected)
+    pixels = np.random.default_rng(seed).integers(
+        0, 256, (rng.randint(1, 60), rng.randint(1, 60), x.shape[1]), np.uint8
+    )
+    sampling, _ = plan_sampling(pixels.shape, architecture.size, rng.choice(["stretch", "letterbox"]))
+    picture = Picture(place(pixels), sampling)
+    assert_close(compiled.run_picture(picture), compiled.run(picture.planes()[None]))
 
 
 @pytest.mark.parametrize("seed", range(150))
@@ -96,11 +104,13 @@ class Guards:
         self.arena_gaps = None
         return memory[PAGE + slack :][:floats]
 
-    def empty(self, shape, _dtype=None):
-        return self.aligned(int(np.prod(shape))).reshape(shape)
+    def empty(self, shape, dtype=np.float32):
+        size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+        memory = self.aligned(ceil_div(size, 4)).view(np.uint8)
+        return memory[(len(memory) - size) * self.at_end :][:size].view(dtype).reshape(shape)
 
     def copy(self, array):
-        guarded = self.empty(array.shape)
+        guarded = self.empty(array.shape, array.dtype)
         guarded[...] = array
         return guarded
 

@@ -17,8 +17,9 @@ from seeded import architecture_of, write_seeded_weights
 from support import TINY_DETECTOR
 
 from pydarknet import DarknetError, Detector, Network
-from pydarknet.backends import Picture, Search
+from pydarknet.backends import Search
 from pydarknet.backends.cuda.target import SIMULATOR, TILES
+from pydarknet.backends.picture import Picture
 from pydarknet.backends.reference import ACTIVATIONS
 from pydarknet.heads.decode import relative_anchors
 from pydarknet.media.resize import plan_sampling
@@ -173,8 +174,8 @@ def test_batch_of_pictures_gives_each_its_own_candidates_in_order(section, entri
     search = Search(heads, tuple(tuple(relative_anchors(head, size).flat) for head in heads), 0.13)
     cuda.network._backend.collector._capacity = 7
     found = cuda.network._program(size, (2, 6))._find_in_batch(search, pictures)
-    for image, rows in zip(images, found, strict=True):
-        expected, _ = reference._decode(image, "letterbox", search.threshold, False)
+    for picture, rows in zip(pictures, found, strict=True):
+        expected = reference._decode(picture, search.threshold, False)
         assert len(expected) > 7
         np.testing.assert_allclose(rows, expected, atol=1e-5)
 

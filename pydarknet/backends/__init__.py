@@ -1,9 +1,9 @@
 """Back ends turn a graph and its weights into something that runs."""
 
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from pydarknet.arrays import FloatArray, Image, IntArray
+from pydarknet.arrays import FloatArray
+from pydarknet.backends.picture import Picture
 from pydarknet.darknet.architecture import YoloHead
 from pydarknet.errors import ArgumentError
 from pydarknet.graph.graph import Graph
@@ -19,29 +19,15 @@ class Program(Protocol):
     def run(self, batch: FloatArray, seconds: dict[int, float] | None = None) -> list[FloatArray]:
         """New arrays with the graph's outputs. If `seconds` is given, add each layer's time to it."""
 
+    def run_picture(self, picture: Picture) -> list[FloatArray]:
+        """The outputs for a batch of that one picture."""
+        return self.run(picture.planes()[None])
+
 
 class Backend(Protocol):
     """One model's weights, prepared once and shared by all its programs."""
 
     def compile(self, graph: Graph) -> Program: ...
-
-
-@dataclass(frozen=True, eq=False)
-class Sampling:
-    """How pictures of one size become a network's input."""
-
-    rows: tuple[IntArray, FloatArray]
-    """For each row that the picture covers, the byte offsets of the two that it blends, and their weights."""
-    columns: tuple[IntArray, FloatArray]
-    top: int
-    left: int
-    bars: float
-    """The value of what the picture does not cover."""
-
-
-class Picture(NamedTuple):
-    pixels: Image
-    sampling: Sampling
 
 
 class Search(NamedTuple):

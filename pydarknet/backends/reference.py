@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 
 from pydarknet.arrays import FloatArray
+from pydarknet.backends import Program
 from pydarknet.graph import ops
 from pydarknet.graph.graph import Graph, Node
 from pydarknet.graph.params import BATCH_NORM_EPSILON, Weights
@@ -49,7 +50,7 @@ class ReferenceBackend:
         return ReferenceProgram(fuse(graph, activations=()), self._weights)
 
 
-class ReferenceProgram:
+class ReferenceProgram(Program):
     def __init__(self, graph: Graph, weights: Weights) -> None:
         self._graph, self._weights = graph, weights
 

@@ -15,7 +15,7 @@ from pydarknet.errors import DarknetError
 from pydarknet.graph.params import Weights
 
 _LARGE_FILE = 128 << 20
-_LARGE_ARRAY = 1 << 20
+_LARGE_ARRAY = 1 << 15
 
 
 def leave_on_disk(weights: Weights, offsets: Mapping[str, int], file: BinaryIO) -> Weights:

@@ -54,9 +54,8 @@ def merge_pointwise(graph: Graph) -> Graph:
 
 
 def _compose(first: Conv, second: Conv) -> Conv | None:
-    if first.activation != "linear" or any(
-        each.window != Window((1, 1)) or each.groups > 1 for each in (first, second)
-    ):
+    are_pointwise = all(conv.window == Window((1, 1)) and conv.groups == 1 for conv in (first, second))
+    if first.activation != "linear" or not are_pointwise:
         return None
     (filters, between, *_), depth = second.weights.shape, first.weights.shape[1]
     if filters * depth > between * (filters + depth) or filters * between * depth > _MOST_PRODUCTS_TO_MERGE:

@@ -14,7 +14,10 @@ _USUAL_CANDIDATES = 4096
 
 
 def decode(heads: Sequence[Head], outputs: Sequence[FloatArray], size: Size, threshold: float) -> FloatArray:
-    """Rows of class, score and box for all that scores above `threshold` in one image, in Darknet's order."""
+    """Rows of class, score and box for all that scores above `threshold` in one image, in Darknet's order.
+
+    A score of NaN is let through, so that a broken model shows.
+    """
     threshold = float(np.float32(threshold))
     rows = []
     for head, output in zip(heads, outputs, strict=True):
@@ -127,5 +130,5 @@ def _grid_boxes(head: GridHead, output: FloatArray) -> tuple[FloatArray, FloatAr
 
 
 def _above(boxes: FloatArray, scores: FloatArray, threshold: float) -> FloatArray:
-    box, label = np.nonzero(scores > threshold)
+    box, label = np.nonzero(~(scores <= threshold))
     return np.column_stack([label, scores[box, label], boxes[box]])

@@ -17,10 +17,10 @@ def survivors(
     xyxy: FloatArray, scores: FloatArray, groups: IntArray, threshold: float, exponent: float | None
 ) -> IntArray:
     """Indices of the boxes that no better box of their group suppresses, best first. A threshold of 0 keeps all."""
-    best_first = np.argsort(-scores, kind="stable")
+    best_first = (-scores).argsort(kind="stable")
     if threshold == 0:
         return best_first
-    ranks = np.argsort(groups[best_first], kind="stable")
+    ranks = groups[best_first].argsort(kind="stable")
     order = best_first[ranks]
     edges, labels = np.ascontiguousarray(xyxy[order].T, np.float32), np.ascontiguousarray(groups[order], np.int64)
     keep = np.ones(len(order), np.uint8)

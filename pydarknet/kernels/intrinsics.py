@@ -123,9 +123,13 @@ def _advance(pointer: Any, elements: Any) -> Definition:
     return pointer, lambda builder, at, count: builder.gep(at, [count])
 
 
-@_defines(simd.Floats)
-def _floats_at(address: Any) -> Definition:
-    return PointerType(simd.Floats), lambda builder, word: builder.inttoptr(word, FLOAT.as_pointer())
+def _from_address(kind: type[simd.Pointer], element: Any) -> None:
+    _defines(kind)(lambda _: (PointerType(kind), lambda builder, word: builder.inttoptr(word, element.as_pointer())))
+
+
+_from_address(simd.Floats, FLOAT)
+_from_address(simd.Ints, WORD)
+_from_address(simd.Bytes, ir.IntType(8))
 
 
 @_defines(simd.spaced)
@@ -266,6 +270,17 @@ def _transpose(block: BlockType) -> Definition:
             pairs = zip(rows[:half], rows[half:], strict=True)
             rows = [builder.shuffle_vector(a, b, ir.VectorType(INT32, lanes)(mask)) for a, b in pairs for mask in masks]
         return block.pack(builder, [rows])
+
+    return block, emit
+
+
+@_defines(simd.permute)
+def _permute(block: BlockType, order: StaticType) -> Definition:
+    mask = ir.VectorType(INT32, block.layout.lanes)(order.value.lanes)
+
+    def emit(builder: Any, value: Value, _: Value) -> Value:
+        grid = block.unpack(builder, value)
+        return block.pack(builder, [[builder.shuffle_vector(vector, vector, mask) for vector in row] for row in grid])
 
     return block, emit
 

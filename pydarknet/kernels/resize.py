@@ -1,4 +1,4 @@
-"""Bilinear sampling from an image's bytes to the network's planes."""
+"""Bilinear sampling from an image's bytes to the network's input."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,39 +6,71 @@ from typing import NamedTuple
 import numpy as np
 
 from pydarknet.kernels.kernel import kernel
-from pydarknet.kernels.simd import Bytes, Floats, Ints
+from pydarknet.kernels.simd import Bytes, Floats, Ints, Layout, Map, Order, Span, inline, load, permute, store
 
+BARS = 0.5
+"""The value of what a letterboxed picture does not cover."""
 _WHITE = np.float32(255)
 
 
 class Taps(NamedTuple):
-    """Along one axis, the two bytes that each output blends: their offsets and weights, in pairs."""
+    """Along one axis, the outputs that the picture covers, and in pairs, the bytes that each blends."""
 
-    outputs: int
+    start: int
+    stop: int
     offsets: Ints
     weights: Floats
 
 
+class Job(NamedTuple):
+    """What changes from one picture to the next. Its words are followed by those of the rows' and columns' `Taps`."""
+
+    image: Bytes
+    length: int
+    """The bytes in one of its rows."""
+    spare: Floats
+    """For each share of the work, room for that many floats and one more."""
+
+
+@inline
+def _taps(at: Ints) -> Taps:
+    return Taps(at[0], at[1], Ints(at[2]), Floats(at[3]))
+
+
 @kernel
-def resample(channels: int) -> Callable[[Bytes, Taps, Taps, Floats, int, int, Floats, int], None]:
-    """For each output row: blend two image rows into `blended`, which vectorises, then sample along that.
+def resample(channels: int) -> Callable[[Ints, Map, Span, int], None]:
+    """From the job whose address is in `slot`, to a map with no gaps. Blue and red change places.
 
-    `length` is the bytes in an image row. Blue and red change places.
+    For each output row it blends two image rows, which vectorises, and then samples along that.
     """
+    pixel, swap = Layout(1, 1, 4), Order((2, 1, 0, 3))
 
-    def run(
-        image: Bytes, rows: Taps, columns: Taps, planes: Floats, line: int, plane: int, blended: Floats, length: int
-    ) -> None:
-        for y in range(rows.outputs):
-            upper, lower = image + rows.offsets[2 * y], image + rows.offsets[2 * y + 1]
-            upper_weight, lower_weight = rows.weights[2 * y] / _WHITE, rows.weights[2 * y + 1] / _WHITE
-            for index in range(length):
+    def run(slot: Ints, target: Map, band: Span, share: int) -> None:
+        at = Ints(slot[0])
+        job, rows, columns = Job(Bytes(at[0]), at[1], Floats(at[2])), _taps(at + 3), _taps(at + 7)
+        blended, count = job.spare + share * (job.length + 1), columns.stop - columns.start
+        vectors = count - 1 if channels == 3 else 0  # each spills into the next pixel, which the last must not
+        for y in range(band.start, band.stop):
+            line, is_covered = target.data + y * target.width * channels, rows.start <= y < rows.stop
+            if count < target.width or not is_covered:
+                for index in range(target.width * channels):
+                    line[index] = BARS
+            if not is_covered:
+                continue
+            tap, line = 2 * (y - rows.start), line + columns.start * channels
+            upper, lower = job.image + rows.offsets[tap], job.image + rows.offsets[tap + 1]
+            upper_weight, lower_weight = rows.weights[tap] / _WHITE, rows.weights[tap + 1] / _WHITE
+            for index in range(job.length):
                 blended[index] = upper_weight * np.float32(upper[index]) + lower_weight * np.float32(lower[index])
-            for x in range(columns.outputs):
+            for x in range(vectors):
+                colour = load(pixel, blended + columns.offsets[2 * x]) * columns.weights[2 * x]
+                colour += load(pixel, blended + columns.offsets[2 * x + 1]) * columns.weights[2 * x + 1]
+                store(permute(colour, swap), line + x * channels)
+            for x in range(vectors, count):
                 left, right = blended + columns.offsets[2 * x], blended + columns.offsets[2 * x + 1]
                 left_weight, right_weight = columns.weights[2 * x], columns.weights[2 * x + 1]
                 for channel in range(channels):
                     swapped = 2 - channel if channels >= 3 and channel < 3 else channel
-                    planes[swapped * plane + y * line + x] = left_weight * left[channel] + right_weight * right[channel]
+                    line[x * channels + swapped] = left_weight * left[channel] + right_weight * right[channel]
 
     return run

@@ -119,6 +119,11 @@ class Stride(Static):
     step: int
 
 
+@dataclass(frozen=True)
+class Order(Static):
+    lanes: tuple[int, ...]
+
+
 class Block:
     """Vectors held in registers. Arithmetic is elementwise, and `a * b + c` is one instruction a vector."""
 
@@ -209,6 +214,11 @@ def accumulate(
 
 def transpose(block: Block) -> Block:
     """Of a column of as many vectors as each has lanes."""
+    _kernel_only()
+
+
+def permute(block: Block, order: Order) -> Block:
+    """Rearrange the lanes of each vector."""
     _kernel_only()
 
 

@@ -40,7 +40,7 @@ def activate_head(lanes: int) -> Callable[[Map, Map, Span, Floats, Floats, Float
 
 @kernel
 def decode_head(gaussian: bool, new_coords: bool) -> Callable[[Grid, Floats, float, Floats, int, Ints], None]:
-    """Write a row for each box and class that scores above `threshold`, in Darknet's order.
+    """Write a row for each box and class that scores above `threshold` or NaN, in Darknet's order.
 
     `anchors` holds relative widths and heights. `found` gets the number of candidates, even if it is over `capacity`.
     """
@@ -53,14 +53,14 @@ def decode_head(gaussian: bool, new_coords: bool) -> Callable[[Grid, Floats, flo
             for anchor in range(grid.anchors):
                 box = grid.data + anchor * (4 * step + (1 + grid.classes) * plane) + cell
                 objectness = box[4 * step]
-                if not objectness > threshold:
+                if objectness <= threshold:
                     continue
                 certainty = 1 - (box[plane] + box[3 * plane] + box[5 * plane] + box[7 * plane]) / 4 if gaussian else 1.0
                 width, height = box[2 * step], box[3 * step]
                 width, height = (4 * width**2, 4 * height**2) if new_coords else (math.exp(width), math.exp(height))
                 for label in range(grid.classes):
                     score = objectness * box[4 * step + (1 + label) * plane] * certainty
-                    if score > threshold:
+                    if not score <= threshold:
                         if count < capacity:
                             row = rows + count * COLUMNS
                             row[0], row[1] = label, score

@@ -6,14 +6,10 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from pydarknet.arrays import FloatArray, Image, IntArray
-from pydarknet.backends import Sampling
+from pydarknet.backends.picture import Axis, Picture, Sampling
 from pydarknet.darknet.architecture import Size
-from pydarknet.kernels.resize import Taps, resample
-from pydarknet.kernels.simd import Bytes, Floats, Ints
 
 Fit: TypeAlias = Literal["stretch", "letterbox", "crop"]
-
-_BARS = 0.5
 
 
 class Placement(NamedTuple):
@@ -49,32 +45,16 @@ def plan_sampling(shape: tuple[int, ...], canvas: Size, fit: Fit) -> tuple[Sampl
     height, width, channels = shape
     placement = place((width, height), canvas, fit)
     covered = placement.inner if fit == "letterbox" else canvas
-    columns = _taps(width, placement.inner[0], covered[0], channels, False)
-    rows = _taps(height, placement.inner[1], covered[1], width * channels, True)
-    return Sampling(rows, columns, (canvas[1] - covered[1]) // 2, (canvas[0] - covered[0]) // 2, _BARS), placement
+    left, top = (canvas[0] - covered[0]) // 2, (canvas[1] - covered[1]) // 2
+    columns = Axis(left, *_taps(width, placement.inner[0], covered[0], channels, False))
+    rows = Axis(top, *_taps(height, placement.inner[1], covered[1], width * channels, True))
+    return Sampling(canvas, rows, columns), placement
 
 
 def prepare(image: Image, canvas: Size, fit: Fit) -> tuple[FloatArray, Placement]:
     """The network's input for a contiguous image: (channels, height, width), RGB, 0 to 1."""
-    _, width, channels = image.shape
     sampling, placement = plan_sampling(image.shape, canvas, fit)
-    rows, columns, corner = sampling.rows, sampling.columns, sampling.top * canvas[0] + sampling.left
-    planes = np.empty((channels, canvas[1], canvas[0]), np.float32)
-    if (len(columns[0]), len(rows[0])) != canvas:
-        planes.fill(sampling.bars)
-    down, across = (Taps(len(offsets), Ints.to(offsets), Floats.to(weights)) for offsets, weights in (rows, columns))
-    blended = np.empty(width * channels, np.float32)
-    resample(channels)(
-        Bytes.to(image),
-        down,
-        across,
-        Floats.to(planes) + corner,
-        canvas[0],
-        planes[0].size,
-        Floats.to(blended),
-        len(blended),
-    )
-    return planes, placement
+    return Picture(image, sampling).planes(), placement
 
 
 def as_image(planes: FloatArray) -> Image:
@@ -83,7 +63,6 @@ def as_image(planes: FloatArray) -> Image:
     return np.ascontiguousarray(picture[..., 2::-1] if len(planes) >= 3 else picture[..., :1])
 
 
-@lru_cache(maxsize=64)
 def _taps(source: int, resized: int, kept: int, pitch: int, is_rows: bool) -> tuple[IntArray, FloatArray]:
     """Offsets and weights for the middle `kept` of `resized` samples. Corners are aligned, in float32 throughout."""
     sample = np.clip(np.arange(kept) + int((resized - kept) / 2), 0, resized - 1)

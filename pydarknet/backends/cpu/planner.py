@@ -1,6 +1,7 @@
 """Turns a graph into a plan: an arena with a map for every tensor, and the steps that fill them."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from pydarknet.graph.memory import Home, Lease, allocate, find_homes, is_view
 from pydarknet.kernels import pixelwise
 from pydarknet.kernels.activations import ACTIVATIONS
 from pydarknet.kernels.kernel import Call
+from pydarknet.kernels.resize import resample
 from pydarknet.kernels.simd import Floats, Ints, Map, Span
 from pydarknet.kernels.yolo import activate_head
 
@@ -39,16 +41,38 @@ class Plan:
         self._lay_out_arena()
         self.slots = np.zeros(1 + len(graph.outputs), np.int64)
         """The addresses of the current image's input and outputs."""
-        self.steps: list[Segment | PlainStep] = []
-        stages: list[Stage] = []
-        for step in self._steps():
+        self._body = [*self._steps()]
+        self.scratch = [buffers.aligned(context.scratch_floats) for _ in range(context.threads)]
+
+    @cached_property
+    def from_planes(self) -> list[Segment | PlainStep]:
+        """The steps for an input of (channel, row, column) floats."""
+        slot, source = Ints.to(self.slots), self._map(0)
+        kernel = pixelwise.interleave(source.channels if source.channels <= 4 else 0)
+        return self._starting_with(self._banded(source, lambda band: [kernel.bind(slot, source, band)]))
+
+    @cached_property
+    def from_picture(self) -> list[Segment | PlainStep]:
+        """The steps for an input that is a picture's `job`, of `picture_shares` shares."""
+        slot, source = Ints.to(self.slots), self._map(0)
+        kernel, bands = resample(source.channels), split(source.height, self.picture_shares)
+        return self._starting_with([[kernel.bind(slot, source, band, share)] for share, band in enumerate(bands)])
+
+    @property
+    def picture_shares(self) -> int:
+        """Several for each thread, since helpers are still waking up."""
+        return 4 * self._context.threads
+
+    def _starting_with(self, tasks: list[Task]) -> list[Segment | PlainStep]:
+        steps: list[Segment | PlainStep] = []
+        stages = [Stage(-1, tasks)]
+        for step in self._body:
             if isinstance(step, Stage):
                 stages.append(step)
             else:
-                self.steps += [Segment(stages), step] if stages else [step]
+                steps += [Segment(stages), step] if stages else [step]
                 stages = []
-        self.steps.append(Segment(stages))
-        self.scratch = [buffers.aligned(context.scratch_floats) for _ in range(context.threads)]
+        return [*steps, Segment(stages)]
 
     def _lay_out_arena(self) -> None:
         nodes, readers = self._graph.nodes, self._graph.readers()
@@ -80,9 +104,7 @@ class Plan:
         return floats.reshape(1, *shape[1:], -1)[..., channel : channel + shape.channels].transpose(0, 3, 1, 2)
 
     def _steps(self) -> Iterator[Stage | PlainStep]:
-        nodes, slots, source = self._graph.nodes, Ints.to(self.slots), self._map(0)
-        interleave = pixelwise.interleave(source.channels if source.channels <= 4 else 0)
-        yield Stage(-1, self._banded(source, lambda band: [interleave.bind(slots, source, band)]))
+        nodes, slots = self._graph.nodes, Ints.to(self.slots)
         for position, node in enumerate(nodes[1:], 1):
             tasks = self._tasks(position, node)
             if tasks is None:

@@ -8,8 +8,10 @@ from pydarknet.arrays import FloatArray
 from pydarknet.backends.cpu.context import Context
 from pydarknet.backends.cpu.packing import Packs
 from pydarknet.backends.cpu.planner import PlainStep, Plan
+from pydarknet.backends.cpu.schedule import Segment
 from pydarknet.backends.cpu.schemes import choose_schemes
 from pydarknet.backends.cpu.target import Target, host_target
+from pydarknet.backends.picture import Picture
 from pydarknet.backends.reference import evaluate
 from pydarknet.graph.graph import Graph
 from pydarknet.graph.params import Weights
@@ -38,20 +40,39 @@ class CpuProgram:
     def run(self, batch: FloatArray, seconds: dict[int, float] | None = None) -> list[FloatArray]:
         batch = np.require(batch, np.float32, ["C", "A"])
         assert batch.shape[1:] == self._graph.nodes[0].shape  # kernels would read past a smaller one
-        outputs = [np.empty((len(batch), *self._graph.nodes[node].shape), np.float32) for node in self._graph.outputs]
-        try:
-            plan = self._idle.pop()
-        except IndexError:
-            plan = self._new_plan()
+        outputs, plan = self._empty_outputs(len(batch)), self._take_plan()
         for image in range(len(batch)):
             plan.slots[:] = [array[image].ctypes.data for array in (batch, *outputs)]
-            for step in plan.steps:
-                if isinstance(step, PlainStep):
-                    self._run_plain(step, seconds)
-                else:
-                    step.run(plan.scratch, (plan, batch, *outputs), seconds)
+            self._walk(plan, plan.from_planes, (batch, outputs), seconds)
         self._idle.append(plan)  # not after an interrupt: a helper may still be using it
         return outputs
+
+    def run_picture(self, picture: Picture) -> list[FloatArray]:
+        assert (picture.pixels.shape[2], *picture.sampling.canvas[::-1]) == self._graph.nodes[0].shape
+        outputs, plan = self._empty_outputs(1), self._take_plan()
+        job, alive = picture.job(plan.picture_shares)
+        plan.slots[:] = [array.ctypes.data for array in (job, *outputs)]
+        self._walk(plan, plan.from_picture, (alive, outputs), None)
+        self._idle.append(plan)
+        return outputs
+
+    def _empty_outputs(self, images: int) -> list[FloatArray]:
+        return [np.empty((images, *self._graph.nodes[node].shape), np.float32) for node in self._graph.outputs]
+
+    def _take_plan(self) -> Plan:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self._new_plan()
+
+    def _walk(
+        self, plan: Plan, steps: list[Segment | PlainStep], in_use: object, seconds: dict[int, float] | None
+    ) -> None:
+        for step in steps:
+            if isinstance(step, PlainStep):
+                self._run_plain(step, seconds)
+            else:
+                step.run(plan.scratch, (plan, in_use), seconds)
 
     def _new_plan(self) -> Plan:
         return Plan(self._graph, Context(self._backend.target, self._backend.threads, self._backend.packs))

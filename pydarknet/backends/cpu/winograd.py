@@ -95,7 +95,7 @@ def _products(method: Scheme, sizes: tuple[Pair, ...], rows: int, width: int) ->
     users = used[:, 0, :, None] & used[:, 1, None, :]  # tile, row, column
     firsts, counts = users.argmax(axis=0).tolist(), users.sum(axis=0).tolist()
 
-    def weights_of(point: Pair) -> int:
+    def weights_of(point: tuple[int, ...]) -> int:
         row, column = (min(index, method.distinct - 1) for index in point)
         return (row * method.distinct + column) * width
 

@@ -7,11 +7,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from pydarknet.arrays import FloatArray
-from pydarknet.backends import Picture, Sampling, Search
+from pydarknet.backends import Search
 from pydarknet.backends.cuda.device import Buffer, Device, DeviceArray
 from pydarknet.backends.cuda.kernels.detection import Frame, Ranks, decode, resample
 from pydarknet.backends.cuda.kernels.layout import Map
 from pydarknet.backends.cuda.tables import Tables
+from pydarknet.backends.picture import Picture, Sampling
+from pydarknet.kernels.resize import BARS
 from pydarknet.kernels.yolo import COLUMNS
 
 _USUAL_CANDIDATES = 4096
@@ -26,12 +28,13 @@ class Feeder:
         """Resize each picture into its image of `batch`."""
         device, target = self._device, batch._replace(images=1)
         for pixels, sampling in pictures:
+            rows, columns = sampling.rows, sampling.columns
             if sampling not in self._taps:
-                tables = zip(sampling.rows, sampling.columns, strict=True)
+                tables = (rows.offsets, columns.offsets), (rows.weights, columns.weights)
                 self._taps[sampling] = [device.upload(np.concatenate(both_axes)) for both_axes in tables]
             image = device.upload(pixels, self._bytes.take(pixels.size))
-            frame = Frame(sampling.top, sampling.left, len(sampling.rows[0]), len(sampling.columns[0]))
-            arguments = image, *self._taps[sampling], frame, np.float32(sampling.bars), target
+            frame = Frame(rows.start, columns.start, len(rows.offsets), len(columns.offsets))
+            arguments = image, *self._taps[sampling], frame, np.float32(BARS), target
             device.run(device.spread(resample(), target.size, *arguments), arena)
             target = target._replace(start=target.start + target.pixels * target.pitch)
 

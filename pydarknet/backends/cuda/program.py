@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from pydarknet.arrays import FloatArray
-from pydarknet.backends import GPU_BATCH, Picture, Search
+from pydarknet.backends import GPU_BATCH, Finder, Search
 from pydarknet.backends.cuda.batcher import Batcher
 from pydarknet.backends.cuda.device import Buffer, Device, DeviceArray, open_device
 from pydarknet.backends.cuda.ends import Collector, Feeder
@@ -13,6 +13,7 @@ from pydarknet.backends.cuda.kernels.activations import ACTIVATIONS
 from pydarknet.backends.cuda.kernels.pixelwise import transpose
 from pydarknet.backends.cuda.planner import Plan
 from pydarknet.backends.cuda.tables import Tables
+from pydarknet.backends.picture import Picture
 from pydarknet.graph.graph import Graph
 from pydarknet.graph.params import Weights
 from pydarknet.graph.passes import fuse
@@ -31,7 +32,7 @@ class CudaBackend:
         return CudaProgram(fuse(graph, ACTIVATIONS), self)
 
 
-class CudaProgram:
+class CudaProgram(Finder):
     def __init__(self, graph: Graph, backend: CudaBackend) -> None:
         self._graph, self._backend, self._device = graph, backend, backend.device
         self._plans: dict[int, Plan] = {}

@@ -1,11 +1,11 @@
 """How kernels find their way around tensors and windows."""
 
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pydarknet.backends.cuda.device import helper
 from pydarknet.graph.ops import Window
 
-_Number = TypeVar("_Number", int, float)
+_Number = TypeVar("_Number", bound=Any)
 
 
 class Map(NamedTuple):
