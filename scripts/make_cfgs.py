@@ -281,7 +281,7 @@ def yolov4() -> Cfg:
 def codes() -> Cfg:
     """pydarknet's own. Plain 3x3 convolutions are the cheapest to train on a CPU for what they learn."""
     recipe: dict[str, Value] = {"batch": 16, "subdivisions": 2, "adam": 1, "learning_rate": 0.003, "decay": 0.0005}
-    recipe |= {"burn_in": 100, "power": 1, "max_batches": 3600, "policy": "poly", "hue": 0.5}
+    recipe |= {"burn_in": 100, "power": 1, "max_batches": 4000, "policy": "poly", "hue": 0.5}
     cfg = Cfg(320, CODES_ANCHORS, classes=3, letter_box=1, **recipe)
     cfg.conv(16, 3, 2)
     cfg.conv(24, 3, 2)
