@@ -13,7 +13,7 @@ from numba.extending import register_jitable
 
 from pydarknet.errors import DarknetError
 from pydarknet.kernels import simd
-from pydarknet.kernels.intrinsics import FLOAT, WORD, PointerType
+from pydarknet.kernels.intrinsics.base import FLOAT, WORD, PointerType
 
 _OPTIONS = {"error_model": "numpy", "boundscheck": False, "debug": False}
 

@@ -53,7 +53,7 @@ def address_of(name: str, function: Callable[..., Any]) -> int:
 def _version() -> str:
     """A name for everything that the machine code depends on: our sources and this processor."""
     digest = hashlib.sha256(f"{llvm.get_process_triple()} {llvm.get_host_cpu_name()} {host_features()}".encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
+    for source in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]
 

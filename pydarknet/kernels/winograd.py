@@ -100,15 +100,19 @@ def to_spectra(outputs: int, stride: int, lanes: int) -> Callable[[Map, Spectra,
 @kernel
 def multiply_spectra(rows: int, columns: int, lanes: int) -> Callable[[Spectra, Spectra, Floats, Table, int], None]:
     """For one panel of filters, packed as (point, channel, filter): (tiles x depth) by (depth x panel) products."""
-    layout = Layout(rows, columns, lanes)
+    layout, is_wide = Layout(rows, columns, lanes), columns * lanes > LINE
 
     def run(source: Spectra, target: Spectra, weights: Floats, products: Table, depth: int) -> None:
         for index in range(products.total):
             at = products.words + 6 * index
             step = Product(at[0], at[1], at[2], at[3], at[4], at[5])
             read = source.data + step.first * source.tile_pitch + step.point * source.point_pitch
-            inputs, stream = spaced(layout, read, source.tile_pitch), (weights + step.ahead * depth, step.pace)
-            sums = accumulate(fill(layout, 0.0), inputs, step.tiles, weights + step.weights * depth, depth, stream)
+            sums, inputs = fill(layout, 0.0), spaced(layout, read, source.tile_pitch)
+            panel, ahead, pace = weights + step.weights * depth, weights + step.ahead * depth, step.pace
+            if is_wide:  # the pace may be over a cache line
+                sums = accumulate(sums, inputs, step.tiles, panel, depth, (ahead, pace), (ahead + pace // 2, pace))
+            else:
+                sums = accumulate(sums, inputs, step.tiles, panel, depth, (ahead, pace))
             write = target.data + step.first * target.tile_pitch + step.point * target.point_pitch
             store(sums, write, target.tile_pitch, lanes, step.tiles)
 

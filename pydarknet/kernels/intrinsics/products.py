@@ -1,0 +1,123 @@
+"""The inner loops of convolutions."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import product
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from pydarknet.kernels import simd
+from pydarknet.kernels.intrinsics.base import INT32, WORD, BlockType, Definition, StaticType, Value, call_llvm, defines
+from pydarknet.kernels.linear import apply_matrix
+
+
+def _multiply_add(builder: Any, a: Value, b: Value, c: Value) -> Value:
+    return call_llvm(builder, f"fmuladd.v{a.type.count}f32", a.type, a, b, c)
+
+
+@defines(simd.accumulate)
+def _accumulate(tile: BlockType, *_: Any) -> Definition:
+    height, columns, lanes = tile.layout.rows, tile.layout.columns, tile.layout.lanes
+
+    def emit(
+        builder: Any, start: Value, rows: Value, count: Value, weights: Value, depth: Value, *streams: Value
+    ) -> Value:
+        sums = [[cgutils.alloca_once_value(builder, vector) for vector in row] for row in tile.unpack(builder, start)]
+        pointers = [_opaque(builder, pointer) for pointer in cgutils.unpack_tuple(builder, rows)]
+        for used in _cases(builder, count, range(1, height + 1)):  # a loop for each, so a short tile wastes nothing
+            with _rolled_loop(builder, depth) as step:
+                for stream in streams:
+                    ahead, pace = cgutils.unpack_tuple(builder, stream)
+                    _prefetch(builder, builder.gep(ahead, [builder.mul(step, pace)]))
+                line = builder.gep(weights, [builder.mul(step, WORD(columns * lanes))])
+                filters = [tile.read(builder, line, WORD(column * lanes)) for column in range(columns)]
+                for pointer, row in zip(pointers[:used], sums, strict=False):
+                    x = tile.splat(builder, builder.load(builder.gep(pointer, [step])))
+                    for vector, total in zip(filters, row, strict=True):
+                        builder.store(_multiply_add(builder, x, vector, builder.load(total)), total)
+        return tile.pack(builder, [[builder.load(total) for total in row] for row in sums])
+
+    return tile, emit
+
+
+def _cases(builder: Any, selector: Value, values: range) -> Iterator[int]:
+    """Emit a branch for each value that `selector` can have. The last, the usual one, is tried first."""
+    done, usual = builder.append_basic_block("done"), builder.append_basic_block("usual")
+    switch = builder.switch(selector, usual)
+    for value in values:
+        case = usual if value == values[-1] else builder.append_basic_block(f"case{value}")
+        if case is not usual:
+            switch.add_case(WORD(value), case)
+        builder.position_at_end(case)
+        yield value
+        builder.branch(done)
+    builder.position_at_end(done)
+
+
+def _opaque(builder: Any, pointer: Value) -> Value:
+    """Hide how a pointer was worked out, or LLVM saves its register by working it out again at every step."""
+    return builder.asm(ir.FunctionType(pointer.type, [pointer.type]), "", "=r,0", [pointer], side_effect=False)
+
+
+@contextmanager
+def _rolled_loop(builder: Any, count: Value) -> Iterator[Value]:
+    """A loop that runs at least once and that LLVM may not unroll: unrolled, a full tile spills out of registers."""
+    before, body, after = builder.block, builder.append_basic_block("loop"), builder.append_basic_block("after")
+    builder.branch(body)
+    builder.position_at_end(body)
+    step = builder.phi(WORD)
+    yield step
+    following = builder.add(step, WORD(1))
+    step.add_incoming(WORD(0), before)
+    step.add_incoming(following, body)
+    hint = builder.module.add_metadata(["llvm.loop.unroll.disable"])
+    identity = builder.module.add_metadata([body.name, hint])
+    identity.operands = (identity, hint)  # LLVM wants a loop's metadata to name itself first
+    builder.cbranch(builder.icmp_signed("!=", following, count), body, after).set_metadata("llvm.loop", identity)
+    builder.position_at_end(after)
+
+
+def _prefetch(builder: Any, at: Value) -> None:
+    read, second_level, data = INT32(0), INT32(2), INT32(1)
+    call_llvm(builder, "prefetch.p0", ir.VoidType(), builder.bitcast(at, cgutils.voidptr_t), read, second_level, data)
+
+
+@defines(simd.correlate)
+def _correlate(result: BlockType, area: BlockType, window: BlockType, stride: StaticType) -> Definition:
+    def emit(builder: Any, start: Value, patch: Value, taps: Value, _: Value) -> Value:
+        sums, cells, weights = result.unpack(builder, start), area.unpack(builder, patch), window.unpack(builder, taps)
+        outputs = list(product(range(result.layout.rows), range(result.layout.columns)))
+        # Input by input, so that each is used up as soon as it is loaded.
+        for y, x, (row, column) in product(range(area.layout.rows), range(area.layout.columns), outputs):
+            i, j = y - row * stride.value.step, x - column * stride.value.step
+            if 0 <= i < window.layout.rows and 0 <= j < window.layout.columns:
+                sums[row][column] = _multiply_add(builder, cells[y][x], weights[i][j], sums[row][column])
+        return result.pack(builder, sums)
+
+    return result, emit
+
+
+@defines(simd.transform)
+def _transform(matrices: StaticType, _: Any, line: BlockType) -> Definition:
+    choices, lanes = matrices.value.choices, line.layout.lanes
+    shape = (1, len(choices[0])) if line.layout.rows == 1 else (len(choices[0]), 1)
+    result = BlockType(simd.Layout(*shape, lanes))
+
+    def emit(builder: Any, _: Value, choice: Value, value: Value) -> Value:
+        def add_scaled(total: Value | None, factor: float, vector: Value) -> Value:
+            constant = line.vector([factor] * lanes)
+            if total is None:
+                return builder.fmul(constant, vector) if factor else constant
+            if abs(factor) == 1:
+                return builder.fadd(total, vector) if factor == 1 else builder.fsub(total, vector)
+            return _multiply_add(builder, constant, vector, total)
+
+        vectors = [vector for row in line.unpack(builder, value) for vector in row]
+        outcome = cgutils.alloca_once(builder, result.llvm)
+        for index in _cases(builder, choice, range(len(choices))):
+            builder.store(result.pack(builder, [apply_matrix(choices[index], vectors, add_scaled)]), outcome)
+        return builder.load(outcome)
+
+    return result, emit
