@@ -4,6 +4,7 @@ pip install atheris
 python scripts/fuzz.py -max_total_time=600
 """
 
+import pkgutil
 import resource
 import shutil
 import sys
@@ -12,7 +13,12 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["pydarknet"], exclude=["pydarknet.kernels"]):  # Numba reads their bytecode
+from pydarknet import kernels
+
+# Numba reads their bytecode, and cannot compile the instrumented kind.
+KERNELS = [module.name for module in pkgutil.walk_packages(kernels.__path__, f"{kernels.__name__}.")]
+
+with atheris.instrument_imports(include=["pydarknet"], exclude=KERNELS):
     from mutations import try_model
 
     import pydarknet.backends.cpu.program  # noqa: F401 (imported here to be instrumented)

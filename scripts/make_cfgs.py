@@ -13,7 +13,7 @@ TINY_ANCHORS = (10, 14, 23, 27, 37, 58, 81, 82, 135, 169, 344, 319)
 V3_ANCHORS = (10, 13, 16, 30, 33, 23, 30, 61, 62, 45, 59, 119, 116, 90, 156, 198, 373, 326)
 V4_ANCHORS = (12, 16, 19, 36, 40, 28, 36, 75, 76, 55, 72, 146, 142, 110, 192, 243, 459, 401)
 FASTEST_ANCHORS = (12, 18, 37, 49, 52, 132, 115, 73, 119, 199, 242, 238)
-CODES_ANCHORS = (28, 28, 56, 24, 24, 56, 60, 60, 120, 52, 52, 120, 120, 120, 220, 110, 210, 210)
+CODES_ANCHORS = (24, 24, 56, 24, 24, 56, 60, 60, 120, 52, 52, 120, 124, 124, 230, 110, 240, 240)
 TRAINING: dict[str, Value] = {"batch": 64, "subdivisions": 8, "learning_rate": 0.001, "momentum": 0.9, "decay": 0.0005}
 TRAINING |= {"burn_in": 1000, "saturation": 1.5, "exposure": 1.5, "hue": 0.1}
 STEPS: dict[str, Value] = {"max_batches": 500000, "policy": "steps", "steps": (400000, 450000), "scales": "0.1,0.1"}
@@ -281,7 +281,7 @@ def yolov4() -> Cfg:
 def codes() -> Cfg:
     """pydarknet's own. Plain 3x3 convolutions are the cheapest to train on a CPU for what they learn."""
     recipe: dict[str, Value] = {"batch": 16, "subdivisions": 2, "adam": 1, "learning_rate": 0.003, "decay": 0.0005}
-    recipe |= {"burn_in": 100, "power": 1, "max_batches": 4000, "policy": "poly", "hue": 0.5}
+    recipe |= {"burn_in": 100, "power": 1, "max_batches": 6000, "policy": "poly", "hue": 0.5}
     cfg = Cfg(320, CODES_ANCHORS, classes=3, letter_box=1, **recipe)
     cfg.conv(16, 3, 2)
     cfg.conv(24, 3, 2)

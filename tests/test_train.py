@@ -64,8 +64,9 @@ def floats(path):
 def test_a_detector_learns(cli):
     write_discs("data", 120)
     write_discs("unseen", 30, seed=1)
-    Path("m.cfg").write_text(DETECTOR)
-    final = cli("train", "data", "-m", "m.cfg", "-o", "run").stdout.strip()
+    # A wider head can tell apart the four cells that an upsample makes alike.
+    Path("m.cfg").write_text(DETECTOR.replace("size=1", "size=3\npad=1"))
+    final = cli("train", "data", "-m", "m.cfg", "-o", "run", "--learning-rate", 0.01).stdout.strip()
     assert json.loads(cli("eval", "unseen", "-m", final, "--format", "json").stdout)["map"] > 0.85
     assert Detector("run").names == ("red", "green")
     assert cv2.imread("run/loss.png").std() > 0

@@ -12,7 +12,7 @@ _SIZES = ((480, 360), (480, 360), (360, 480), (480, 480), (480, 270), (480, 320)
 _UNIT_SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
 
 
-def scene(seed: int, index: int) -> tuple[Image, list[list[float]]]:
+def scene(seed: int, index: int, has_codes: bool = True) -> tuple[Image, list[list[float]]]:
     """A picture, and its rows of class and relative centre-form box."""
     random = np.random.default_rng([seed, 0, index])
     width, height = _SIZES[whole(random, 0, len(_SIZES) - 1)]
@@ -22,13 +22,39 @@ def scene(seed: int, index: int) -> tuple[Image, list[list[float]]]:
     for share in sorted(shares, reverse=True):
         picture = look_alike(seed, whole(random, 0, LOOK_ALIKES - 1))
         _paste(random, canvas, picture, _pose(random, canvas, (0, 0, *picture.shape[1::-1]), share))
+    if not has_codes:
+        return photograph(random, canvas), []
+    if random.random() < 0.12:
+        return _close_up(random, canvas, CODES[whole(random, 0, len(CODES) - 1)](random))
     for _ in range(whole(random, 1, 5) * (random.random() < 0.8)):
         card = CODES[whole(random, 0, len(CODES) - 1)](random)
-        labels += [[card.label, *box] for box in _place(random, canvas, card, taken)]
-    return _photograph(random, canvas), labels
+        labels += [[card.label, *box] for box in place(random, canvas, card, taken)]
+    return photograph(random, canvas), labels
 
 
-def _place(random: Random, canvas: Image, card: Card, taken: Image) -> list[list[float]]:
+def _close_up(random: Random, canvas: Image, card: Card) -> tuple[Image, list[list[float]]]:
+    """One card's codes fill the frame: in a photograph, or flat and clean as in a saved picture."""
+    is_flat = random.random() < 0.5
+    pose = np.eye(3) if is_flat else _pose(random, canvas, card.boxes[0], 0.3)
+    extents = np.array([_extent(pose, box) for box in card.boxes])
+    low, span = extents[:, :2].min(axis=0), extents[:, 2:].max(axis=0) - extents[:, :2].min(axis=0)
+    if is_flat:
+        width, height = np.maximum(480 * span / span.max(), 160 if random.random() < 0.7 else 360).astype(int)
+        canvas = np.full((height, width, 3), card.picture[0, 0], np.uint8)
+    size = np.array(canvas.shape[1::-1])
+    zoom = (size / span).min() * (1 - 0.4 * random.random() ** 1.5)
+    shift = (size - zoom * span) * (0.5 if is_flat else random.random(2)) - zoom * low
+    pose = np.array([[zoom, 0, shift[0]], [0, zoom, shift[1]], [0, 0, 1]]) @ pose
+    _paste(random, canvas, card.picture, pose, worn=not is_flat)
+    labels = [[card.label, *_relative(_extent(pose, box), size)] for box in card.boxes]
+    return canvas if is_flat else photograph(random, canvas), labels
+
+
+def _relative(extent: FloatArray, size: FloatArray) -> list[float]:
+    return [*(extent[:2] + extent[2:]) / 2 / size, *(extent[2:] - extent[:2]) / size]
+
+
+def place(random: Random, canvas: Image, card: Card, taken: Image) -> list[list[float]]:
     """Paste a card where its codes are in view and it hides no other. Gives up after a few tries."""
     size = np.array(canvas.shape[1::-1])
     for attempt in range(6):
@@ -44,7 +70,7 @@ def _place(random: Random, canvas: Image, card: Card, taken: Image) -> list[list
             _paste(random, canvas, card.picture, pose)
             for left, top, right, bottom in np.array(extents, int):
                 taken[top:bottom, left:right] = True
-            return [[*(box[:2] + box[2:]) / 2 / size, *(box[2:] - box[:2]) / size] for box in extents]
+            return [_relative(box, size) for box in extents]
     return []
 
 
@@ -54,7 +80,7 @@ def _pose(random: Random, canvas: Image, box: tuple[int, ...], share: float) -> 
     turn = (
         random.uniform(0, 360)
         if random.random() < 0.35
-        else random.choice((0, 0, 0, 90, 180, 270)) + random.normal(0, 7)
+        else random.choice((0, 0, 0, 90, 180, 270)) + random.normal(0, spread(random, 1, 10))
     )
     tilt, axis = random.uniform(0, 1) ** 2 * 1.05, random.uniform(0, 2 * np.pi)
     spin, lean = (
@@ -77,7 +103,7 @@ def _extent(pose: FloatArray, box: tuple[int, ...]) -> FloatArray:
     return np.concatenate([corners.min(axis=0), corners.max(axis=0)])
 
 
-def _paste(random: Random, canvas: Image, picture: Image, pose: FloatArray) -> None:
+def _paste(random: Random, canvas: Image, picture: Image, pose: FloatArray, worn: bool = True) -> None:
     extent = _extent(pose, (0, 0, *picture.shape[1::-1]))
     shrink = max(picture.shape) / max(extent[2:] - extent[:2])
     if shrink > 1.3 and random.random() < 0.7:  # otherwise it aliases, as a large photograph does in Darknet's resize
@@ -86,7 +112,8 @@ def _paste(random: Random, canvas: Image, picture: Image, pose: FloatArray) -> N
             if shrink > 2.2
             else cv2.GaussianBlur(picture, (3, 3), 0.35 * shrink)
         )
-    picture = cv2.convertScaleAbs(picture, alpha=random.uniform(0.7, 1.05), beta=random.uniform(0, 5.5) ** 2)
+    if worn:
+        picture = cv2.convertScaleAbs(picture, alpha=random.uniform(0.7, 1.05), beta=random.uniform(0, 5.5) ** 2)
     left, top, right, bottom = np.ceil(extent).clip(0).astype(int)
     area, moved = canvas[top:bottom, left:right], np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]]) @ pose
     if area.size:
@@ -95,7 +122,7 @@ def _paste(random: Random, canvas: Image, picture: Image, pose: FloatArray) -> N
         )
 
 
-def _photograph(random: Random, canvas: Image) -> Image:
+def photograph(random: Random, canvas: Image) -> Image:
     """Uneven light, glare, blur, a tone curve and sensor noise."""
     size = canvas.shape[1::-1]
 

@@ -12,7 +12,7 @@ from pydarknet.arrays import Image
 from scenes.paint import Random, characters, colour, ink_and_paper, lettering, spread, stamp, two_tone, whole
 
 NAMES = ("qr_code", "barcode", "aruco")
-_SMALLEST = (0.1, 0.17, 0.075)
+_SMALLEST = (0.1, 0.17, 0.06)
 _DICTIONARIES = [
     getattr(cv2.aruco, f"DICT_{name}")
     for name in "4X4_250 4X4_50 5X5_250 6X6_250 7X7_250 ARUCO_ORIGINAL APRILTAG_36h11".split()
@@ -65,11 +65,11 @@ def aruco(random: Random) -> Card:
     def marker() -> Image:
         return 255 - cv2.aruco.generateImageMarker(dictionary, whole(random, 0, len(dictionary.bytesList) - 1), side)
 
-    if random.random() < 0.8:
+    if random.random() < 0.85:
         return _on_card(random, marker(), 2, margin=whole(random, 5, 30))
     # A board; in a ChArUco one, markers take turns with black squares.
-    rows, columns, chequered = whole(random, 1, 3), whole(random, 2, 4), random.random() < 0.35
-    gap = whole(random, 8, 24)
+    rows, columns, chequered = whole(random, 1, 5), whole(random, 2, 6), random.random() < 0.35
+    gap = whole(random, 10, 36) if chequered else round(spread(random, 4, 24))
     cell, boxes = side + 2 * gap, []
     mask = np.zeros((rows * cell, columns * cell), np.uint8)
     for row, column in np.ndindex(rows, columns):
@@ -78,7 +78,8 @@ def aruco(random: Random) -> Card:
         else:
             boxes.append((column * cell + gap, row * cell + gap, side, side))
             stamp(mask, marker(), *boxes[-1][:2])
-    return Card(two_tone(mask, *ink_and_paper(random)), boxes, 2, _SMALLEST[2])
+    boxes = [(left + gap, top + gap, side, side) for left, top, _, _ in boxes]
+    return Card(two_tone(np.pad(mask, gap), *ink_and_paper(random)), boxes, 2, 0.05)
 
 
 def _on_card(
