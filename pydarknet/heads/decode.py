@@ -8,7 +8,7 @@ import numpy as np
 from pydarknet.arrays import FloatArray
 from pydarknet.darknet.architecture import GridHead, Head, RegionHead, Size, YoloHead
 from pydarknet.kernels.simd import Floats, Ints
-from pydarknet.kernels.yolo import COLUMNS, Grid, decode_head
+from pydarknet.kernels.yolo import COLUMNS, Grid, decode_head, tabulate_head
 
 _USUAL_CANDIDATES = 4096
 
@@ -60,43 +60,35 @@ def relative_anchors(head: YoloHead, size: Size) -> FloatArray:
 
 
 def _yolo_table(head: YoloHead, output: FloatArray, size: Size, threshold: float) -> FloatArray:
-    (_, height, width), spacing = output.shape, 2 if head.gaussian else 1
-    planes = output.reshape(len(head.mask), -1, height * width)
-    box, objectness, classes = planes[:, : 4 * spacing : spacing], planes[:, 4 * spacing], planes[:, 4 * spacing + 1 :]
-    table = np.zeros((height * width, len(head.mask), 5 + head.classes), np.float32)
-    columns = table.transpose(1, 2, 0)  # laid out like `planes`
-    centres = (box[:, :2] + cell_corners(width, height)) / np.array([[width], [height]], np.float32)
-    with np.errstate(over="ignore", invalid="ignore"):
-        sides = 4 * np.square(box[:, 2:]) if head.new_coords else np.exp(box[:, 2:])
-        sides *= relative_anchors(head, size)[..., None]
-        if head.point != "center":
-            centres += sides / (2 if head.point == "left_top" else -2)
-    columns[:, :2], columns[:, 2:4], columns[:, 4] = centres, sides, objectness
-
-    # No score exceeds its objectness, so the classes of most boxes need not be looked at.
-    anchor, cell = np.nonzero(objectness > threshold)
-    scores = classes[anchor, :, cell] * objectness[anchor, cell, None]
-    if head.gaussian:
-        scores *= 1 - planes[anchor, 1:8:2, cell].mean(axis=1, keepdims=True)
-    table[cell, anchor, 5:] = scores * (scores > threshold)
-    return table.reshape(-1, 5 + head.classes)
+    output, anchors = np.ascontiguousarray(output, np.float32), relative_anchors(head, size)
+    table = np.zeros((output[0].size * len(anchors), 5 + head.classes), np.float32)
+    tabulate_head(head.gaussian, head.new_coords)(_grid(head, output), Floats.to(anchors), threshold, Floats.to(table))
+    _centre(head, table[:, :4])
+    return table
 
 
 def _yolo(head: YoloHead, output: FloatArray, size: Size, threshold: float) -> FloatArray:
-    output = np.ascontiguousarray(output, np.float32)
-    grid = Grid(Floats.to(output), len(head.mask), head.classes, *output.shape[1:])
-    anchors = relative_anchors(head, size)
+    output, anchors = np.ascontiguousarray(output, np.float32), relative_anchors(head, size)
     rows, found = np.empty((_USUAL_CANDIDATES, COLUMNS), np.float32), np.zeros(1, np.int64)
     kernel = decode_head(head.gaussian, head.new_coords)
     while True:
-        kernel(grid, Floats.to(anchors), threshold, Floats.to(rows), len(rows), Ints.to(found))
+        kernel(_grid(head, output), Floats.to(anchors), threshold, Floats.to(rows), len(rows), Ints.to(found))
         if found[0] <= len(rows):
             break
         rows = np.empty((found[0], COLUMNS), np.float32)
     rows = rows[: found[0]]
-    if head.point != "center":
-        rows[:, 2:4] += rows[:, 4:] / (2 if head.point == "left_top" else -2)
+    _centre(head, rows[:, 2:])
     return rows
+
+
+def _grid(head: YoloHead, output: FloatArray) -> Grid:
+    return Grid(Floats.to(output), len(head.mask), head.classes, *output.shape[1:])
+
+
+def _centre(head: YoloHead, boxes: FloatArray) -> None:
+    """A Gaussian head may place a box by a corner."""
+    if head.point != "center":
+        boxes[:, :2] += boxes[:, 2:] / (2 if head.point == "left_top" else -2)
 
 
 def region_boxes(head: RegionHead, output: FloatArray, threshold: float) -> tuple[FloatArray, FloatArray]:
