@@ -157,15 +157,15 @@ def _pool(x: Value, source: ops.Shape, op: ops.Pool) -> Value:
         return x.apply(f"Global{name}")
     if np.all(np.maximum(window.before, window.after) < window.size):
         return x.apply(name, **_geometry(window))
-
-    def pad_and_pool(tensor: Value) -> Value:
-        """Runtimes refuse a pool whose own padding is as large as its window."""
-        padded = _padded(tensor, window, _LOWEST if op.kind == "max" else 0)
-        return padded.apply(name, kernel_shape=window.size, strides=window.stride)
-
+    # Runtimes refuse a pool whose own padding is as large as its window, and some fold zeros back into it.
     if op.kind == "max":
-        return pad_and_pool(x)
-    return pad_and_pool(x) / pad_and_pool(x.builder.value(np.ones((1, 1, *source[1:]), np.float32)))
+        return _padded(x, window, _LOWEST).apply(name, kernel_shape=window.size, strides=window.stride)
+
+    def window_sums(tensor: Value, channels: int) -> Value:
+        ones = np.ones((channels, 1, *window.size), np.float32)
+        return tensor.apply("Conv", ones, group=channels, **_geometry(window))
+
+    return window_sums(x, source.channels) / window_sums(x.builder.value(np.ones((1, 1, *source[1:]), np.float32)), 1)
 
 
 def _embed(x: Value, source: ops.Shape, op: ops.Embed) -> Value:
