@@ -9,17 +9,21 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from random_networks import assert_close, random_network
+from seeded import architecture_of, write_seeded_weights
 
 from pydarknet.arrays import ceil_div, round_up
-from pydarknet.backends.cpu import buffers, planner, program, schemes
+from pydarknet.backends.cpu import arena, buffers, chains, program, schemes
 from pydarknet.backends.cpu.program import CpuBackend
 from pydarknet.backends.cpu.target import TARGETS
 from pydarknet.backends.picture import Picture
 from pydarknet.backends.reference import ReferenceBackend
+from pydarknet.darknet.weights import read_weights
+from pydarknet.diagnostics import Report
 from pydarknet.graph.memory import Lease, allocate
 from pydarknet.kernels.activations import ACTIVATIONS
 from pydarknet.kernels.cook_toom import scheme
 from pydarknet.media.resize import plan_sampling
+from pydarknet.zoo import ZOO
 
 PAGE = mmap.PAGESIZE // 4
 
@@ -57,6 +61,32 @@ def test_every_vector_unit(target, seed, tmp_path):
     compare(seed, tmp_path, TARGETS[target])
 
 
+def chain_everything(monkeypatch, seed):
+    """As if these small maps were large: strips of a row or a few, at any cost."""
+    monkeypatch.setattr(chains, "_strip_target", lambda _: (1, 300, 2000)[seed % 3])
+    monkeypatch.setattr(chains, "_pays", lambda *_: True)
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_chains_on_a_random_graph(seed, tmp_path, monkeypatch):
+    chain_everything(monkeypatch, seed)
+    if seed % 2:
+        monkeypatch.setattr(schemes, "TRANSFORM_COST", -1e9)
+    compare(seed, tmp_path, activations=("leaky", "linear"))
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3])
+@pytest.mark.parametrize("model", ["yolo-fastest-1.1", "yolov3-tiny"])
+def test_large_maps_are_chained_and_give_the_same_answers(model, threads, tmp_path):
+    architecture = architecture_of(ZOO[model].cfg, (352, 288))
+    weights = read_weights(write_seeded_weights(architecture, tmp_path / "w.weights"), architecture, Report())
+    graph = architecture.graph([layer.index for layer in architecture.outputs])
+    x = np.random.default_rng(0).random((1, *architecture.input), np.float32)
+    compiled = CpuBackend(weights, threads).compile(graph)
+    assert max(map(len, compiled._idle[0]._chains)) > 2
+    assert_close(compiled.run(x), ReferenceBackend(weights, 1).compile(graph).run(x))
+
+
 @pytest.mark.parametrize("side", [3, 4, 5, 6])
 @pytest.mark.parametrize("seed", range(300, 310))
 def test_every_winograd_tile(side, seed, tmp_path, monkeypatch):
@@ -73,7 +103,7 @@ def test_winograd_matrices_correlate(outputs, stride):
     for count, (forward, back) in enumerate(zip(method.data.choices, method.result.choices, strict=True), 1):
         result = np.array(back) @ (weights * (np.array(forward) @ data))
         np.testing.assert_allclose(result[:count], np.correlate(data, taps)[::stride][:count])
-        assert np.any(forward, axis=1).sum() == method.products(count)
+        assert method.products(count).sum() == count * stride + 3 - stride
 
 
 class Guards:
@@ -123,12 +153,15 @@ def test_no_kernel_leaves_its_buffers(seed, target, at_end, tmp_path, monkeypatc
     """A stray read or write ends the test run with a segmentation fault."""
     guards = Guards(at_end)
     monkeypatch.setattr(buffers, "aligned", guards.aligned)
-    monkeypatch.setattr(buffers, "LINE", 1)  # no rounding to hide behind
-    monkeypatch.setattr(planner, "allocate", guards.allocate)
+    for module in (arena, buffers):
+        monkeypatch.setattr(module, "LINE", 1)  # no rounding to hide behind
+    monkeypatch.setattr(arena, "allocate", guards.allocate)
     monkeypatch.setattr(program, "np", SimpleNamespace(empty=guards.empty, require=np.require, float32=np.float32))
     if seed % 2:  # small networks would seldom meet Winograd's kernels otherwise
         monkeypatch.setattr(schemes, "TRANSFORM_COST", -1e9)
         monkeypatch.setattr(schemes, "TILE_SIDES", {1: [4], 2: [3]})
+    compare(seed, tmp_path, TARGETS[target], place=guards.copy)
+    chain_everything(monkeypatch, seed)
     compare(seed, tmp_path, TARGETS[target], place=guards.copy)
 
 

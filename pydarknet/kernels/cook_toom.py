@@ -1,12 +1,11 @@
 """The matrices of Winograd's minimal filtering, for three taps: y = A [(G g) * (B d)]."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pydarknet.arrays import ceil_div
 from pydarknet.kernels.simd import Matrices, Matrix
 
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # small and in pairs, which keeps rounding errors and additions few
@@ -33,9 +32,16 @@ class Scheme:
     def distinct(self) -> int:
         return len(self.filter)
 
-    def products(self, side: int) -> int:
-        """How many it takes for a line of `side` outputs."""
-        return side * self.stride + ceil_div(side, self.outputs) * (3 - self.stride)
+    @cached_property
+    def used(self) -> NDArray[np.bool_]:
+        """For each length of tile, from 1, whether it needs each product."""
+        return np.array([np.any(matrix, axis=1) for matrix in self.data.choices])
+
+    def products(self, side: int) -> NDArray[np.int64]:
+        """How many each row of `filter` takes part in, for a line of `side` outputs."""
+        whole, rest = divmod(side, self.outputs)
+        counts = whole + self.used[rest - 1] * (rest > 0)
+        return np.add.reduceat(counts, range(self.distinct))
 
 
 @cache

@@ -9,7 +9,21 @@ from collections.abc import Callable
 
 from pydarknet.kernels.activations import ACTIVATIONS, Finish
 from pydarknet.kernels.kernel import kernel
-from pydarknet.kernels.simd import Floats, Layout, Map, Span, Sweep, accumulate, load, spaced, store, with_row
+from pydarknet.kernels.simd import (
+    LINE,
+    Floats,
+    Layout,
+    Map,
+    Runs,
+    Span,
+    Sweep,
+    accumulate,
+    accumulate_runs,
+    load,
+    spaced,
+    store,
+    with_row,
+)
 
 
 @kernel
@@ -28,10 +42,9 @@ def pointwise(
                 count = min(rows, pixels.stop - pixel)
                 inputs = spaced(layout, source.data + pixel * source.pitch, source.pitch)
                 tile = load(layout, finish.bias + first)
-                following = (inputs[0] + rows * source.pitch, input_pace)
-                tile = activate(
-                    accumulate(tile, inputs, count, weights + first * depth, depth, (ahead, pace), following)
-                )
+                following = inputs[0] + rows * source.pitch
+                streams = (ahead, pace), (following, input_pace), (following + LINE, input_pace)
+                tile = activate(accumulate(tile, inputs, count, weights + first * depth, depth, streams))
                 ahead += pace * depth
                 if finish.pitch:
                     tile += load(layout, finish.residual + pixel * finish.pitch + first, finish.pitch, lanes, count)
@@ -42,9 +55,14 @@ def pointwise(
 
 @kernel
 def windowed(
-    rows: int, columns: int, lanes: int, activation: str
+    rows: int, columns: int, lanes: int, activation: str, run_length: int, run_spacing: int
 ) -> Callable[[Map, Map, Floats, Finish, Span, Span, Sweep, Floats], None]:
-    """A convolution of any size, stride, padding and dilation."""
+    """A convolution of any size, stride, padding and dilation.
+
+    In a map with few channels and no gaps, each row of a window is one short run of floats. Given its length and the
+    spacing from one window to the next (or else zeros), tiles away from the sides take a much faster path.
+    """
+    runs = Runs(run_length, run_spacing)
     layout, activate, panel = Layout(rows, columns, lanes), ACTIVATIONS[activation], columns * lanes
 
     def run(
@@ -59,7 +77,6 @@ def windowed(
     ) -> None:
         depth, line = source.channels, source.width * source.pitch
         size = sweep.height * sweep.width * depth
-        adjoining = source.pitch == depth and sweep.dilation == 1
         pace = panel * rows // (pixels.stop - pixels.start) + 1
         for first in range(filters.start, filters.stop, panel):
             ahead = weights + (first + panel) * size
@@ -68,14 +85,11 @@ def windowed(
                 count = min(rows, pixels.stop - pixel)
                 tile, taps = load(layout, finish.bias + first), weights + first * size
                 top, left = y * sweep.down - sweep.top, x * sweep.across - sweep.left
-                right = left + (count - 1) * sweep.across + sweep.width
-                if adjoining and x + count <= target.width and left >= 0 and right <= source.width:
-                    # Away from the sides, a row of the window is one run of floats: vital with three channels.
-                    run = sweep.width * depth
+                right = left + (rows - 1) * sweep.across + sweep.width
+                if run_length and x + rows <= target.width and left >= 0 and right <= source.width:
                     for i in range(max(-top, 0), min(sweep.height, source.height - top)):
-                        inputs = spaced(layout, source.data + (top + i) * line + left * depth, sweep.across * depth)
-                        tile = accumulate(tile, inputs, count, taps + i * run * panel, run, (ahead, pace))
-                        ahead += pace * run
+                        start = source.data + (top + i) * line + left * depth
+                        tile = accumulate_runs(tile, runs, start, taps + i * run_length * panel)
                 else:
                     for i in range(sweep.height):
                         for j in range(sweep.width):
@@ -88,7 +102,7 @@ def windowed(
                                 at_x, column = at_x + sweep.across, column + 1
                                 if column == target.width:
                                     at_y, at_x, column = at_y + sweep.down, j * sweep.dilation - sweep.left, 0
-                            tile = accumulate(tile, inputs, count, taps, depth, (ahead, pace))
+                            tile = accumulate(tile, inputs, count, taps, depth, ((ahead, pace),))
                             taps += depth * panel
                             ahead += pace * depth
                 tile = activate(tile)

@@ -4,31 +4,53 @@ from collections.abc import Callable
 
 from pydarknet.kernels.activations import ACTIVATIONS
 from pydarknet.kernels.kernel import kernel
-from pydarknet.kernels.simd import Floats, Ints, Layout, Map, Span, Sweep, fill, load, maximum, store, transpose
+from pydarknet.kernels.simd import (
+    Floats,
+    Ints,
+    Layout,
+    Map,
+    Span,
+    Sweep,
+    fill,
+    load,
+    maximum,
+    prefetch,
+    store,
+    transpose,
+)
 
+IMAGE_CHANNELS = 4
+"""The most that an image has. Up to this many, kernels that read the input are compiled for the exact count."""
 _LOWEST = -3.4028234663852886e38
 
 
 @kernel
-def pool(kind: str, columns: int, lanes: int) -> Callable[[Map, Map, Span, Sweep], None]:
-    layout, is_max = Layout(1, columns, lanes), kind == "max"
+def pool(kind: str, rows: int, columns: int, lanes: int) -> Callable[[Map, Map, Span, Sweep], None]:
+    """Takes `rows` pixels at once where their windows are whole across, and so alike."""
+    layout, is_max = Layout(rows, columns, lanes), kind == "max"
 
     def run(source: Map, target: Map, band: Span, sweep: Sweep) -> None:
+        step = sweep.across * source.pitch
         for y in range(band.start, band.stop):
             top = y * sweep.down - sweep.top
-            top, bottom = max(top, 0), min(top + sweep.height, source.height)
-            for x in range(target.width):
+            top, bottom, x = max(top, 0), min(top + sweep.height, source.height), 0
+            while x < target.width:
                 left = x * sweep.across - sweep.left
+                are_alike = left >= 0 and left + (rows - 1) * sweep.across + sweep.width <= source.width
+                count = rows if are_alike and x + rows <= target.width else 1
                 left, right = max(left, 0), min(left + sweep.width, source.width)
                 for channel in range(0, target.channels, columns * lanes):
                     total = fill(layout, _LOWEST if is_max else 0.0)
                     for row in range(top, bottom):
                         for column in range(left, right):
-                            cell = load(layout, source.data + (row * source.width + column) * source.pitch + channel)
+                            read = source.data + (row * source.width + column) * source.pitch + channel
+                            cell = load(layout, read, step, lanes, count)
                             total = maximum(total, cell) if is_max else total + cell
                     if not is_max:
                         total = total / (max(bottom - top, 0) * max(right - left, 0))
-                    store(total, target.data + (y * target.width + x) * target.pitch + channel)
+                    write = target.data + (y * target.width + x) * target.pitch + channel
+                    store(total, write, target.pitch, lanes, count)
+                x += count
 
     return run
 
@@ -83,13 +105,14 @@ def interleave(channels: int) -> Callable[[Ints, Map, Span], None]:
 @kernel
 def deinterleave(lanes: int) -> Callable[[Map, Ints, Span], None]:
     """From a map to the planes whose address is in `slot`, by squares. There must be at least `lanes` pixels."""
-    square = Layout(lanes, 1, lanes)
+    square, column = Layout(lanes, 1, lanes), Layout(1, lanes, lanes)
 
     def run(source: Map, slot: Ints, pixels: Span) -> None:
         planes, plane = Floats(slot[0]), source.height * source.width
         for channel in range(0, source.channels, lanes):
             for start in range(pixels.start, pixels.stop, lanes):
                 pixel = min(start, pixels.stop - lanes)  # the last square overlaps the one before
+                prefetch(column, planes + (channel + lanes) * plane + pixel, plane)
                 block = transpose(load(square, source.data + pixel * source.pitch + channel, source.pitch))
                 store(block, planes + channel * plane + pixel, plane, lanes, source.channels - channel)
 

@@ -62,8 +62,14 @@ class Bytes(Pointer):
 
 LINE = 16
 """Floats in a cache line."""
+UNROLL = 4
+"""Steps that `accumulate` takes in one turn of its loop."""
 SCRATCH = Floats(1)
 """The start of the running thread's private memory. An odd `Floats` argument is an offset into it."""
+
+
+Stream: TypeAlias = tuple[Floats, int]
+"""Memory to prefetch: where it starts, and how many floats it advances at each step of a product."""
 
 
 class Span(NamedTuple):
@@ -120,6 +126,14 @@ class Stride(Static):
 
 
 @dataclass(frozen=True)
+class Runs(Static):
+    """Stretches of `length` floats, which start `spacing` apart."""
+
+    length: int
+    spacing: int
+
+
+@dataclass(frozen=True)
 class Order(Static):
     lanes: tuple[int, ...]
 
@@ -164,6 +178,11 @@ def store(
     _kernel_only()
 
 
+def prefetch(layout: Layout, at: Floats, across: int) -> None:
+    """Start to bring a row of vectors into the second-level cache. Any address will do."""
+    _kernel_only()
+
+
 def load_patch(layout: Layout, source: Map, y: int, x: int, channel: int, zeros: Floats) -> Block:
     """One vector of channels from each pixel of a patch, read from `zeros` where it is outside the map."""
     _kernel_only()
@@ -202,13 +221,17 @@ def with_row(rows: tuple[Floats, ...], index: int, at: Floats) -> tuple[Floats, 
 
 
 def accumulate(
-    tile: Block, rows: tuple[Floats, ...], count: int, weights: Floats, depth: int, *streams: tuple[Floats, int]
+    tile: Block, rows: tuple[Floats, ...], count: int, weights: Floats, depth: int, streams: tuple[Stream, ...]
 ) -> Block:
     """The product under every convolution: tile[r] + rows[r][:depth] @ weights, for the first `count` rows.
 
-    `weights` is `depth` packed rows as wide as the tile. Meanwhile each stream, a start and a number of floats a step,
-    is prefetched.
+    `weights` is `depth` packed rows as wide as the tile. Every `UNROLL` steps, one line of each stream is prefetched.
     """
+    _kernel_only()
+
+
+def accumulate_runs(tile: Block, runs: Runs, at: Floats, weights: Floats) -> Block:
+    """`accumulate` for a whole tile of short rows that start at `at`: straight code, with no loop to pay for."""
     _kernel_only()
 
 

@@ -17,16 +17,21 @@ from pydarknet.kernels.simd import (
     Layout,
     Map,
     Span,
+    Stream,
     Sweep,
     accumulate,
     fill,
+    inline,
     load,
     load_patch,
+    prefetch,
     spaced,
     store,
     transform,
 )
 
+STREAMS = 4
+"""Weights are prefetched from this many places at once, which memory serves faster than one."""
 _CHUNK = 64  # channels that go through a transform's first pass before its second, and so stay in the nearest cache
 
 
@@ -36,6 +41,9 @@ class Spectra(NamedTuple):
     data: Floats
     point_pitch: int
     tile_pitch: int
+
+    def after(self, tiles: int) -> Floats:
+        return self.data + tiles * self.tile_pitch
 
 
 class Table(NamedTuple):
@@ -62,7 +70,7 @@ class Product(NamedTuple):
     tiles: int
     weights: int
     ahead: int
-    """The weights to prefetch meanwhile."""
+    """The weights to prefetch meanwhile, in the first stream."""
     pace: int
 
 
@@ -73,7 +81,7 @@ def spare_pitch(points: int) -> int:
 
 @kernel
 def to_spectra(outputs: int, stride: int, lanes: int) -> Callable[[Map, Spectra, Table, Sweep, Floats, Floats], None]:
-    """Transforms the rows of a tile into `spare`, and then its columns."""
+    """Transforms the rows of a tile into `spare`, and then its columns, while the next patch is prefetched."""
     matrices, points = scheme(outputs, stride).data, scheme(outputs, stride).points
     row, column, line = Layout(1, points, lanes), Layout(points, 1, lanes), spare_pitch(points)
 
@@ -88,19 +96,27 @@ def to_spectra(outputs: int, stride: int, lanes: int) -> Callable[[Map, Spectra,
                     for channel in range(0, count, lanes):
                         cells = load_patch(row, source, top + i, left, first + channel, zeros)
                         store(transform(matrices, tile.wide - 1, cells), spare + i * line + channel, 0, _CHUNK)
+                ahead = source.data + (top * source.width + left) * source.pitch
+                ahead += first + count if first + count < source.channels else outputs * stride * source.pitch
                 for j in range(points):
                     write = target.data + index * target.tile_pitch + j * target.point_pitch + first
                     for channel in range(0, count, lanes):
+                        prefetch(row, ahead + j * source.width * source.pitch + channel, source.pitch)
                         cells = load(column, spare + j * _CHUNK + channel, line)
                         store(transform(matrices, tile.high - 1, cells), write + channel, points * target.point_pitch)
 
     return run
 
 
+@inline
+def _streams(start: Floats, apart: int, pace: int) -> tuple[Stream, ...]:
+    return (start, pace), (start + apart, pace), (start + 2 * apart, pace), (start + 3 * apart, pace)
+
+
 @kernel
 def multiply_spectra(rows: int, columns: int, lanes: int) -> Callable[[Spectra, Spectra, Floats, Table, int], None]:
     """For one panel of filters, packed as (point, channel, filter): (tiles x depth) by (depth x panel) products."""
-    layout, is_wide = Layout(rows, columns, lanes), columns * lanes > LINE
+    layout, width = Layout(rows, columns, lanes), columns * lanes
 
     def run(source: Spectra, target: Spectra, weights: Floats, products: Table, depth: int) -> None:
         for index in range(products.total):
@@ -108,11 +124,13 @@ def multiply_spectra(rows: int, columns: int, lanes: int) -> Callable[[Spectra, 
             step = Product(at[0], at[1], at[2], at[3], at[4], at[5])
             read = source.data + step.first * source.tile_pitch + step.point * source.point_pitch
             sums, inputs = fill(layout, 0.0), spaced(layout, read, source.tile_pitch)
-            panel, ahead, pace = weights + step.weights * depth, weights + step.ahead * depth, step.pace
-            if is_wide:  # the pace may be over a cache line
-                sums = accumulate(sums, inputs, step.tiles, panel, depth, (ahead, pace), (ahead + pace // 2, pace))
+            panel, ahead = weights + step.weights * depth, weights + step.ahead * depth
+            streams = _streams(ahead, width * depth // STREAMS, step.pace)
+            if width > LINE:  # a stream may then advance by more than a line at a time
+                second_lines = _streams(ahead + LINE, width * depth // STREAMS, step.pace)
+                sums = accumulate(sums, inputs, step.tiles, panel, depth, streams + second_lines)
             else:
-                sums = accumulate(sums, inputs, step.tiles, panel, depth, (ahead, pace))
+                sums = accumulate(sums, inputs, step.tiles, panel, depth, streams)
             write = target.data + step.first * target.tile_pitch + step.point * target.point_pitch
             store(sums, write, target.tile_pitch, lanes, step.tiles)
 
@@ -135,6 +153,11 @@ def from_spectra(
             tile = Tile(at[0], at[1], at[2], at[3])
             for channel in range(0, count, lanes):
                 for j in range(points):
+                    if j < outputs:  # meanwhile, fetch the lines that the second pass will want
+                        pixel, first = (tile.y + j) * target.width + tile.x, filters.start + channel
+                        prefetch(pixels, target.data + pixel * target.pitch + first, target.pitch)
+                        if finish.pitch:
+                            prefetch(pixels, finish.residual + pixel * finish.pitch + first, finish.pitch)
                     read = source.data + index * source.tile_pitch + j * source.point_pitch + channel
                     sums = load(column, read, points * source.point_pitch)
                     store(transform(matrices, tile.high - 1, sums), spare + j * _CHUNK + channel, line)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pydarknet.arrays import FloatArray
-from pydarknet.kernels.simd import LINE as LINE
+from pydarknet.kernels.simd import LINE
 
 
 def aligned(floats: int) -> FloatArray:

@@ -7,45 +7,54 @@ from math import gcd
 from pydarknet.arrays import FloatArray, ceil_div
 from pydarknet.backends.cpu.context import Context, sweep_of
 from pydarknet.backends.cpu.packing import merge_groups, pack_depthwise, pack_panels
-from pydarknet.backends.cpu.schedule import Task, split
+from pydarknet.backends.cpu.schedule import Task, split, split_span
 from pydarknet.backends.cpu.schemes import key_of
 from pydarknet.backends.cpu.target import Panel
 from pydarknet.backends.cpu.winograd import WinogradLayer
 from pydarknet.graph.ops import Conv, Window
 from pydarknet.kernels.activations import Finish
+from pydarknet.kernels.cook_toom import Scheme
 from pydarknet.kernels.depthwise import depthwise
 from pydarknet.kernels.direct import pointwise, windowed
+from pydarknet.kernels.pixelwise import IMAGE_CHANNELS
 from pydarknet.kernels.simd import Floats, Map, Span
 
 _DEPTHWISE_TILE = (2, 4)  # pixels
+_WIDEST_RUN = 11  # pixels; the code grows with it
 _FIRST_LEVEL_CACHE = 8 << 10  # floats
 
 
-def plan_conv(op: Conv, inputs: list[Map], target: Map, context: Context) -> list[Task]:
-    """The maps come with their true channel counts."""
+def row_unit(op: Conv, scheme: Scheme | None) -> int:
+    """How many rows of output a convolution's kernel computes at once."""
+    return scheme.outputs if scheme else _DEPTHWISE_TILE[0] if _is_depthwise(op) else 1
+
+
+def plan_conv(op: Conv, inputs: list[Map], target: Map, rows: Span, context: Context) -> list[list[Task]]:
     source, filters = inputs[0], context.target.padded(target.channels)
     residual = inputs[1] if len(inputs) > 1 else target._replace(pitch=0)
     finish = Finish(context.packs.bias(op.bias, filters), residual.data, residual.pitch)
     if _is_depthwise(op):
-        return _plan_depthwise(op, source, target._replace(channels=filters), finish, context)
+        return [_plan_depthwise(op, source, target._replace(channels=filters), rows, finish, context)]
     if op.groups > 1:
-        return _plan_grouped(op, source, target, finish, context)
+        return [_plan_grouped(op, source, target, rows, finish, context)]
     target = target._replace(channels=filters)
     if scheme := context.packs.schemes.get(key_of(op)):
-        return WinogradLayer(op, scheme, source, target, finish, context).tasks()
+        return WinogradLayer(op, scheme, source, target, finish, context).stages(rows)
     panels = context.target.panels(filters)
     weights = context.packs.get(
         ("direct", op.weights),
         filters * source.channels * op.window.taps,
         lambda out: pack_panels(op.weights.value(context.packs.weights), panels, out),
     )
-    return _plan_direct(op, source, target, weights, finish, context)
+    return [_plan_direct(op, source, target, rows, weights, finish, context)]
 
 
-def _plan_direct(op: Conv, source: Map, target: Map, weights: Floats, finish: Finish, context: Context) -> list[Task]:
-    panels, pixels = context.target.panels(target.channels), target.height * target.width
+def _plan_direct(
+    op: Conv, source: Map, target: Map, rows: Span, weights: Floats, finish: Finish, context: Context
+) -> list[Task]:
+    panels, pixels = context.target.panels(target.channels), (rows.stop - rows.start) * target.width
     weight_floats = target.channels * source.channels * op.window.taps
-    input_floats = source.height * source.width * source.channels
+    input_floats = (rows.stop - rows.start) * op.window.stride[0] * source.width * source.channels
     # Every panel passes over a task's pixels, so with several panels the pixels must stay in cache.
     room = context.target.cache // (8 if weight_floats <= _FIRST_LEVEL_CACHE else 2)
     blocks = ceil_div(input_floats, room) if len(panels) > 1 else 1
@@ -54,7 +63,7 @@ def _plan_direct(op: Conv, source: Map, target: Map, weights: Floats, finish: Fi
         shares = [panels[slice(*span)] for span in split(len(panels), context.task_count(pixels * weight_floats))]
     else:
         shares, blocks = [panels], context.task_count(pixels * weight_floats, blocks)
-    spans = split(pixels, blocks, unit=panels[0].rows)
+    spans = split_span(Span(rows.start * target.width, rows.stop * target.width), blocks, unit=panels[0].rows)
     return [
         _direct_calls(op, source, target, weights, finish, span, share, context) for span in spans for share in shares
     ]
@@ -77,11 +86,19 @@ def _direct_calls(
             calls.append(pointwise(*tile, op.activation).bind(*arguments))
         else:
             zeros = context.packs.zeros(source.channels)
-            calls.append(windowed(*tile, op.activation).bind(*arguments, sweep_of(op.window), zeros))
+            kernel = windowed(*tile, op.activation, *_runs(op.window, source))
+            calls.append(kernel.bind(*arguments, sweep_of(op.window), zeros))
     return calls
 
 
-def _plan_grouped(op: Conv, source: Map, target: Map, finish: Finish, context: Context) -> list[Task]:
+def _runs(window: Window, source: Map) -> tuple[int, int]:
+    """The length and spacing of a window's rows, if they are runs of floats in an image."""
+    if source.pitch == source.channels <= IMAGE_CHANNELS and window.dilation == 1 and window.size[1] <= _WIDEST_RUN:
+        return window.size[1] * source.channels, window.stride[1] * source.channels
+    return 0, 0
+
+
+def _plan_grouped(op: Conv, source: Map, target: Map, rows: Span, finish: Finish, context: Context) -> list[Task]:
     """A direct convolution for each bundle of groups. A bundle is as few groups as fill whole vectors of filters."""
     count, depth, granule = target.channels // op.groups, op.weights.shape[1], context.target.granule
     bundle = granule // gcd(granule, count)
@@ -93,9 +110,9 @@ def _plan_grouped(op: Conv, source: Map, target: Map, finish: Finish, context: C
         filters = ceil_div(stop - start, granule) * granule
 
         def fill(
-            out: FloatArray, rows: slice = slice(start, stop), groups: int = groups, filters: int = filters
+            out: FloatArray, chosen: slice = slice(start, stop), groups: int = groups, filters: int = filters
         ) -> None:
-            pack_panels(merge_groups(values()[rows], groups), context.target.panels(filters), out)
+            pack_panels(merge_groups(values()[chosen], groups), context.target.panels(filters), out)
 
         weights = context.packs.get(
             ("bundle", op.weights, op.groups, first), filters * groups * depth * op.window.taps, fill
@@ -104,6 +121,7 @@ def _plan_grouped(op: Conv, source: Map, target: Map, finish: Finish, context: C
             op,
             source._replace(data=source.data + first * depth, channels=groups * depth),
             target._replace(data=target.data + start, channels=filters),
+            rows,
             weights,
             finish._replace(bias=finish.bias + start, residual=finish.residual + start),
             context,
@@ -118,17 +136,19 @@ def _is_depthwise(op: Conv) -> bool:
     return usual and op.groups > 1 and op.weights.shape[:2] == (op.groups, 1)
 
 
-def _plan_depthwise(op: Conv, source: Map, target: Map, finish: Finish, context: Context) -> list[Task]:
+def _plan_depthwise(op: Conv, source: Map, target: Map, rows: Span, finish: Finish, context: Context) -> list[Task]:
     size, stride, lanes = op.window.size[0], op.window.stride[0], context.target.lanes_for(target.channels)
     weights = context.packs.get(
         ("depthwise", op.weights),
         target.channels * op.window.taps,
         lambda out: pack_depthwise(op.weights.value(context.packs.weights), lanes, out),
     )
-    rows, columns = _DEPTHWISE_TILE
-    kernel, zeros = depthwise(size, stride, rows, columns, lanes, op.activation), context.packs.zeros(target.channels)
-    count = context.task_count(target.height * target.width * target.channels * op.window.taps)
+    kernel, zeros = (
+        depthwise(size, stride, *_DEPTHWISE_TILE, lanes, op.activation),
+        context.packs.zeros(target.channels),
+    )
+    count = context.task_count((rows.stop - rows.start) * target.width * target.channels * op.window.taps)
     return [
         [kernel.bind(source, target, weights, finish, band, sweep_of(op.window), zeros)]
-        for band in split(target.height, count, unit=rows)
+        for band in split_span(rows, count, unit=_DEPTHWISE_TILE[0])
     ]

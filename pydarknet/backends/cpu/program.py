@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from pydarknet.arrays import FloatArray
-from pydarknet.backends.cpu.context import Context
+from pydarknet.backends.cpu.exports import with_exports
 from pydarknet.backends.cpu.packing import Packs
 from pydarknet.backends.cpu.planner import PlainStep, Plan
 from pydarknet.backends.cpu.schedule import Segment
@@ -24,7 +24,7 @@ class CpuBackend:
         self.packs, self.threads, self.target = Packs(weights), threads, target or host_target()
 
     def compile(self, graph: Graph) -> "CpuProgram":
-        graph = merge_pointwise(fuse(graph, ACTIVATIONS))
+        graph = with_exports(merge_pointwise(fuse(graph, ACTIVATIONS)))
         for key, scheme in choose_schemes(graph, self.target).items():
             self.packs.schemes.setdefault(key, scheme)
         return CpuProgram(graph, self)
@@ -75,7 +75,7 @@ class CpuProgram:
                 step.run(plan.scratch, (plan, in_use), seconds)
 
     def _new_plan(self) -> Plan:
-        return Plan(self._graph, Context(self._backend.target, self._backend.threads, self._backend.packs))
+        return Plan(self._graph, self._backend.target, self._backend.threads, self._backend.packs)
 
     def _run_plain(self, step: PlainStep, seconds: dict[int, float] | None) -> None:
         start = time.perf_counter()

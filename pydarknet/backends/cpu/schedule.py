@@ -33,6 +33,10 @@ def split(count: int, parts: int, unit: int = 1) -> list[Span]:
     return [Span(units * part // parts * unit, min(units * (part + 1) // parts * unit, count)) for part in range(parts)]
 
 
+def split_span(span: Span, parts: int, unit: int = 1) -> list[Span]:
+    return [Span(span.start + start, span.start + stop) for start, stop in split(span.stop - span.start, parts, unit)]
+
+
 class Segment:
     """Stages that run one after another without returning to Python."""
 

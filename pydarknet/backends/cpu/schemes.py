@@ -4,6 +4,8 @@ from collections.abc import Hashable
 from itertools import count
 from math import prod
 
+import numpy as np
+
 from pydarknet.backends.cpu.target import Target
 from pydarknet.graph.graph import Graph
 from pydarknet.graph.ops import Conv, Shape
@@ -15,7 +17,6 @@ TILE_SIDES = {1: (3, 4, 5, 6), 2: (3, 4)}  # by stride
 TRANSFORM_COST = 9  # of one value
 _STORE_COST = 4  # of a sum, which Winograd's method stores and loads again
 _FETCH_COST = 2  # of a weight that comes from main memory, although it is prefetched
-_FETCH_TIME = 12  # how long that weight takes to arrive
 
 # Larger tiles have larger transformed weights. Packed, a model may grow to the larger of these.
 _BUDGET_FLOATS = 225_000_000
@@ -38,9 +39,7 @@ def choose_schemes(graph: Graph, target: Target) -> dict[Hashable, Scheme | None
     for price in count(_FETCH_COST):
         choices, floats = {}, plain
         for key, (op, shape) in eligible.items():
-            method = choices[key] = _cheapest(
-                shape, target.padded(op.weights.shape[1]), op.weights.shape[1], op.window.stride[0], price
-            )
+            method = choices[key] = _cheapest(shape, op.weights.shape[1], op.window.stride[0], target, price)
             floats += prod(op.weights.shape[:2]) * (method.distinct**2 - 9 if method else 0)
         if floats <= max(_BUDGET_FLOATS, _BUDGET_GROWTH * plain):
             break
@@ -52,13 +51,12 @@ def _is_eligible(op: Conv) -> bool:
     return op.groups == 1 and window.size == (3, 3) and window.dilation == 1 and window.stride in ((1, 1), (2, 2))
 
 
-def _cheapest(shape: Shape, padded_depth: int, depth: int, stride: int, price: int) -> Scheme | None:
+def _cheapest(shape: Shape, depth: int, stride: int, target: Target, price: int) -> Scheme | None:
     def cost(method: Scheme | None) -> float:
-        products, weights, transforms = 9 * shape.pixels, 9, 0.0
-        if method:
-            products = prod(map(method.products, shape[1:]))
-            weights = method.distinct**2
-            transforms = products * (TRANSFORM_COST * (padded_depth + shape.channels) + _STORE_COST * shape.channels)
-        return depth * shape.channels * (max(products, _FETCH_TIME * weights) + price * weights) + transforms
+        """A weight takes as long as its products or as its arrival, whichever is longer."""
+        products = np.outer(*map(method.products, shape[1:])) if method else np.full(9, shape.pixels)
+        multiplying = depth * shape.channels * float(np.sum(np.maximum(products, target.fetch_time) + price))
+        moving = TRANSFORM_COST * (target.padded(depth) + shape.channels) + _STORE_COST * shape.channels
+        return multiplying + (moving * float(products.sum()) if method else 0)
 
     return min([None, *(scheme(side, stride) for side in TILE_SIDES[stride])], key=cost)

@@ -1,7 +1,7 @@
 """The vector unit to generate code for, and the tile shapes that follow from it."""
 
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pydarknet.arrays import ceil_div, round_up
@@ -35,6 +35,8 @@ class Target:
     """Vectors across the widest tile."""
     cache: int
     """Floats that we count on a core's second-level cache to hold."""
+    fetch_time: int = 12
+    """How many multiplications a core can do in the time that a float takes to stream in from main memory."""
 
     @property
     def granule(self) -> int:
@@ -65,7 +67,7 @@ class Target:
 
 
 TARGETS = {
-    "avx512": Target(lanes=16, registers=32, columns=4, cache=256 << 10),
+    "avx512": Target(lanes=16, registers=32, columns=4, cache=256 << 10, fetch_time=24),
     "avx2": Target(lanes=8, registers=16, columns=2, cache=128 << 10),
     "neon": Target(lanes=4, registers=32, columns=4, cache=256 << 10),
     "plain": Target(lanes=4, registers=16, columns=2, cache=64 << 10),
@@ -75,7 +77,8 @@ TARGETS = {
 def host_target() -> Target:
     features = host_features().split(",")
     if "+avx512vl" in features:
-        return TARGETS["avx512"]
+        is_amd = "+sse4a" in features  # one of its cores draws far more from memory than one of Intel's
+        return replace(TARGETS["avx512"], fetch_time=12) if is_amd else TARGETS["avx512"]
     if "+avx" in features:
         return TARGETS["avx2"]
     return TARGETS["neon" if platform.machine().lower() in ("aarch64", "arm64") else "plain"]

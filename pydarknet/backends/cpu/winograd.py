@@ -1,6 +1,5 @@
 """Plans a 3x3 convolution by Winograd's method."""
 
-from collections.abc import Iterator
 from functools import lru_cache
 from itertools import groupby, product
 
@@ -14,8 +13,10 @@ from pydarknet.backends.cpu.target import Panel
 from pydarknet.graph.ops import Conv, Pair
 from pydarknet.kernels.activations import Finish
 from pydarknet.kernels.cook_toom import Scheme
+from pydarknet.kernels.kernel import Call
 from pydarknet.kernels.simd import LINE, SCRATCH, Floats, Map, Span
 from pydarknet.kernels.winograd import (
+    STREAMS,
     Product,
     Spectra,
     Table,
@@ -26,9 +27,11 @@ from pydarknet.kernels.winograd import (
     to_spectra,
 )
 
+_FEWEST_TILES = 18  # in a block
+
 
 class WinogradLayer:
-    """A task transforms a block of tiles into its thread's scratch, then runs panels of filters over them."""
+    """Transforms a block of tiles, then runs each panel of filters over them."""
 
     def __init__(self, op: Conv, method: Scheme, source: Map, target: Map, finish: Finish, context: Context) -> None:
         self._op, self._method, self._target, self._finish, self._context = op, method, target, finish, context
@@ -40,45 +43,75 @@ class WinogradLayer:
             self._filter_floats * target.channels,
             lambda out: pack_transformed(op.weights.value(context.packs.weights), self._panels, method, out),
         )
+        # Scratch holds the transforms' spare room, and then one panel's sums.
+        self._sums = self._spectra(context.scratch + method.points * spare_pitch(method.points), self._panels[0].width)
 
-    def tasks(self) -> list[Task]:
+    def stages(self, rows: Span) -> list[list[Task]]:
+        side, threads, width = self._method.outputs, self._context.threads, self._target.width
+        corners = product(range(*rows, side), range(0, width, side))
+        tiles = [Tile(y, x, min(rows.stop - y, side), min(width - x, side)) for y, x in corners]
+        blocks = max(round(len(tiles) / self._tiles_in_block()), 1)
+        if blocks < threads and len(self._panels) > 1:
+            return self._by_panels(self._blocks(tiles, max(blocks, threads // len(self._panels))))
+        return [[self._alone(block) for block in self._blocks(tiles, round_up(blocks, threads))]]
+
+    def _tiles_in_block(self) -> int:
         """Small blocks stay in cache, but each reads all the weights: the further away those are, the larger it is."""
-        side, threads, (_, height, width, *_) = self._method.outputs, self._context.threads, self._target
-        corners = product(range(0, height, side), range(0, width, side))
-        tiles = [Tile(y, x, min(height - y, side), min(width - x, side)) for y, x in corners]
-        caches = self._filter_floats * self._target.channels / self._context.target.cache
-        blocks = max(round(len(tiles) / (18 if caches <= 1 else 24 if caches <= 16 else 48)), 1)
-        shares = split(len(self._panels), threads // blocks)
-        blocks = round_up(blocks, threads) if len(shares) == 1 else blocks
-        return [task for start, stop in split(len(tiles), blocks) for task in self._block(tiles[start:stop], shares)]
+        target = self._context.target
+        caches = self._filter_floats * self._target.channels / target.cache
+        distance = 0 if caches <= 1 else 2 if caches <= 16 else 4
+        # At stride 2, a tile uses each weight about twice.
+        return max(distance * target.fetch_time // self._method.stride, _FEWEST_TILES)
 
-    def _block(self, tiles: list[Tile], shares: list[Span]) -> Iterator[Task]:
-        method, context, channels = self._method, self._context, self._source.channels
-        # Right edge, whole, bottom edge, corner: whichever of them use a point are then side by side.
-        tiles.sort(key=lambda tile: (-tile.high, tile.wide if tile.high == method.outputs else -tile.wide))
-        table, sizes = Table(context.keep(tiles), len(tiles)), tuple((tile.high, tile.wide) for tile in tiles)
-        # Scratch holds the transforms' spare room, one panel's sums, and the transformed input.
-        sums = self._spectra(SCRATCH + method.points * spare_pitch(method.points), self._panels[0].width)
-        inputs = self._spectra(sums.data + len(tiles) * sums.tile_pitch, channels)
-        context.reserve_scratch(inputs.data + len(tiles) * inputs.tile_pitch)
+    def _blocks(self, tiles: list[Tile], count: int) -> list[list[Tile]]:
+        def place(tile: Tile) -> Pair:
+            """Right edge, whole, bottom edge, corner: whichever of them use a point are then side by side."""
+            return -tile.high, tile.wide if tile.high == self._method.outputs else -tile.wide
 
-        transform = to_spectra(method.outputs, method.stride, context.target.lanes_for(channels)).bind(
-            self._source, inputs, table, sweep_of(self._op.window), context.packs.zeros(channels), SCRATCH
-        )
-        for start, stop in shares:
-            task = [transform]
-            for panel in self._panels[start:stop]:
-                task += self._filter(panel, table, _products(method, sizes, panel.rows, panel.width), inputs, sums)
-            yield task
+        return [sorted(tiles[start:stop], key=place) for start, stop in split(len(tiles), count)]
 
-    def _filter(self, panel: Panel, tiles: Table, products: IntArray, inputs: Spectra, sums: Spectra) -> Task:
+    def _alone(self, tiles: list[Tile]) -> Task:
+        """One thread does all of a block, in its scratch."""
+        inputs, table = self._inputs(self._sums.after(len(tiles))), self._table(tiles)
+        self._context.reserve_scratch(inputs.after(len(tiles)))
+        calls = [self._transform(table, inputs)]
+        return calls + [call for panel in self._panels for call in self._filter(panel, tiles, table, inputs)]
+
+    def _by_panels(self, blocks: list[list[Tile]]) -> list[list[Task]]:
+        """With too few blocks to go round, the threads transform the tiles together, and then share out the panels."""
+        context, transforms, filters = self._context, [], []
+        inputs = self._inputs(context.shared(sum(map(len, blocks)) * self._inputs(SCRATCH).tile_pitch))
+        for tiles in blocks:
+            context.reserve_scratch(self._sums.after(len(tiles)))
+            for start, stop in split(len(tiles), 2 * context.threads):
+                transforms.append([self._transform(self._table(tiles[start:stop]), self._inputs(inputs.after(start)))])
+            table = self._table(tiles)
+            filters += [self._filter(panel, tiles, table, inputs) for panel in self._panels]
+            inputs = self._inputs(inputs.after(len(tiles)))
+        return [transforms, filters]
+
+    def _transform(self, tiles: Table, inputs: Spectra) -> Call:
+        context, channels = self._context, self._source.channels
+        kernel = to_spectra(self._method.outputs, self._method.stride, context.target.lanes_for(channels))
+        zeros = context.packs.zeros(channels)
+        return kernel.bind(self._source, inputs, tiles, sweep_of(self._op.window), zeros, context.scratch)
+
+    def _filter(self, panel: Panel, tiles: list[Tile], table: Table, inputs: Spectra) -> Task:
         method, weights = self._method, self._weights + panel.first * self._filter_floats
+        products = _products(method, tuple((tile.high, tile.wide) for tile in tiles), panel.rows, panel.width)
         multiply = multiply_spectra(panel.rows, panel.columns, panel.lanes)
         transform_back = from_spectra(method.outputs, method.stride, panel.lanes, self._op.activation)
+        filters = Span(panel.first, panel.stop)
         return [
-            multiply.bind(inputs, sums, weights, Table(self._context.keep(products), len(products)), self._depth),
-            transform_back.bind(sums, self._target, self._finish, tiles, Span(panel.first, panel.stop), SCRATCH),
+            multiply.bind(inputs, self._sums, weights, self._table(products), self._depth),
+            transform_back.bind(self._sums, self._target, self._finish, table, filters, self._context.scratch),
         ]
+
+    def _table(self, rows: list[Tile] | IntArray) -> Table:
+        return Table(self._context.keep(rows), len(rows))
+
+    def _inputs(self, data: Floats) -> Spectra:
+        return self._spectra(data, self._source.channels)
 
     def _spectra(self, data: Floats, channels: int) -> Spectra:
         pitch = _odd_lines(channels)
@@ -91,7 +124,7 @@ def _products(method: Scheme, sizes: tuple[Pair, ...], rows: int, width: int) ->
 
     Weights come from main memory, so while one point's are in use, the next point's are prefetched at an even pace.
     """
-    used = np.array([np.any(matrix, axis=1) for matrix in method.data.choices])[np.array(sizes) - 1]
+    used = method.used[np.array(sizes) - 1]
     users = used[:, 0, :, None] & used[:, 1, None, :]  # tile, row, column
     firsts, counts = users.argmax(axis=0).tolist(), users.sum(axis=0).tolist()
 
@@ -107,7 +140,7 @@ def _products(method: Scheme, sizes: tuple[Pair, ...], rows: int, width: int) ->
             if counts[i][j]
             for start, stop in split(counts[i][j], ceil_div(counts[i][j], rows))
         ]
-        pace = ceil_div(width, len(groups) or 1)
+        pace = ceil_div(width, STREAMS * (len(groups) or 1))
         products += [Product(*group, weights, weights + width + turn * pace, pace) for turn, group in enumerate(groups)]
     return np.array(products, np.int64)
 

@@ -18,6 +18,7 @@ from pydarknet.kernels.intrinsics.base import (
     PointerType,
     StaticType,
     Value,
+    call_llvm,
     defines,
 )
 
@@ -96,6 +97,20 @@ def _store(block: BlockType, *_: Any) -> Definition:
                     with builder.if_then(builder.icmp_signed("<", WORD(column), columns), likely=True):
                         builder.store(vector, builder.bitcast(cell, block.vector.as_pointer()), align=4)
                     cell = builder.gep(cell, [across])
+
+    return types.none, emit
+
+
+def prefetch_line(builder: Any, at: Value) -> None:
+    read, second_level, data = INT32(0), INT32(2), INT32(1)
+    call_llvm(builder, "prefetch.p0", ir.VoidType(), builder.bitcast(at, cgutils.voidptr_t), read, second_level, data)
+
+
+@defines(simd.prefetch)
+def _prefetch(layout: StaticType, *_: Any) -> Definition:
+    def emit(builder: Any, _: Value, at: Value, across: Value) -> None:
+        for column in range(layout.value.columns):
+            prefetch_line(builder, builder.gep(at, [builder.mul(across, WORD(column))]))
 
     return types.none, emit
 

@@ -1,7 +1,8 @@
 """The inner loops of convolutions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import astuple
 from itertools import product
 from typing import Any
 
@@ -9,7 +10,8 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from pydarknet.kernels import simd
-from pydarknet.kernels.intrinsics.base import INT32, WORD, BlockType, Definition, StaticType, Value, call_llvm, defines
+from pydarknet.kernels.intrinsics.base import WORD, BlockType, Definition, Grid, StaticType, Value, call_llvm, defines
+from pydarknet.kernels.intrinsics.memory import prefetch_line
 from pydarknet.kernels.linear import apply_matrix
 
 
@@ -17,26 +19,51 @@ def _multiply_add(builder: Any, a: Value, b: Value, c: Value) -> Value:
     return call_llvm(builder, f"fmuladd.v{a.type.count}f32", a.type, a, b, c)
 
 
+def _add_step(builder: Any, tile: BlockType, sums: Grid, rows: Sequence[Value], weights: Value, step: Value) -> None:
+    """One input of each row, times one row of weights. `sums` holds variables, which LLVM turns into registers."""
+    _, columns, lanes = astuple(tile.layout)
+    line = builder.gep(weights, [builder.mul(step, WORD(columns * lanes))])
+    filters = [tile.read(builder, line, WORD(column * lanes)) for column in range(columns)]
+    for pointer, totals in zip(rows, sums, strict=False):
+        x = tile.splat(builder, builder.load(builder.gep(pointer, [step])))
+        for vector, total in zip(filters, totals, strict=True):
+            builder.store(_multiply_add(builder, x, vector, builder.load(total)), total)
+
+
+def _variables(builder: Any, tile: BlockType, start: Value) -> Grid:
+    return [[cgutils.alloca_once_value(builder, vector) for vector in row] for row in tile.unpack(builder, start)]
+
+
 @defines(simd.accumulate)
 def _accumulate(tile: BlockType, *_: Any) -> Definition:
-    height, columns, lanes = tile.layout.rows, tile.layout.columns, tile.layout.lanes
-
     def emit(
-        builder: Any, start: Value, rows: Value, count: Value, weights: Value, depth: Value, *streams: Value
+        builder: Any, start: Value, rows: Value, count: Value, weights: Value, depth: Value, streams: Value
     ) -> Value:
-        sums = [[cgutils.alloca_once_value(builder, vector) for vector in row] for row in tile.unpack(builder, start)]
+        sums, unrolled = _variables(builder, tile, start), builder.and_(depth, WORD(-simd.UNROLL))
         pointers = [_opaque(builder, pointer) for pointer in cgutils.unpack_tuple(builder, rows)]
-        for used in _cases(builder, count, range(1, height + 1)):  # a loop for each, so a short tile wastes nothing
-            with _rolled_loop(builder, depth) as step:
-                for stream in streams:
-                    ahead, pace = cgutils.unpack_tuple(builder, stream)
-                    _prefetch(builder, builder.gep(ahead, [builder.mul(step, pace)]))
-                line = builder.gep(weights, [builder.mul(step, WORD(columns * lanes))])
-                filters = [tile.read(builder, line, WORD(column * lanes)) for column in range(columns)]
-                for pointer, row in zip(pointers[:used], sums, strict=False):
-                    x = tile.splat(builder, builder.load(builder.gep(pointer, [step])))
-                    for vector, total in zip(filters, row, strict=True):
-                        builder.store(_multiply_add(builder, x, vector, builder.load(total)), total)
+        # Each count of rows has its own loops, so a short tile wastes nothing.
+        for used in _cases(builder, count, range(1, tile.layout.rows + 1)):
+            with _loop(builder, WORD(0), unrolled, simd.UNROLL) as step:
+                for turn in range(simd.UNROLL):
+                    for stream in cgutils.unpack_tuple(builder, streams)[turn :: simd.UNROLL]:
+                        ahead, pace = cgutils.unpack_tuple(builder, stream)
+                        prefetch_line(builder, builder.gep(ahead, [builder.mul(step, pace)]))
+                    _add_step(builder, tile, sums, pointers[:used], weights, builder.add(step, WORD(turn)))
+            with _loop(builder, unrolled, depth, 1) as step:
+                _add_step(builder, tile, sums, pointers[:used], weights, step)
+        return tile.pack(builder, [[builder.load(total) for total in row] for row in sums])
+
+    return tile, emit
+
+
+@defines(simd.accumulate_runs)
+def _accumulate_runs(tile: BlockType, runs: StaticType, *_: Any) -> Definition:
+    def emit(builder: Any, start: Value, _: Value, at: Value, weights: Value) -> Value:
+        sums = _variables(builder, tile, start)
+        for step in range(runs.value.length):
+            at = _opaque(builder, at)  # or LLVM keeps inputs that rows share, and runs out of registers
+            rows = [builder.gep(at, [WORD(row * runs.value.spacing)]) for row in range(tile.layout.rows)]
+            _add_step(builder, tile, sums, rows, weights, WORD(step))
         return tile.pack(builder, [[builder.load(total) for total in row] for row in sums])
 
     return tile, emit
@@ -62,26 +89,21 @@ def _opaque(builder: Any, pointer: Value) -> Value:
 
 
 @contextmanager
-def _rolled_loop(builder: Any, count: Value) -> Iterator[Value]:
-    """A loop that runs at least once and that LLVM may not unroll: unrolled, a full tile spills out of registers."""
+def _loop(builder: Any, start: Value, stop: Value, stride: int) -> Iterator[Value]:
+    """A loop that LLVM may not unroll, since it then spills a full tile. `stop` is a whole number of strides away."""
     before, body, after = builder.block, builder.append_basic_block("loop"), builder.append_basic_block("after")
-    builder.branch(body)
+    builder.cbranch(builder.icmp_signed("!=", start, stop), body, after)
     builder.position_at_end(body)
     step = builder.phi(WORD)
     yield step
-    following = builder.add(step, WORD(1))
-    step.add_incoming(WORD(0), before)
+    following = builder.add(step, WORD(stride))
+    step.add_incoming(start, before)
     step.add_incoming(following, body)
     hint = builder.module.add_metadata(["llvm.loop.unroll.disable"])
     identity = builder.module.add_metadata([body.name, hint])
     identity.operands = (identity, hint)  # LLVM wants a loop's metadata to name itself first
-    builder.cbranch(builder.icmp_signed("!=", following, count), body, after).set_metadata("llvm.loop", identity)
+    builder.cbranch(builder.icmp_signed("!=", following, stop), body, after).set_metadata("llvm.loop", identity)
     builder.position_at_end(after)
-
-
-def _prefetch(builder: Any, at: Value) -> None:
-    read, second_level, data = INT32(0), INT32(2), INT32(1)
-    call_llvm(builder, "prefetch.p0", ir.VoidType(), builder.bitcast(at, cgutils.voidptr_t), read, second_level, data)
 
 
 @defines(simd.correlate)
