@@ -92,21 +92,20 @@ class Detector:
         picture = Picture(image, sampling)
         on_gpu = self._decodes_on_gpu and not flip
         rows = self._decode_on_gpu(picture, conf) if on_gpu else self._decode(picture, conf, flip)
-        if rows is None or np.isnan(rows).any():
-            raise DarknetError(
-                "the network's output is NaN. `pydarknet inspect --image` shows the layer where it starts."
-            )
-        rows = rows[np.isfinite(rows).all(axis=1)]
+        if rows is None or not np.isfinite(rows).all():
+            rows = _without_infinities(rows)
         if self.letterbox:
             rows[:, 2:] = placement.to_image(rows[:, 2:])
         return rows
 
     def _decode(self, picture: Picture, conf: float, flip: bool) -> FloatArray:
         """Rows relative to the network's input."""
-        outputs = [output[0] for output in self.network._see(picture)]
         if flip:
-            others = zip(self._heads, outputs, self.network.forward(picture.planes()[None, ..., ::-1]), strict=True)
-            outputs = [(output + mirrored(head, other[0])) / 2 for head, output, other in others]
+            planes = picture.planes()
+            pairs = zip(self._heads, self.network.forward(np.stack([planes, planes[..., ::-1]])), strict=True)
+            outputs = [(plain + mirrored(head, other)) / 2 for head, (plain, other) in pairs]
+        else:
+            outputs = [output[0] for output in self.network._see(picture)]
         return decode(self._heads, outputs, self.network.size, conf)
 
     def _decode_on_gpu(self, picture: Picture, conf: float) -> FloatArray | None:
@@ -127,3 +126,10 @@ class Detector:
 
     def __repr__(self) -> str:
         return f"<Detector of {len(self.names)} classes on {self.network!r}>"
+
+
+def _without_infinities(rows: FloatArray | None) -> FloatArray:
+    """A box may overflow by chance, but NaN, which the GPU reports as None, means that the model is broken."""
+    if rows is None or np.isnan(rows).any():
+        raise DarknetError("the network's output is NaN. `pydarknet inspect --image` shows the layer where it starts.")
+    return rows[np.isfinite(rows).all(axis=1)]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
+from functools import cached_property
 from typing import TypeAlias
 
 from pydarknet.darknet.cfg import Config, Section
@@ -111,7 +112,7 @@ class Architecture:
     def heads(self) -> list[Head]:
         return [layer.head for layer in self.layers if layer.head]
 
-    @property
+    @cached_property
     def outputs(self) -> list[Layer]:
         """The detection layers, or else the last layer that computes something."""
         computing = [layer for layer in self.layers if layer.section.kind != "cost"] or self.layers

@@ -56,7 +56,14 @@ def cell_corners(width: int, height: int) -> FloatArray:
 
 def relative_anchors(head: YoloHead, size: Size) -> FloatArray:
     """The width and height of each of the head's own anchors, as a share of the network's."""
-    return (np.array([head.anchors[index] for index in head.mask]) / size).astype(np.float32)
+    return _relative(head.anchors, head.mask, size)
+
+
+@lru_cache(maxsize=64)
+def _relative(anchors: tuple[tuple[float, float], ...], mask: tuple[int, ...], size: Size) -> FloatArray:
+    shares = (np.array([anchors[index] for index in mask]) / size).astype(np.float32)
+    shares.flags.writeable = False
+    return shares
 
 
 def _yolo_table(head: YoloHead, output: FloatArray, size: Size, threshold: float) -> FloatArray:

@@ -3,7 +3,7 @@
 import ctypes
 import struct
 from array import array
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache, cached_property, wraps
 from typing import Any, Generic, NamedTuple, ParamSpec
 
@@ -31,26 +31,23 @@ class Kernel(Generic[Arguments]):
 
     def __init__(self, name: str, function: Callable[Arguments, None]) -> None:
         self.name, self.function = name, function
+        self._kinds = [kind for parameter, kind in function.__annotations__.items() if parameter != "return"]
 
     @cached_property
     def address(self) -> int:
         return address_of(self.name, self.function)
 
     def bind(self, *arguments: Arguments.args, **_: Arguments.kwargs) -> Call:
-        kinds = (kind for name, kind in self.function.__annotations__.items() if name != "return")
-        words: list[int] = []
-        for kind, argument in zip(kinds, arguments, strict=True):
-            words += _words(kind, argument)
+        words: list[Any] = []
+        for kind, argument in zip(self._kinds, arguments, strict=True):
+            if isinstance(argument, tuple):
+                words += argument
+            else:
+                words.append(struct.unpack("q", struct.pack("d", argument))[0] if kind is float else argument)
         return Call(self.address, words)
 
     def __call__(self, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> None:
         self.bind(*arguments, **keywords).run()
-
-
-def _words(kind: type, argument: Any) -> Iterable[int]:
-    if kind is float:
-        return struct.unpack("q", struct.pack("d", argument))
-    return argument if isinstance(argument, tuple) else (argument,)
 
 
 def kernel(factory: Callable[Variant, Callable[Arguments, None]]) -> Callable[Variant, Kernel[Arguments]]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pydarknet.kernels.kernel import kernel
-from pydarknet.kernels.simd import Bytes, Floats, Ints, Layout, Map, Order, Span, inline, load, permute, store
+from pydarknet.kernels.simd import Bytes, Floats, Ints, Layout, Map, Order, Span, inline, load, permute, prefetch, store
 
 BARS = 0.5
 """The value of what a letterboxed picture does not cover."""
@@ -50,6 +50,7 @@ def resample(channels: int) -> Callable[[Ints, Map, Span, int], None]:
         job, rows, columns = Job(Bytes(at[0]), at[1], Floats(at[2])), _taps(at + 3), _taps(at + 7)
         blended, count = job.spare + share * (job.length + 1), columns.stop - columns.start
         vectors = count - 1 if channels == 3 else 0  # each spills into the next pixel, which the last must not
+        pace = 2 * job.length // count + 1  # to fetch the next two image rows during one row of output
         for y in range(band.start, band.stop):
             line, is_covered = target.data + y * target.width * channels, rows.start <= y < rows.stop
             if count < target.width or not is_covered:
@@ -62,7 +63,9 @@ def resample(channels: int) -> Callable[[Ints, Map, Span, int], None]:
             upper_weight, lower_weight = rows.weights[tap] / _WHITE, rows.weights[tap + 1] / _WHITE
             for index in range(job.length):
                 blended[index] = upper_weight * np.float32(upper[index]) + lower_weight * np.float32(lower[index])
+            ahead = job.image + rows.offsets[min(tap + 2, 2 * (rows.stop - rows.start - 1))]
             for x in range(vectors):
+                prefetch(pixel, ahead + x * pace, 0)
                 colour = load(pixel, blended + columns.offsets[2 * x]) * columns.weights[2 * x]
                 colour += load(pixel, blended + columns.offsets[2 * x + 1]) * columns.weights[2 * x + 1]
                 store(permute(colour, swap), line + x * channels)

@@ -178,7 +178,7 @@ def store(
     _kernel_only()
 
 
-def prefetch(layout: Layout, at: Floats, across: int) -> None:
+def prefetch(layout: Layout, at: Pointer, across: int) -> None:
     """Start to bring a row of vectors into the second-level cache. Any address will do."""
     _kernel_only()
 
