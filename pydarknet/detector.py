@@ -13,7 +13,7 @@ from pydarknet.detections import Detections
 from pydarknet.diagnostics import suggestion
 from pydarknet.errors import ArgumentError, DarknetError
 from pydarknet.files import PathLike
-from pydarknet.heads.decode import decode, relative_anchors
+from pydarknet.heads.decode import decode
 from pydarknet.heads.mirror import mirrored
 from pydarknet.heads.nms import corners, survivors
 from pydarknet.loading import Names, SizeLike, load_model
@@ -51,7 +51,6 @@ class Detector:
             raise DarknetError(f"{model}: has no detection layer, such as [yolo]. For a classifier, use `classify`.")
         self.network = Network(loaded.architecture, loaded.weights, backend, threads)
         self._yolo_heads = tuple(head for head in self._heads if isinstance(head, YoloHead))
-        self._decodes_on_gpu = backend == "cuda" and len(self._yolo_heads) == len(self._heads)
         self.names = loaded.names
         self.letterbox = loaded.architecture.letterbox if letterbox is None else letterbox
 
@@ -89,11 +88,13 @@ class Detector:
         """Rows of class, score and a centre-form box relative to the image, before NMS."""
         fit: Fit = "letterbox" if self.letterbox else "stretch"
         sampling, placement = plan_sampling(image.shape, self.network.size, fit)
-        picture = Picture(image, sampling)
-        on_gpu = self._decodes_on_gpu and not flip
-        rows = self._decode_on_gpu(picture, conf) if on_gpu else self._decode(picture, conf, flip)
-        if rows is None or not np.isfinite(rows).all():
-            rows = _without_infinities(rows)
+        rows = self._decode(Picture(image, sampling), conf, flip)
+        if not np.isfinite(rows).all():
+            if np.isnan(rows).any():
+                raise DarknetError(
+                    "the network's output is NaN. `pydarknet inspect --image` shows the layer where it starts."
+                )
+            rows = rows[np.isfinite(rows).all(axis=1)]
         if self.letterbox:
             rows[:, 2:] = placement.to_image(rows[:, 2:])
         return rows
@@ -104,13 +105,11 @@ class Detector:
             planes = picture.planes()
             pairs = zip(self._heads, self.network.forward(np.stack([planes, planes[..., ::-1]])), strict=True)
             outputs = [(plain + mirrored(head, other)) / 2 for head, (plain, other) in pairs]
+        elif self.network._backend.finds and len(self._yolo_heads) == len(self._heads):
+            return self.network._find(picture, Search(self._yolo_heads, self.network.size, conf))
         else:
             outputs = [output[0] for output in self.network._see(picture)]
         return decode(self._heads, outputs, self.network.size, conf)
-
-    def _decode_on_gpu(self, picture: Picture, conf: float) -> FloatArray | None:
-        anchors = tuple(tuple(relative_anchors(head, self.network.size).flat) for head in self._yolo_heads)
-        return self.network._find(picture, Search(self._yolo_heads, anchors, conf))
 
     def _class_ids(self, classes: Iterable[int | str]) -> list[int]:
         ids = []
@@ -126,10 +125,3 @@ class Detector:
 
     def __repr__(self) -> str:
         return f"<Detector of {len(self.names)} classes on {self.network!r}>"
-
-
-def _without_infinities(rows: FloatArray | None) -> FloatArray:
-    """A box may overflow by chance, but NaN, which the GPU reports as None, means that the model is broken."""
-    if rows is None or np.isnan(rows).any():
-        raise DarknetError("the network's output is NaN. `pydarknet inspect --image` shows the layer where it starts.")
-    return rows[np.isfinite(rows).all(axis=1)]

@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from pydarknet.arrays import FloatArray
-from pydarknet.backends import GPU_BATCH, Finder, Program, Search, create_backend
+from pydarknet.backends import Finder, Program, Search, create_backend
 from pydarknet.backends.picture import Picture
 from pydarknet.darknet.architecture import Architecture, Size
 from pydarknet.darknet.checks import build
@@ -63,7 +63,7 @@ class Network:
     @property
     def batch_size(self) -> int:
         """How many images the back end works on at once. As many threads that call a `Detector` will fill a batch."""
-        return GPU_BATCH if self._settings[0] == "cuda" else 1
+        return self._backend.batch_size
 
     def resized(self, size: SizeLike) -> "Network":
         """The same network for another input size. The two share their weights, packed or not."""
@@ -95,8 +95,8 @@ class Network:
         with _memory_errors():
             return self._program(self.size, self._layer_indices(None)).run_picture(picture)
 
-    def _find(self, picture: Picture, search: Search) -> FloatArray | None:
-        """Only for the cuda back end."""
+    def _find(self, picture: Picture, search: Search) -> FloatArray:
+        """Only for a back end that `finds`."""
         with _memory_errors():
             return cast(Finder, self._program(self.size, self._layer_indices(None))).find(picture, search)
 

@@ -83,8 +83,8 @@ def test_large_maps_are_chained_and_give_the_same_answers(model, threads, tmp_pa
     graph = architecture.graph([layer.index for layer in architecture.outputs])
     x = np.random.default_rng(0).random((1, *architecture.input), np.float32)
     compiled = CpuBackend(weights, threads).compile(graph)
-    assert max(map(len, compiled._idle[0]._chains)) > 2
     assert_close(compiled.run(x), ReferenceBackend(weights, 1).compile(graph).run(x))
+    assert max(map(len, compiled._exporters[0]._chains)) > 2
 
 
 @pytest.mark.parametrize("side", [3, 4, 5, 6])

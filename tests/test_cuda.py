@@ -21,7 +21,6 @@ from pydarknet.backends import Search
 from pydarknet.backends.cuda.target import SIMULATOR, TILES
 from pydarknet.backends.picture import Picture
 from pydarknet.backends.reference import ACTIVATIONS
-from pydarknet.heads.decode import relative_anchors
 from pydarknet.media.resize import plan_sampling
 
 pytestmark = pytest.mark.filterwarnings("ignore::pydarknet.DarknetWarning")
@@ -171,7 +170,7 @@ def test_batch_of_pictures_gives_each_its_own_candidates_in_order(section, entri
     cuda, reference = (Detector(cfg, backend=backend) for backend in ("cuda", "reference"))
     images, heads, size = [noise(9, 5), noise(3, 20), noise(1, 1)], cuda._yolo_heads, cuda.network.size
     pictures = [Picture(image, plan_sampling(image.shape, size, "letterbox")[0]) for image in images]
-    search = Search(heads, tuple(tuple(relative_anchors(head, size).flat) for head in heads), 0.13)
+    search = Search(heads, size, 0.13)
     cuda.network._backend.collector._capacity = 7
     found = cuda.network._program(size, (2, 6))._find_in_batch(search, pictures)
     for picture, rows in zip(pictures, found, strict=True):

@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 from pydarknet.arrays import FloatArray
 from pydarknet.backends.picture import Picture
-from pydarknet.darknet.architecture import YoloHead
+from pydarknet.darknet.architecture import Size, YoloHead
 from pydarknet.errors import ArgumentError
 from pydarknet.graph.graph import Graph
 from pydarknet.graph.params import Weights
@@ -27,6 +27,11 @@ class Program(Protocol):
 class Backend(Protocol):
     """One model's weights, prepared once and shared by all its programs."""
 
+    batch_size: int = 1
+    """How many images it works on at once."""
+    finds: bool = False
+    """Whether its programs are `Finder`s."""
+
     def compile(self, graph: Graph) -> Program: ...
 
 
@@ -34,16 +39,16 @@ class Search(NamedTuple):
     """How a program's outputs become candidate boxes."""
 
     heads: tuple[YoloHead, ...]
-    anchors: tuple[tuple[float, ...], ...]
-    """For each head, the relative width and height of each of its anchors."""
+    size: Size
+    """Of the network's input."""
     threshold: float
 
 
 class Finder(Program, Protocol):
-    """A program on another device, which resizes and decodes there so that little has to travel."""
+    """A program that also decodes, so that the heads' outputs need not be copied out."""
 
-    def find(self, picture: Picture, search: Search) -> FloatArray | None:
-        """Rows as `heads.decode` gives them; None if an output holds a NaN. Concurrent calls run as one batch."""
+    def find(self, picture: Picture, search: Search) -> FloatArray:
+        """Rows as `heads.decode` gives them. From one call to the next, only the threshold may differ."""
 
 
 def create_backend(name: str, weights: Weights, threads: int) -> Backend:

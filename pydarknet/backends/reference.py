@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from pydarknet.arrays import FloatArray
-from pydarknet.backends import Program
+from pydarknet.backends import Backend, Program
 from pydarknet.graph import ops
 from pydarknet.graph.graph import Graph, Node
 from pydarknet.graph.params import BATCH_NORM_EPSILON, Weights
@@ -42,7 +42,7 @@ ACTIVATIONS: dict[str, Callable[[FloatArray], FloatArray]] = {
 }
 
 
-class ReferenceBackend:
+class ReferenceBackend(Backend):
     def __init__(self, weights: Weights, threads: int) -> None:
         self._weights = weights
 

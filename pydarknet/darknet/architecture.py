@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from math import prod
 from functools import cached_property
+from math import prod
 from typing import TypeAlias
 
 from pydarknet.darknet.cfg import Config, Section
@@ -57,6 +57,10 @@ class YoloHead(Head):
     """What x and y locate: "center", "left_top" or "right_bottom"."""
     loss: Mapping[str, float | str] = field(default_factory=dict)
     """The training keys that the section sets, such as `ignore_thresh`."""
+
+    def relative_anchors(self, size: Size) -> tuple[tuple[float, float], ...]:
+        """The width and height of each of this head's own anchors, as a share of the network's."""
+        return tuple((self.anchors[index][0] / size[0], self.anchors[index][1] / size[1]) for index in self.mask)
 
 
 @dataclass(frozen=True, kw_only=True)

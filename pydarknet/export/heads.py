@@ -8,7 +8,7 @@ from pydarknet.darknet.architecture import GridHead, Head, RegionHead, Size, Yol
 from pydarknet.darknet.tree import Tree
 from pydarknet.export.builder import FLOAT, Value, concat
 from pydarknet.graph.ops import Shape
-from pydarknet.heads.decode import cell_corners, relative_anchors
+from pydarknet.heads.decode import cell_corners
 
 
 class Decoded(NamedTuple):
@@ -43,7 +43,7 @@ def _yolo(head: YoloHead, output: Value, shape: Shape, size: Size) -> Decoded:
     cells = output.reshape(len(head.mask), -1, shape.pixels).transpose(0, 3, 1, 2)
     spacing = 2 if head.gaussian else 1  # a Gaussian head follows each coordinate with its uncertainty
     centres = _on_grid(cells.slice(3, 0, 2, spacing), shape.width, shape.height)
-    raw, anchors = cells.slice(3, 2 * spacing, 2, spacing), relative_anchors(head, size)[None, None]
+    raw, anchors = cells.slice(3, 2 * spacing, 2, spacing), np.array([[head.relative_anchors(size)]], np.float32)
     sides = raw * raw * (4 * anchors) if head.new_coords else raw.apply("Exp") * anchors
     if head.point != "center":
         centres += sides * (0.5 if head.point == "left_top" else -0.5)

@@ -5,12 +5,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray
+from pydarknet.arrays import FloatArray, IntArray
+from pydarknet.backends.candidates import USUAL_CANDIDATES, collect
 from pydarknet.darknet.architecture import GridHead, Head, RegionHead, Size, YoloHead
 from pydarknet.kernels.simd import Floats, Ints
-from pydarknet.kernels.yolo import COLUMNS, Grid, decode_head, tabulate_head
-
-_USUAL_CANDIDATES = 4096
+from pydarknet.kernels.yolo import Grid, decode_head, tabulate_head
 
 
 def decode(heads: Sequence[Head], outputs: Sequence[FloatArray], size: Size, threshold: float) -> FloatArray:
@@ -54,48 +53,27 @@ def cell_corners(width: int, height: int) -> FloatArray:
     return corners
 
 
-def relative_anchors(head: YoloHead, size: Size) -> FloatArray:
-    """The width and height of each of the head's own anchors, as a share of the network's."""
-    return _relative(head.anchors, head.mask, size)
-
-
-@lru_cache(maxsize=64)
-def _relative(anchors: tuple[tuple[float, float], ...], mask: tuple[int, ...], size: Size) -> FloatArray:
-    shares = (np.array([anchors[index] for index in mask]) / size).astype(np.float32)
-    shares.flags.writeable = False
-    return shares
-
-
 def _yolo_table(head: YoloHead, output: FloatArray, size: Size, threshold: float) -> FloatArray:
-    output, anchors = np.ascontiguousarray(output, np.float32), relative_anchors(head, size)
+    output, anchors = np.ascontiguousarray(output, np.float32), np.array(head.relative_anchors(size), np.float32)
     table = np.zeros((output[0].size * len(anchors), 5 + head.classes), np.float32)
-    tabulate_head(head.gaussian, head.new_coords)(_grid(head, output), Floats.to(anchors), threshold, Floats.to(table))
-    _centre(head, table[:, :4])
+    kernel = tabulate_head(head.gaussian, head.new_coords, head.point)
+    kernel(_grid(head, output), Floats.to(anchors), threshold, Floats.to(table))
     return table
 
 
 def _yolo(head: YoloHead, output: FloatArray, size: Size, threshold: float) -> FloatArray:
-    output, anchors = np.ascontiguousarray(output, np.float32), relative_anchors(head, size)
-    rows, found = np.empty((_USUAL_CANDIDATES, COLUMNS), np.float32), np.zeros(1, np.int64)
-    kernel = decode_head(head.gaussian, head.new_coords)
-    while True:
-        kernel(_grid(head, output), Floats.to(anchors), threshold, Floats.to(rows), len(rows), Ints.to(found))
-        if found[0] <= len(rows):
-            break
-        rows = np.empty((found[0], COLUMNS), np.float32)
-    rows = rows[: found[0]]
-    _centre(head, rows[:, 2:])
-    return rows
+    output, anchors = np.ascontiguousarray(output, np.float32), np.array(head.relative_anchors(size), np.float32)
+
+    def search(job: IntArray, _: FloatArray) -> None:
+        slot = np.array([Ints.to(job)], np.int64)
+        decode_head(head.gaussian, head.new_coords, head.point)(_grid(head, output), Floats.to(anchors), Ints.to(slot))
+
+    return collect(threshold, search, USUAL_CANDIDATES)
 
 
 def _grid(head: YoloHead, output: FloatArray) -> Grid:
-    return Grid(Floats.to(output), len(head.mask), head.classes, *output.shape[1:])
-
-
-def _centre(head: YoloHead, boxes: FloatArray) -> None:
-    """A Gaussian head may place a box by a corner."""
-    if head.point != "center":
-        boxes[:, :2] += boxes[:, 2:] / (2 if head.point == "left_top" else -2)
+    _, height, width = output.shape
+    return Grid(Floats.to(output), len(head.mask), head.classes, height, width, 1, height * width)
 
 
 def region_boxes(head: RegionHead, output: FloatArray, threshold: float) -> tuple[FloatArray, FloatArray]:

@@ -10,16 +10,29 @@ from pydarknet.kernels.simd import Floats, Ints, Layout, Map, Span, inline, load
 
 COLUMNS = 6
 """A candidate is a class, a score, and a relative centre x, centre y, width and height."""
+_TO_CENTRE = {"center": 0.0, "left_top": 0.5, "right_bottom": -0.5}  # a Gaussian head may place a box by a corner
 
 
 class Grid(NamedTuple):
-    """A head's output for one image, as (anchor, entry, row, column)."""
+    """A head's output for one image. Each cell has the entries of one box after another."""
 
     data: Floats
     anchors: int
     classes: int
     height: int
     width: int
+    cell_pitch: int
+    entry_pitch: int
+
+
+class Job(NamedTuple):
+    """What changes from one search for candidates to the next."""
+
+    found: int
+    """Each head adds its count, even beyond `room`."""
+    room: int
+    threshold: Floats
+    rows: Floats
 
 
 @kernel
@@ -39,66 +52,81 @@ def activate_head(lanes: int) -> Callable[[Map, Map, Span, Floats, Floats, Float
 
 
 @inline
-def _write_box(grid: Grid, box: Floats, step: int, cell: int, anchor: Floats, new_coords: bool, out: Floats) -> None:
+def _box_of(grid: Grid, cell: int, anchor: int, step: int) -> Floats:
+    """Four coordinates `step` apart, and after them the objectness and the classes."""
+    return grid.data + cell * grid.cell_pitch + anchor * (4 * step + (1 + grid.classes) * grid.entry_pitch)
+
+
+@inline
+def _write_box(
+    grid: Grid, box: Floats, step: int, cell: int, anchor: Floats, new_coords: bool, shift: float, out: Floats
+) -> None:
     width, height = box[2 * step], box[3 * step]
     width, height = (4 * width**2, 4 * height**2) if new_coords else (math.exp(width), math.exp(height))
     out[0], out[1] = (cell % grid.width + box[0]) / grid.width, (cell // grid.width + box[step]) / grid.height
     out[2], out[3] = width * anchor[0], height * anchor[1]
+    if shift:
+        out[0], out[1] = out[0] + shift * out[2], out[1] + shift * out[3]
 
 
 @inline
-def _certainty(box: Floats, plane: int) -> float:
+def _certainty(box: Floats, entry: int) -> float:
     """A Gaussian head follows each coordinate with its uncertainty."""
-    return 1 - (box[plane] + box[3 * plane] + box[5 * plane] + box[7 * plane]) / 4
+    return 1 - (box[entry] + box[3 * entry] + box[5 * entry] + box[7 * entry]) / 4
 
 
 @kernel
-def decode_head(gaussian: bool, new_coords: bool) -> Callable[[Grid, Floats, float, Floats, int, Ints], None]:
-    """Write a row for each box and class that scores above `threshold` or NaN, in Darknet's order.
+def decode_head(gaussian: bool, new_coords: bool, point: str) -> Callable[[Grid, Floats, Ints], None]:
+    """Add a row for each box and class that scores above the threshold or NaN, in Darknet's order.
 
-    `anchors` holds relative widths and heights. `found` gets the number of candidates, even if it is over `capacity`.
+    `anchors` holds relative widths and heights, and `slot` the address of a `Job`.
     """
+    shift = _TO_CENTRE[point]
 
-    def run(grid: Grid, anchors: Floats, threshold: float, rows: Floats, capacity: int, found: Ints) -> None:
-        plane, count = grid.height * grid.width, 0
-        step = 2 * plane if gaussian else plane
-        for cell in range(plane):
+    def run(grid: Grid, anchors: Floats, slot: Ints) -> None:
+        words, entry = Ints(slot[0]), grid.entry_pitch
+        job, step = Job(words[0], words[1], Floats(words[2]), Floats(words[3])), 2 * entry if gaussian else entry
+        threshold, count = job.threshold[0], job.found
+        for cell in range(grid.height * grid.width):
             for anchor in range(grid.anchors):
-                box = grid.data + anchor * (4 * step + (1 + grid.classes) * plane) + cell
+                box = _box_of(grid, cell, anchor, step)
                 objectness = box[4 * step]
                 if objectness <= threshold:
                     continue
-                certainty = _certainty(box, plane) if gaussian else 1.0
+                certainty = _certainty(box, entry) if gaussian else 1.0
                 for label in range(grid.classes):
-                    score = objectness * box[4 * step + (1 + label) * plane] * certainty
+                    score = objectness * box[4 * step + (1 + label) * entry] * certainty
                     if not score <= threshold:
-                        if count < capacity:
-                            row = rows + count * COLUMNS
+                        if count < job.room:
+                            row = job.rows + count * COLUMNS
                             row[0], row[1] = label, score
-                            _write_box(grid, box, step, cell, anchors + 2 * anchor, new_coords, row + 2)
+                            _write_box(grid, box, step, cell, anchors + 2 * anchor, new_coords, shift, row + 2)
                         count += 1
-        found[0] = count
+        words[0] = count
 
     return run
 
 
 @kernel
-def tabulate_head(gaussian: bool, new_coords: bool) -> Callable[[Grid, Floats, float, Floats], None]:
+def tabulate_head(gaussian: bool, new_coords: bool, point: str) -> Callable[[Grid, Floats, float, Floats], None]:
     """Over a table of zeros, write every box, its objectness, and those of its scores that are above `threshold`."""
+    shift = _TO_CENTRE[point]
 
     def run(grid: Grid, anchors: Floats, threshold: float, table: Floats) -> None:
-        plane = grid.height * grid.width
-        step = 2 * plane if gaussian else plane
-        for cell in range(plane):
+        entry = grid.entry_pitch
+        step = 2 * entry if gaussian else entry
+        for cell in range(grid.height * grid.width):
             for anchor in range(grid.anchors):
-                box = grid.data + anchor * (4 * step + (1 + grid.classes) * plane) + cell
-                row = table + (cell * grid.anchors + anchor) * (5 + grid.classes)
-                _write_box(grid, box, step, cell, anchors + 2 * anchor, new_coords, row)
+                box, row = (
+                    _box_of(grid, cell, anchor, step),
+                    table + (cell * grid.anchors + anchor) * (5 + grid.classes),
+                )
+                _write_box(grid, box, step, cell, anchors + 2 * anchor, new_coords, shift, row)
                 row[4] = objectness = box[4 * step]
                 if objectness > threshold:
-                    certainty = _certainty(box, plane) if gaussian else 1.0
+                    certainty = _certainty(box, entry) if gaussian else 1.0
                     for label in range(grid.classes):
-                        score = objectness * box[4 * step + (1 + label) * plane] * certainty
+                        score = objectness * box[4 * step + (1 + label) * entry] * certainty
                         if score > threshold:
                             row[5 + label] = score
 

@@ -4,7 +4,7 @@ from pydarknet.arrays import FloatArray, round_up
 from pydarknet.backends.cpu import buffers
 from pydarknet.backends.cpu.chains import Chain
 from pydarknet.backends.cpu.context import Context
-from pydarknet.backends.cpu.exports import Export
+from pydarknet.backends.cpu.delivery import Delivery
 from pydarknet.graph.graph import Graph
 from pydarknet.graph.memory import Lease, allocate, find_homes
 from pydarknet.graph.ops import Conv
@@ -46,7 +46,7 @@ class Arena:
         moments = [moment for moment, chain in enumerate(chains) for _ in chain]
         leases: dict[int, Lease] = {}
         for moment, position in enumerate(chain[-1].position for chain in chains):
-            if not isinstance(nodes[position].op, Export):
+            if not isinstance(nodes[position].op, Delivery):
                 owner = self.homes[position].owner
                 overhang = self._context.target.lanes if owner == 0 else 0  # see _pitch
                 size = round_up(nodes[owner].shape.pixels * self._pitch(owner) + overhang, LINE)

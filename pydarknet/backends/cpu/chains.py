@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 from pydarknet.arrays import round_up
 from pydarknet.backends.cpu.context import MOVE_COST, Context
 from pydarknet.backends.cpu.convolution import row_unit
-from pydarknet.backends.cpu.exports import Export
+from pydarknet.backends.cpu.delivery import Export
 from pydarknet.backends.cpu.schedule import split
 from pydarknet.backends.cpu.schemes import key_of
 from pydarknet.graph.graph import Graph, Node

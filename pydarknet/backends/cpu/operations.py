@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from pydarknet.backends.cpu.context import MOVE_COST, Context, sweep_of
 from pydarknet.backends.cpu.convolution import plan_conv
-from pydarknet.backends.cpu.exports import Export
+from pydarknet.backends.cpu.delivery import Decode, Export
 from pydarknet.backends.cpu.schedule import Task, split_span
+from pydarknet.darknet.architecture import YoloHead
 from pydarknet.graph import ops
 from pydarknet.kernels import pixelwise
 from pydarknet.kernels.activations import ACTIVATIONS
 from pydarknet.kernels.kernel import Call
 from pydarknet.kernels.simd import Ints, Map, Span
-from pydarknet.kernels.yolo import activate_head
+from pydarknet.kernels.yolo import Grid, activate_head, decode_head
 
 
 def plan_op(op: ops.Op, inputs: list[Map], target: Map, rows: Span, context: Context) -> list[list[Task]] | None:
@@ -20,6 +23,8 @@ def plan_op(op: ops.Op, inputs: list[Map], target: Map, rows: Span, context: Con
         return plan_conv(op, inputs, target, rows, context)
     if isinstance(op, Export):
         return [_plan_export(inputs[0], context.outputs + op.index, target, rows, context)]
+    if isinstance(op, Decode):  # one task, since the rows' order matters
+        return [[[_decode(head, source, op, context) for head, source in zip(op.heads, inputs, strict=True)]]]
     target = target._replace(channels=context.target.padded(target.channels))
     bind = _pixelwise(op, inputs, target, context)
     cost = op.window.taps if isinstance(op, ops.Pool) else 1
@@ -42,6 +47,13 @@ def _plan_export(source: Map, slot: Ints, target: Map, rows: Span, context: Cont
     count, lanes = pixels.stop - pixels.start, context.target.lanes_for(context.target.padded(source.channels))
     spans = split_span(pixels, min(context.task_count(count * source.channels * MOVE_COST), count // lanes))
     return [[pixelwise.deinterleave(lanes if count >= lanes else 1).bind(source, slot, span)] for span in spans]
+
+
+def _decode(head: YoloHead, source: Map, op: Decode, context: Context) -> Call:
+    grid = Grid(source.data, len(head.mask), head.classes, source.height, source.width, source.pitch, 1)
+    sides = head.relative_anchors(op.size)
+    anchors = context.packs.vector(sides, 2 * len(sides), np.array(sides, np.float32).flatten)
+    return decode_head(head.gaussian, head.new_coords, head.point).bind(grid, anchors, context.outputs + op.index)
 
 
 def _pixelwise(op: ops.Op, inputs: list[Map], target: Map, context: Context) -> Callable[[Span], Call] | None:

@@ -1,11 +1,16 @@
 """The CPU back end's face: programs that run a batch, one image at a time."""
 
 import time
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pydarknet.arrays import FloatArray
-from pydarknet.backends.cpu.exports import with_exports
+from pydarknet.arrays import FloatArray, IntArray
+from pydarknet.backends import Backend, Search
+from pydarknet.backends.candidates import USUAL_CANDIDATES, collect
+from pydarknet.backends.cpu.delivery import with_decoding, with_exports
 from pydarknet.backends.cpu.packing import Packs
 from pydarknet.backends.cpu.planner import PlainStep, Plan
 from pydarknet.backends.cpu.schedule import Segment
@@ -19,12 +24,14 @@ from pydarknet.graph.passes import fuse, merge_pointwise
 from pydarknet.kernels.activations import ACTIVATIONS
 
 
-class CpuBackend:
+class CpuBackend(Backend):
+    finds = True
+
     def __init__(self, weights: Weights, threads: int, target: Target | None = None) -> None:
         self.packs, self.threads, self.target = Packs(weights), threads, target or host_target()
 
     def compile(self, graph: Graph) -> "CpuProgram":
-        graph = with_exports(merge_pointwise(fuse(graph, ACTIVATIONS)))
+        graph = merge_pointwise(fuse(graph, ACTIVATIONS))
         for key, scheme in choose_schemes(graph, self.target).items():
             self.packs.schemes.setdefault(key, scheme)
         return CpuProgram(graph, self)
@@ -32,50 +39,68 @@ class CpuBackend:
 
 class CpuProgram:
     def __init__(self, graph: Graph, backend: CpuBackend) -> None:
-        self._graph, self._backend = graph, backend
+        self._graph, self._backend, self._room = graph, backend, USUAL_CANDIDATES
         # A caller takes a plan out while it runs, and makes one if none is left. With no lock, callers never wait
-        # for each other, and a fork cannot leave the child locked out.
-        self._idle = [self._new_plan()]
+        # for each other, and a fork cannot leave the child locked out. After an interrupt the plan is not put back,
+        # since a helper may still be using it.
+        self._exporters: list[Plan] = []
+        self._decoders: list[Plan] = []
 
     def run(self, batch: FloatArray, seconds: dict[int, float] | None = None) -> list[FloatArray]:
         batch = np.require(batch, np.float32, ["C", "A"])
         assert batch.shape[1:] == self._graph.nodes[0].shape  # kernels would read past a smaller one
-        outputs, plan = self._empty_outputs(len(batch)), self._take_plan()
+        outputs, plan = self._empty_outputs(len(batch)), self._take(self._exporters, with_exports)
         for image in range(len(batch)):
-            plan.slots[:] = [array[image].ctypes.data for array in (batch, *outputs)]
-            self._walk(plan, plan.from_planes, (batch, outputs), seconds)
-        self._idle.append(plan)  # not after an interrupt: a helper may still be using it
+            self._walk(plan, plan.from_planes, [array[image] for array in (batch, *outputs)], None, seconds)
+        self._exporters.append(plan)
         return outputs
 
     def run_picture(self, picture: Picture) -> list[FloatArray]:
-        assert (picture.pixels.shape[2], *picture.sampling.canvas[::-1]) == self._graph.nodes[0].shape
-        outputs, plan = self._empty_outputs(1), self._take_plan()
-        job, alive = picture.job(plan.picture_shares)
-        plan.slots[:] = [array.ctypes.data for array in (job, *outputs)]
-        self._walk(plan, plan.from_picture, (alive, outputs), None)
-        self._idle.append(plan)
+        outputs, plan = self._empty_outputs(1), self._take(self._exporters, with_exports)
+        self._see(plan, picture, outputs, None)
+        self._exporters.append(plan)
         return outputs
+
+    def find(self, picture: Picture, search: Search) -> FloatArray:
+        def run(job: IntArray, memory: FloatArray) -> None:
+            self._see(plan, picture, [job], memory)
+
+        plan = self._take(self._decoders, lambda graph: with_decoding(graph, search.heads, search.size))
+        rows = collect(search.threshold, run, self._room)
+        self._room = max(self._room, 2 * len(rows))  # running out of room costs a second pass
+        self._decoders.append(plan)
+        return rows
 
     def _empty_outputs(self, images: int) -> list[FloatArray]:
         return [np.empty((images, *self._graph.nodes[node].shape), np.float32) for node in self._graph.outputs]
 
-    def _take_plan(self) -> Plan:
+    def _take(self, idle: list[Plan], finish: Callable[[Graph], Graph]) -> Plan:
         try:
-            return self._idle.pop()
+            return idle.pop()
         except IndexError:
-            return self._new_plan()
+            pass
+        return Plan(finish(self._graph), self._backend.target, self._backend.threads, self._backend.packs)
+
+    def _see(self, plan: Plan, picture: Picture, results: Sequence[NDArray[Any]], in_use: object) -> None:
+        assert (picture.pixels.shape[2], *picture.sampling.canvas[::-1]) == self._graph.nodes[0].shape
+        job, alive = picture.job(plan.picture_shares)
+        self._walk(plan, plan.from_picture, [job, *results], (alive, in_use), None)
 
     def _walk(
-        self, plan: Plan, steps: list[Segment | PlainStep], in_use: object, seconds: dict[int, float] | None
+        self,
+        plan: Plan,
+        steps: list[Segment | PlainStep],
+        arrays: Sequence[NDArray[Any]],
+        in_use: object,
+        seconds: dict[int, float] | None,
     ) -> None:
+        """`arrays` are for the plan's slots, and `in_use` owns what they point to."""
+        plan.slots[:] = [array.ctypes.data for array in arrays]
         for step in steps:
             if isinstance(step, PlainStep):
                 self._run_plain(step, seconds)
             else:
-                step.run(plan.scratch, (plan, in_use), seconds)
-
-    def _new_plan(self) -> Plan:
-        return Plan(self._graph, self._backend.target, self._backend.threads, self._backend.packs)
+                step.run(plan.scratch, (plan, arrays, in_use), seconds)
 
     def _run_plain(self, step: PlainStep, seconds: dict[int, float] | None) -> None:
         start = time.perf_counter()

@@ -8,6 +8,7 @@ import numpy as np
 
 from pydarknet.arrays import FloatArray
 from pydarknet.backends import Search
+from pydarknet.backends.candidates import USUAL_CANDIDATES
 from pydarknet.backends.cuda.device import Buffer, Device, DeviceArray
 from pydarknet.backends.cuda.kernels.detection import Frame, Ranks, decode, resample
 from pydarknet.backends.cuda.kernels.layout import Map
@@ -15,8 +16,6 @@ from pydarknet.backends.cuda.tables import Tables
 from pydarknet.backends.picture import Picture, Sampling
 from pydarknet.kernels.resize import BARS
 from pydarknet.kernels.yolo import COLUMNS
-
-_USUAL_CANDIDATES = 4096
 
 
 class Feeder:
@@ -41,20 +40,20 @@ class Feeder:
 
 class Collector:
     def __init__(self, device: Device, tables: Tables) -> None:
-        self._device, self._tables, self._capacity = device, tables, _USUAL_CANDIDATES
+        self._device, self._tables, self._capacity = device, tables, USUAL_CANDIDATES
         self._rows, self._order = Buffer(device, np.float32), Buffer(device, np.int64)
         self._tally = Buffer(device, np.int64)
 
-    def collect(self, search: Search, arena: DeviceArray, outputs: Sequence[Map]) -> list[FloatArray | None]:
-        """Each image's candidates in Darknet's order, or None if its outputs hold a NaN."""
+    def collect(self, search: Search, arena: DeviceArray, outputs: Sequence[Map]) -> list[FloatArray]:
+        """Each image's candidates in Darknet's order, or a row of NaN if its outputs hold a NaN."""
         device, images = self._device, outputs[0].images
         *firsts, per_image = accumulate((output.size // images for output in outputs), initial=0)
         while True:
             rows, order = self._rows.take(self._capacity * COLUMNS), self._order.take(self._capacity)
             tally = device.upload(np.zeros(1 + images, np.int64), self._tally.take(1 + images))
-            for head, anchors, output, first in zip(search.heads, search.anchors, outputs, firsts, strict=True):
-                kernel = decode(head.gaussian, head.new_coords, head.point)
-                sides = self._tables.get(anchors, np.array(anchors, np.float32).copy)
+            for head, output, first in zip(search.heads, outputs, firsts, strict=True):
+                kernel, anchors = decode(head.gaussian, head.new_coords, head.point), head.relative_anchors(search.size)
+                sides = self._tables.get(anchors, np.array(anchors, np.float32).flatten)
                 arguments = sides, output, Ranks(first, per_image), np.float32(search.threshold), rows, order, tally
                 device.run(device.spread(kernel, output.size, *arguments), arena)
             count, *has_nan = device.download(tally).tolist()
@@ -67,4 +66,7 @@ class Collector:
             found, ranks = device.download(rows[: count * COLUMNS]).reshape(-1, COLUMNS), device.download(order[:count])
         in_order = np.argsort(ranks)  # threads append in any order
         spans = pairwise(np.searchsorted(ranks[in_order], np.arange(images + 1) * per_image))
-        return [None if nan else found[in_order[start:stop]] for nan, (start, stop) in zip(has_nan, spans, strict=True)]
+        broken = np.full((1, COLUMNS), np.nan, np.float32)
+        return [
+            broken if nan else found[in_order[start:stop]] for nan, (start, stop) in zip(has_nan, spans, strict=True)
+        ]

@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from pydarknet.arrays import FloatArray
-from pydarknet.backends import GPU_BATCH, Finder, Search
+from pydarknet.backends import GPU_BATCH, Backend, Finder, Search
 from pydarknet.backends.cuda.batcher import Batcher
 from pydarknet.backends.cuda.device import Buffer, Device, DeviceArray, open_device
 from pydarknet.backends.cuda.ends import Collector, Feeder
@@ -19,7 +19,9 @@ from pydarknet.graph.params import Weights
 from pydarknet.graph.passes import fuse
 
 
-class CudaBackend:
+class CudaBackend(Backend):
+    batch_size, finds = GPU_BATCH, True
+
     """One model's memory on the GPU. Its programs take turns, so they can share all of it."""
 
     def __init__(self, weights: Weights, device: Device | None = None) -> None:
@@ -36,7 +38,7 @@ class CudaProgram(Finder):
     def __init__(self, graph: Graph, backend: CudaBackend) -> None:
         self._graph, self._backend, self._device = graph, backend, backend.device
         self._plans: dict[int, Plan] = {}
-        self._batcher = Batcher[Search, Picture, FloatArray | None](GPU_BATCH)
+        self._batcher = Batcher[Search, Picture, FloatArray](GPU_BATCH)
 
     def run(self, batch: FloatArray, seconds: dict[int, float] | None = None) -> list[FloatArray]:
         assert batch.shape[1:] == self._graph.nodes[0].shape  # kernels would read past a smaller one
@@ -47,7 +49,7 @@ class CudaProgram(Finder):
                 self._run_part(batch[part], [output[part] for output in outputs], seconds)
         return outputs
 
-    def find(self, picture: Picture, search: Search) -> FloatArray | None:
+    def find(self, picture: Picture, search: Search) -> FloatArray:
         self._device.require_own_process()  # a fork may have caught the batcher busy
         return self._batcher.submit(self._find_in_batch, search, picture)
 
@@ -61,7 +63,7 @@ class CudaProgram(Finder):
             device.run(device.spread(transpose(False), tensor.size, planes, tensor), arena)
             output[...] = device.download(planes).reshape(output.shape)
 
-    def _find_in_batch(self, search: Search, pictures: list[Picture]) -> list[FloatArray | None]:
+    def _find_in_batch(self, search: Search, pictures: list[Picture]) -> list[FloatArray]:
         with self._device.turn():
             plan, arena = self._prepare(len(pictures))
             self._backend.feeder.feed(pictures, arena, plan.input)

@@ -1,16 +1,36 @@
-"""The copying of a graph's outputs to the caller, as nodes of that graph."""
+"""The handing of results to the caller, as nodes of a graph."""
 
 from dataclasses import dataclass, replace
 
+from pydarknet.darknet.architecture import Size, YoloHead
 from pydarknet.graph.graph import Graph, Node
 from pydarknet.graph.ops import Op
 
 
 @dataclass(frozen=True)
-class Export(Op):
-    """Writes its input, as planes, to the caller's array. It has no tensor in the arena."""
+class Delivery(Op):
+    """Writes to the caller's memory, and has no tensor of its own."""
 
     index: int
+    """Which of the graph's outputs it is."""
+
+
+@dataclass(frozen=True)
+class Export(Delivery):
+    """Copies its input to an array of planes."""
+
+
+@dataclass(frozen=True)
+class Decode(Delivery):
+    """Adds the candidate boxes of each input to a job's rows."""
+
+    heads: tuple[YoloHead, ...]
+    size: Size
+
+
+def with_decoding(graph: Graph, heads: tuple[YoloHead, ...], size: Size) -> Graph:
+    decode = Node(Decode(0, heads, size), graph.outputs, graph.nodes[-1].shape, -1)
+    return Graph((*graph.nodes, decode), (len(graph.nodes),))
 
 
 def with_exports(graph: Graph) -> Graph:
