@@ -3,7 +3,7 @@
 import random
 
 import numpy as np
-from seeded import write_seeded_weights
+from seeded import architecture_of, write_seeded_weights
 
 from pydarknet.darknet.cfg import parse_config
 from pydarknet.darknet.lowering import lower
@@ -61,6 +61,13 @@ def random_network(seed, folder, activations=("leaky",), layers=14):
             count, channels = len(candidate.layers), candidate.layers[-1].shape.channels
     weights = read_weights(write_seeded_weights(architecture, folder / "random.weights", seed), architecture, Report())
     return architecture, weights, np.random.default_rng(seed).random((1, *architecture.input), np.float32)
+
+
+def write_model(folder, text):
+    cfg = folder / "model.cfg"
+    cfg.write_text(text)
+    write_seeded_weights(architecture_of(cfg), cfg.with_suffix(".weights"))
+    return cfg
 
 
 def assert_close(outputs, expected):

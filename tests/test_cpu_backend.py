@@ -8,18 +8,23 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from random_networks import assert_close, random_network
+from random_networks import assert_close, random_network, write_model
 from seeded import architecture_of, write_seeded_weights
 
+from pydarknet import Network
 from pydarknet.arrays import ceil_div, round_up
+from pydarknet.backends import Search
+from pydarknet.backends.candidates import USUAL_CANDIDATES
 from pydarknet.backends.cpu import arena, buffers, chains, program, schemes
 from pydarknet.backends.cpu.program import CpuBackend
+from pydarknet.backends.cpu.schedule import split
 from pydarknet.backends.cpu.target import TARGETS
 from pydarknet.backends.picture import Picture
 from pydarknet.backends.reference import ReferenceBackend
 from pydarknet.darknet.weights import read_weights
 from pydarknet.diagnostics import Report
 from pydarknet.graph.memory import Lease, allocate
+from pydarknet.heads.decode import decode
 from pydarknet.kernels.activations import ACTIVATIONS
 from pydarknet.kernels.cook_toom import scheme
 from pydarknet.media.resize import plan_sampling
@@ -73,6 +78,35 @@ def test_chains_on_a_random_graph(seed, tmp_path, monkeypatch):
     if seed % 2:
         monkeypatch.setattr(schemes, "TRANSFORM_COST", -1e9)
     compare(seed, tmp_path, activations=("leaky", "linear"))
+
+
+@pytest.mark.parametrize("last", ["filters=16 groups=16", "filters=8"])
+def test_a_band_that_reads_only_padding(last, tmp_path, monkeypatch):
+    chain_everything(monkeypatch, 0)
+    monkeypatch.setattr(chains, "bands_of", lambda chain, _: split(chain[-1].height, 99))
+    monkeypatch.setattr(schemes, "TRANSFORM_COST", -1e9)
+    convs = (f"[convolutional] activation=leaky {keys}" for keys in ("filters=16", f"{last} size=3 padding=6"))
+    cfg = write_model(tmp_path, f"[net] width=9 height=7 channels=3 {' '.join(convs)}".replace(" ", "\n"))
+    x = np.random.default_rng(0).random((1, 3, 7, 9), np.float32)
+    assert_close(Network.load(cfg).forward(x), Network.load(cfg, backend="reference").forward(x))
+
+
+@pytest.mark.parametrize(
+    ("section", "entries"),
+    [("[yolo] scale_x_y=1.2", 7), ("[yolo] new_coords=1", 7), ("[Gaussian_yolo] yolo_point=left_top", 11)],
+)
+def test_decoding_in_the_program_equals_decoding_its_outputs(section, entries, tmp_path):
+    head = f"[convolutional] filters={2 * entries} activation=logistic {section} classes=2 num=2 anchors=2,3,5,1"
+    text = f"[net] width=48 height=32 channels=3 [batchnorm] {head} [route] layers=0 [maxpool] size=2 stride=2 {head}"
+    network = Network.load(write_model(tmp_path, text.replace(" ", "\n")))
+    heads, pixels = tuple(network._architecture.heads), np.random.default_rng(0).integers(0, 256, (40, 50, 3), np.uint8)
+    picture = Picture(pixels, plan_sampling(pixels.shape, network.size, "stretch")[0])
+    outputs = [output[0] for output in network._see(picture)]
+    everything = decode(heads, outputs, network.size, 0)
+    assert len(everything) > USUAL_CANDIDATES
+    for threshold in (1, np.median(everything[:, 1]), 0):
+        found = network._find(picture, Search(heads, network.size, threshold))
+        np.testing.assert_array_equal(found, decode(heads, outputs, network.size, threshold))
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3])

@@ -12,8 +12,7 @@ from functools import wraps
 import numpy as np
 import pytest
 from cases import LAYER_CASES, Case, assert_same_boxes
-from random_networks import assert_close
-from seeded import architecture_of, write_seeded_weights
+from random_networks import assert_close, write_model
 from support import TINY_DETECTOR
 
 from pydarknet import DarknetError, Detector, Network
@@ -71,13 +70,6 @@ def _simulator(request):
 
 def simulated(test):
     return wraps(test)(lambda **given: sys.modules[__name__].pool.submit(_call, test.__name__, given).result())
-
-
-def write_model(folder, text):
-    cfg = folder / "model.cfg"
-    cfg.write_text(text)
-    write_seeded_weights(architecture_of(cfg), cfg.with_suffix(".weights"))
-    return cfg
 
 
 def network_of(sections, folder):

@@ -44,7 +44,7 @@ class Picture(NamedTuple):
     def job(self, shares: int) -> tuple[IntArray, object]:
         """What `resample` reads through its slot, and what must stay alive until it is done."""
         length = self.pixels[0].size
-        spare = np.zeros(shares * (length + 1), np.float32)
+        spare = np.empty(shares * (length + 1), np.float32)
         words = np.array([*Job(Bytes.to(self.pixels), length, Floats.to(spare)), *self.sampling.words], np.int64)
         return words, (self, spare, words)
 

@@ -4,6 +4,7 @@ This file declares them. `intrinsics` teaches them to Numba, and they have a mea
 """
 
 from collections.abc import Callable
+from ctypes import addressof, c_char
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, NoReturn, TypeAlias, TypeVar
 
@@ -27,6 +28,14 @@ def _kernel_only() -> NoReturn:
     raise TypeError("this works only inside a compiled kernel")
 
 
+def address(array: NDArray[Any]) -> int:
+    """`array.ctypes.data`, at a fraction of its cost for most arrays."""
+    try:
+        return addressof(c_char.from_buffer(array.data))
+    except (TypeError, ValueError):  # read-only or empty
+        return array.ctypes.data
+
+
 class Pointer(int):
     """An address. Sums and subscripts count in elements, and nothing checks their bounds."""
 
@@ -36,7 +45,7 @@ class Pointer(int):
     def to(cls: type[_Pointer], array: NDArray[Any]) -> _Pointer:
         """The array's first element. The caller keeps the array alive."""
         assert array.dtype == cls.element and array.flags.c_contiguous
-        return cls(array.ctypes.data)
+        return cls(address(array))
 
     def __add__(self: _Pointer, elements: int) -> _Pointer:
         return type(self)(int(self) + elements * self.element.itemsize)

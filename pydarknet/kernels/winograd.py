@@ -31,7 +31,7 @@ from pydarknet.kernels.simd import (
 )
 
 STREAMS = 4
-"""Weights are prefetched from this many places at once, which memory serves faster than one."""
+"""`_streams` prefetches weights from this many places at once, which memory serves faster than one."""
 _CHUNK = 64  # channels that go through a transform's first pass before its second, and so stay in the nearest cache
 
 

@@ -143,10 +143,8 @@ def _plan_depthwise(op: Conv, source: Map, target: Map, rows: Span, finish: Fini
         target.channels * op.window.taps,
         lambda out: pack_depthwise(op.weights.value(context.packs.weights), lanes, out),
     )
-    kernel, zeros = (
-        depthwise(size, stride, *_DEPTHWISE_TILE, lanes, op.activation),
-        context.packs.zeros(target.channels),
-    )
+    kernel = depthwise(size, stride, *_DEPTHWISE_TILE, lanes, op.activation)
+    zeros = context.packs.zeros(target.channels)
     count = context.task_count((rows.stop - rows.start) * target.width * target.channels * op.window.taps)
     return [
         [kernel.bind(source, target, weights, finish, band, sweep_of(op.window), zeros)]

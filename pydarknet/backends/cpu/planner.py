@@ -113,10 +113,11 @@ class Plan:
         sizes = (round_up(floats, LINE) for floats in strip_floats(chain, turns))
         *strips, end = (SCRATCH + offset for offset in accumulate(sizes, initial=0))
         context, calls = self._context.within_task(end), []
-        maps = {link.position: self._arena.map(link.position) for link in chain}
+        # A strip's map ends at its last fresh row, so that a kernel that reads ahead finds padding.
+        maps = {link.position: self._arena.map(link.position)._replace(height=0) for link in chain[:-1]}
         for index, top, kept, fresh in turns:
             link = chain[index]
-            node, target = self._graph.nodes[link.position], maps[link.position]
+            node, target = self._graph.nodes[link.position], self._arena.map(link.position)
             if link is not chain[-1]:
                 # Kernels see a whole map, placed so that the rows they touch fall in the strip.
                 before, target = (

@@ -22,6 +22,7 @@ from pydarknet.graph.graph import Graph
 from pydarknet.graph.params import Weights
 from pydarknet.graph.passes import fuse, merge_pointwise
 from pydarknet.kernels.activations import ACTIVATIONS
+from pydarknet.kernels.simd import address
 
 
 class CpuBackend(Backend):
@@ -95,7 +96,7 @@ class CpuProgram:
         seconds: dict[int, float] | None,
     ) -> None:
         """`arrays` are for the plan's slots, and `in_use` owns what they point to."""
-        plan.slots[:] = [array.ctypes.data for array in arrays]
+        plan.slots[:] = [address(array) for array in arrays]
         for step in steps:
             if isinstance(step, PlainStep):
                 self._run_plain(step, seconds)

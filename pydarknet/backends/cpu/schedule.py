@@ -13,7 +13,7 @@ import numpy as np
 from pydarknet.arrays import FloatArray, ceil_div
 from pydarknet.backends.cpu import team
 from pydarknet.kernels.kernel import ENTRY_POINT, Call
-from pydarknet.kernels.simd import Ints, Span
+from pydarknet.kernels.simd import Ints, Span, address
 from pydarknet.kernels.walker import COUNTER_PITCH, Hooks, Schedule, walk
 
 Task: TypeAlias = list[Call]
@@ -61,7 +61,7 @@ class Segment:
         shared = (self._schedule, Ints.to(counters), len(scratch))
 
         def take_part(me: int, after_stage: int = 0, _alive: object = (counters, in_use)) -> None:
-            self._walk(*shared, me, scratch[me].ctypes.data, Hooks(*_sleep_function(), after_stage))
+            self._walk(*shared, me, address(scratch[me]), Hooks(*_sleep_function(), after_stage))
 
         team.offer([partial(take_part, me) for me in range(1, len(scratch))])
         if seconds is None:

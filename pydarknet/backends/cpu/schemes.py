@@ -19,7 +19,7 @@ _STORE_COST = 4  # of a sum, which Winograd's method stores and loads again
 _FETCH_COST = 2  # of a weight that comes from main memory, although it is prefetched
 
 # Larger tiles have larger transformed weights. Packed, a model may grow to the larger of these.
-_BUDGET_FLOATS = 225_000_000
+_BUDGET_FLOATS = 195_000_000
 _BUDGET_GROWTH = 3
 
 
