@@ -15,7 +15,7 @@ from pydarknet import Network
 from pydarknet.arrays import ceil_div, round_up
 from pydarknet.backends import Search
 from pydarknet.backends.candidates import USUAL_CANDIDATES
-from pydarknet.backends.cpu import arena, buffers, chains, program, schemes
+from pydarknet.backends.cpu import arena, buffers, chains, planner, program, schemes
 from pydarknet.backends.cpu.program import CpuBackend
 from pydarknet.backends.cpu.schedule import split
 from pydarknet.backends.cpu.target import TARGETS
@@ -83,7 +83,7 @@ def test_chains_on_a_random_graph(seed, tmp_path, monkeypatch):
 @pytest.mark.parametrize("last", ["filters=16 groups=16", "filters=8"])
 def test_a_band_that_reads_only_padding(last, tmp_path, monkeypatch):
     chain_everything(monkeypatch, 0)
-    monkeypatch.setattr(chains, "bands_of", lambda chain, _: split(chain[-1].height, 99))
+    monkeypatch.setattr(planner, "bands_of", lambda chain, _: split(chain[-1].height, 99))
     monkeypatch.setattr(schemes, "TRANSFORM_COST", -1e9)
     convs = (f"[convolutional] activation=leaky {keys}" for keys in ("filters=16", f"{last} size=3 padding=6"))
     cfg = write_model(tmp_path, f"[net] width=9 height=7 channels=3 {' '.join(convs)}".replace(" ", "\n"))
@@ -93,10 +93,14 @@ def test_a_band_that_reads_only_padding(last, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("section", "entries"),
-    [("[yolo] scale_x_y=1.2", 7), ("[yolo] new_coords=1", 7), ("[Gaussian_yolo] yolo_point=left_top", 11)],
+    [
+        ("linear [yolo] scale_x_y=1.2", 7),
+        ("logistic [yolo] new_coords=1", 7),
+        ("linear [Gaussian_yolo] yolo_point=left_top", 11),
+    ],
 )
 def test_decoding_in_the_program_equals_decoding_its_outputs(section, entries, tmp_path):
-    head = f"[convolutional] filters={2 * entries} activation=logistic {section} classes=2 num=2 anchors=2,3,5,1"
+    head = f"[convolutional] filters={2 * entries} activation={section} classes=2 num=2 anchors=2,3,5,1"
     text = f"[net] width=48 height=32 channels=3 [batchnorm] {head} [route] layers=0 [maxpool] size=2 stride=2 {head}"
     network = Network.load(write_model(tmp_path, text.replace(" ", "\n")))
     heads, pixels = tuple(network._architecture.heads), np.random.default_rng(0).integers(0, 256, (40, 50, 3), np.uint8)
