@@ -7,6 +7,7 @@ pixels pass by, and the next one is prefetched meanwhile, as are the next pixels
 
 from collections.abc import Callable
 
+from pydarknet.arrays import ceil_div
 from pydarknet.kernels.activations import ACTIVATIONS, Finish
 from pydarknet.kernels.kernel import kernel
 from pydarknet.kernels.simd import (
@@ -20,10 +21,13 @@ from pydarknet.kernels.simd import (
     accumulate,
     accumulate_runs,
     load,
+    prefetch,
     spaced,
     store,
     with_row,
 )
+
+_DEEP = 64  # channels: enough for a tile's outputs to be fetched during its product, at little cost
 
 
 @kernel
@@ -32,6 +36,7 @@ def pointwise(
 ) -> Callable[[Map, Map, Floats, Finish, Span, Span], None]:
     """A 1x1 convolution."""
     layout, activate, panel = Layout(rows, columns, lanes), ACTIVATIONS[activation], columns * lanes
+    lines = Layout(1, ceil_div(panel, LINE), lanes)
 
     def run(source: Map, target: Map, weights: Floats, finish: Finish, pixels: Span, filters: Span) -> None:
         depth, input_pace = source.channels, rows * source.pitch // source.channels + 1
@@ -42,6 +47,9 @@ def pointwise(
                 count = min(rows, pixels.stop - pixel)
                 inputs = spaced(layout, source.data + pixel * source.pitch, source.pitch)
                 tile = load(layout, finish.bias + first)
+                if depth >= _DEEP:
+                    for row in range(rows):
+                        prefetch(lines, target.data + (pixel + row) * target.pitch + first, LINE)
                 following = inputs[0] + rows * source.pitch
                 streams = (ahead, pace), (following, input_pace), (following + LINE, input_pace)
                 tile = activate(accumulate(tile, inputs, count, weights + first * depth, depth, streams))

@@ -17,11 +17,9 @@ from pydarknet.kernels.simd import (
     Layout,
     Map,
     Span,
-    Stream,
     Sweep,
     accumulate,
     fill,
-    inline,
     load,
     load_patch,
     prefetch,
@@ -31,7 +29,7 @@ from pydarknet.kernels.simd import (
 )
 
 STREAMS = 4
-"""`_streams` prefetches weights from this many places at once, which memory serves faster than one."""
+"""Weights are prefetched from this many places at once, which memory serves faster than one."""
 _CHUNK = 64  # channels that go through a transform's first pass before its second, and so stay in the nearest cache
 
 
@@ -108,11 +106,6 @@ def to_spectra(outputs: int, stride: int, lanes: int) -> Callable[[Map, Spectra,
     return run
 
 
-@inline
-def _streams(start: Floats, apart: int, pace: int) -> tuple[Stream, ...]:
-    return (start, pace), (start + apart, pace), (start + 2 * apart, pace), (start + 3 * apart, pace)
-
-
 @kernel
 def multiply_spectra(rows: int, columns: int, lanes: int) -> Callable[[Spectra, Spectra, Floats, Table, int], None]:
     """For one panel of filters, packed as (point, channel, filter): (tiles x depth) by (depth x panel) products."""
@@ -125,12 +118,9 @@ def multiply_spectra(rows: int, columns: int, lanes: int) -> Callable[[Spectra, 
             read = source.data + step.first * source.tile_pitch + step.point * source.point_pitch
             sums, inputs = fill(layout, 0.0), spaced(layout, read, source.tile_pitch)
             panel, ahead = weights + step.weights * depth, weights + step.ahead * depth
-            streams = _streams(ahead, width * depth // STREAMS, step.pace)
-            if width > LINE:  # a stream may then advance by more than a line at a time
-                second_lines = _streams(ahead + LINE, width * depth // STREAMS, step.pace)
-                sums = accumulate(sums, inputs, step.tiles, panel, depth, streams + second_lines)
-            else:
-                sums = accumulate(sums, inputs, step.tiles, panel, depth, streams)
+            apart, pace = width * depth // STREAMS, step.pace
+            streams = (ahead, pace), (ahead + apart, pace), (ahead + 2 * apart, pace), (ahead + 3 * apart, pace)
+            sums = accumulate(sums, inputs, step.tiles, panel, depth, streams)
             write = target.data + step.first * target.tile_pitch + step.point * target.point_pitch
             store(sums, write, target.tile_pitch, lanes, step.tiles)
 
