@@ -21,6 +21,6 @@ def collect(threshold: float, search: Callable[[IntArray, FloatArray], None], ro
     words = np.array(Job(found=0, room=room, threshold=start, rows=start + 1), np.int64)
     search(words, memory)
     found = int(words[0])
-    return (
-        memory[1 : 1 + found * COLUMNS].reshape(found, COLUMNS) if found <= room else collect(threshold, search, found)
-    )
+    if found > room:
+        return collect(threshold, search, found)
+    return memory[1 : 1 + found * COLUMNS].reshape(found, COLUMNS)

@@ -9,6 +9,7 @@ from pydarknet.darknet.tree import Tree
 from pydarknet.export.builder import FLOAT, Value, concat
 from pydarknet.graph.ops import Shape
 from pydarknet.heads.decode import cell_corners
+from pydarknet.kernels.yolo import TO_CENTRE
 
 
 class Decoded(NamedTuple):
@@ -46,7 +47,7 @@ def _yolo(head: YoloHead, output: Value, shape: Shape, size: Size) -> Decoded:
     raw, anchors = cells.slice(3, 2 * spacing, 2, spacing), np.array([[head.relative_anchors(size)]], np.float32)
     sides = raw * raw * (4 * anchors) if head.new_coords else raw.apply("Exp") * anchors
     if head.point != "center":
-        centres += sides * (0.5 if head.point == "left_top" else -0.5)
+        centres += sides * TO_CENTRE[head.point]
     objectness = cells.slice(3, 4 * spacing, 1)
     scores = cells.slice(3, 4 * spacing + 1, head.classes) * objectness
     if head.gaussian:

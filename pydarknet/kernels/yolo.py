@@ -10,7 +10,8 @@ from pydarknet.kernels.simd import Floats, Ints, Layout, Map, Span, inline, load
 
 COLUMNS = 6
 """A candidate is a class, a score, and a relative centre x, centre y, width and height."""
-_TO_CENTRE = {"center": 0.0, "left_top": 0.5, "right_bottom": -0.5}  # a Gaussian head may place a box by a corner
+TO_CENTRE = {"center": 0.0, "left_top": 0.5, "right_bottom": -0.5}
+"""A Gaussian head may place a box by a corner. Its centre is then this share of its size away."""
 
 
 class Grid(NamedTuple):
@@ -81,7 +82,7 @@ def decode_head(gaussian: bool, new_coords: bool, point: str) -> Callable[[Grid,
 
     `anchors` holds relative widths and heights, and `slot` the address of a `Job`.
     """
-    shift = _TO_CENTRE[point]
+    shift = TO_CENTRE[point]
 
     def run(grid: Grid, anchors: Floats, slot: Ints) -> None:
         words, entry = Ints(slot[0]), grid.entry_pitch
@@ -110,17 +111,15 @@ def decode_head(gaussian: bool, new_coords: bool, point: str) -> Callable[[Grid,
 @kernel
 def tabulate_head(gaussian: bool, new_coords: bool, point: str) -> Callable[[Grid, Floats, float, Floats], None]:
     """Over a table of zeros, write every box, its objectness, and those of its scores that are above `threshold`."""
-    shift = _TO_CENTRE[point]
+    shift = TO_CENTRE[point]
 
     def run(grid: Grid, anchors: Floats, threshold: float, table: Floats) -> None:
         entry = grid.entry_pitch
         step = 2 * entry if gaussian else entry
         for cell in range(grid.height * grid.width):
             for anchor in range(grid.anchors):
-                box, row = (
-                    _box_of(grid, cell, anchor, step),
-                    table + (cell * grid.anchors + anchor) * (5 + grid.classes),
-                )
+                box = _box_of(grid, cell, anchor, step)
+                row = table + (cell * grid.anchors + anchor) * (5 + grid.classes)
                 _write_box(grid, box, step, cell, anchors + 2 * anchor, new_coords, shift, row)
                 row[4] = objectness = box[4 * step]
                 if objectness > threshold:

@@ -1,6 +1,7 @@
 """Which Winograd scheme, if any, each 3x3 convolution runs by: the fastest that the memory budget allows."""
 
 from collections.abc import Hashable
+from functools import cache
 from itertools import count
 from math import prod
 
@@ -36,10 +37,11 @@ def choose_schemes(graph: Graph, target: Target) -> dict[Hashable, Scheme | None
         for op, shape in convs
         if _is_eligible(op)
     }
+    cheapest = cache(_cheapest)  # most layers have twins
     for price in count(_FETCH_COST):
         choices, floats = {}, plain
         for key, (op, shape) in eligible.items():
-            method = choices[key] = _cheapest(shape, op.weights.shape[1], op.window.stride[0], target, price)
+            method = choices[key] = cheapest(shape, op.weights.shape[1], op.window.stride[0], target, price)
             floats += prod(op.weights.shape[:2]) * (method.distinct**2 - 9 if method else 0)
         if floats <= max(_BUDGET_FLOATS, _BUDGET_GROWTH * plain):
             break

@@ -8,7 +8,7 @@ from numpy import float32
 from pydarknet.backends.cuda.device import DeviceArray, cuda, helper, kernel
 from pydarknet.backends.cuda.kernels.activations import FOUR, ONE, Float, exp
 from pydarknet.backends.cuda.kernels.layout import Map, at, locate, size_of, split
-from pydarknet.kernels.yolo import COLUMNS
+from pydarknet.kernels.yolo import COLUMNS, TO_CENTRE
 
 
 class Frame(NamedTuple):
@@ -69,7 +69,7 @@ def decode(gaussian: bool, new_coords: bool, point: str) -> Callable[..., None]:
     those that do not fit. `tally[1 + image]` is set if the image has a NaN.
     """
     spacing = 2 if gaussian else 1  # a Gaussian head follows each coordinate with its uncertainty
-    to_centre = float32({"center": 0, "left_top": 0.5, "right_bottom": -0.5}[point])
+    to_centre = float32(TO_CENTRE[point])
 
     def run(
         arena: DeviceArray,
