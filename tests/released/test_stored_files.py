@@ -1,0 +1,51 @@
+"""What a release wrote opens whole in every later one. tests/data/README.md says how these files were made."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from runs import journal, parse, sources_of
+from support import ROOT, extra
+
+STORED = sorted((ROOT / "tests/data/released").glob("*/stored"))
+DETECT = ["detect", "in", "-m", "model", "--save", "images,labels,crops", "-o", "out", "--format", "jsonl"]
+
+
+@pytest.fixture(autouse=True, params=STORED, ids=lambda path: path.parent.name)
+def _stored_files(request, tmp_path):
+    shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
+
+
+def test_a_detect_run_resumes(cli):
+    earlier = journal("out")
+    result = cli(*DETECT, "--conf", 0.48, "--resume")
+    assert "3 images (2 from the earlier run)" in result.stderr
+    assert sources_of(journal("out")) == ["in/a.png", "in/b.png", "in/sub/c.png"]
+    assert [record["detections"] for record in parse(result.stdout)[:2]] == [each["detections"] for each in earlier]
+    assert json.loads(Path("out/.pydarknet/run.json").read_text())["version"] >= 1
+
+
+def test_its_pictures_crops_and_labels_are_still_known_as_ours(cli):
+    picture = Path("out/a.png").read_bytes()
+    result = cli(*DETECT, "--conf", 0.6)
+    assert "warning" not in result.stderr
+    assert [*Path("out").rglob("*.detected.*")] == []
+    assert Path("out/a.png").read_bytes() != picture
+    assert len(Path("out/labels/a.txt").read_text().splitlines()) == 2
+
+
+def test_a_training_run_resumes_to_the_same_weights(cli):
+    result = cli("train", "in", "-m", "model", "--weights", "model/m.weights", "-o", "run", "--resume")
+    assert "Resuming after step 3" in result.stderr
+    found, expected = (np.fromfile(name, "<f4", offset=20) for name in ("run/m_final.weights", "uninterrupted.weights"))
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_an_export_is_still_known_as_ours(cli):
+    extra("onnx")
+    earlier = Path("m.onnx").read_bytes()
+    cli("export", "-m", "model", "-o", "m.onnx", "--raw", "--no-check")
+    assert Path("m.onnx").read_bytes() != earlier
