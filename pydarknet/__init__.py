@@ -7,10 +7,10 @@ if TYPE_CHECKING:
     from pydarknet.classifier import Classifier, Prediction
     from pydarknet.detections import Detection, Detections
     from pydarknet.detector import Detector
-    from pydarknet.diagnostics import Diagnostic, ModelError
+    from pydarknet.diagnose.validation import validate
     from pydarknet.errors import DarknetError, DarknetWarning, DownloadError, ImageError
     from pydarknet.network import Network
-    from pydarknet.validation import validate
+    from pydarknet.support.diagnostics import Diagnostic, ModelError
 
 __version__ = "0.1.0"
 __all__ = [
@@ -37,13 +37,13 @@ _HOMES = {
     "Detection": "detections",
     "Detections": "detections",
     "Detector": "detector",
-    "Diagnostic": "diagnostics",
+    "Diagnostic": "support.diagnostics",
     "DownloadError": "errors",
     "ImageError": "errors",
-    "ModelError": "diagnostics",
+    "ModelError": "support.diagnostics",
     "Network": "network",
     "Prediction": "classifier",
-    "validate": "validation",
+    "validate": "diagnose.validation",
 }
 
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pydarknet.errors import ArgumentError, DarknetError
-from pydarknet.files import PathLike
-from pydarknet.loading import Names, SizeLike, load_model
-from pydarknet.media.read import Source, load_image
-from pydarknet.media.resize import Fit, prepare
-from pydarknet.network import Network
+from pydarknet.media.images import ImageSource, load_image
+from pydarknet.models.load import ModelSpec, Names, SizeLike, load_model
+from pydarknet.network import NAN_OUTPUT, Network
+from pydarknet.support.reading import PathLike
+from pydarknet.vision.fitting import choose_fit, prepare
 
 
 class Prediction(NamedTuple):
@@ -20,7 +20,10 @@ class Prediction(NamedTuple):
 
 
 class Classifier:
-    """A classification model with Darknet's preprocessing: scale the short side to fit, and crop the centre."""
+    """A classification model with Darknet's preprocessing: scale the short side to fit, and crop the centre.
+
+    >>> best, *_ = Classifier("darknet19.cfg", names="imagenet.names").classify("dog.jpg")  # doctest: +SKIP
+    """
 
     def __init__(
         self,
@@ -36,26 +39,22 @@ class Classifier:
         allow_long_weights: bool = False,
     ) -> None:
         """The arguments are those of `Detector`, except that `letterbox=None` crops and `False` stretches."""
-        loaded = load_model(
-            model, weights, size, named=True, names=names, data=data, allow_long_weights=allow_long_weights
-        )
+        loaded = load_model(ModelSpec(model, weights, names, size, data, allow_long_weights))
         if loaded.architecture.heads:
             raise DarknetError(f"{model}: is a detector, not a classifier. Use `detect`, or name a classifier with -m.")
         self.network = Network(loaded.architecture, loaded.weights, backend, threads)
         self.names = loaded.names
-        self._fit: Fit = "crop" if letterbox is None else "letterbox" if letterbox else "stretch"
+        self._fit = choose_fit(loaded.architecture, letterbox)
         self._tree = loaded.architecture.outputs[0].tree
 
-    def classify(self, image: Source, top: int = 5) -> list[Prediction]:
+    def classify(self, image: ImageSource, top: int = 5) -> list[Prediction]:
         """The `top` classes, best first."""
         if not (isinstance(top, Integral) and top > 0):
             raise ArgumentError(f"top must be a whole number above 0; got {top!r}.")
         planes, _ = prepare(load_image(image, self.network.channels), self.network.size, self._fit)
         scores = self.network.forward(planes[None])[0].ravel()
         if not np.isfinite(scores).all():
-            raise DarknetError(
-                "the network's output is NaN. `pydarknet inspect --image` shows the layer where it starts."
-            )
+            raise DarknetError(NAN_OUTPUT)
         if self._tree:
             scores = self._tree.absolute(scores)
         best = np.argsort(-scores, kind="stable")[:top].tolist()

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from pydarknet.arrays import FloatArray, Image, IntArray
-from pydarknet.media.draw import draw_boxes
-from pydarknet.media.read import Source, load_image
-from pydarknet.media.text import drawable
+from pydarknet.media.drawing import draw_boxes
+from pydarknet.media.images import ImageSource, load_image
+from pydarknet.media.lettering import drawable
+from pydarknet.support.arrays import FloatArray, Image, IntArray
+from pydarknet.vision.boxes import xyxy_to_xywh
 
 
 class Detection(NamedTuple):
@@ -29,7 +30,13 @@ class Detection(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Detections:
-    """Parallel arrays, best first. A box that has two classes appears twice."""
+    """Parallel arrays, best first. A box that has two classes appears twice.
+
+    >>> found = Detector("codes").detect("docs/sample.jpg")
+    >>> markers = found[found.class_id == found.names.index("aruco")]
+    >>> markers.xyxy.shape
+    (1, 4)
+    """
 
     xyxy: FloatArray
     """(N, 4): left, top, right and bottom, in pixels of the upright image."""
@@ -43,8 +50,7 @@ class Detections:
     @property
     def xywhn(self) -> FloatArray:
         """(N, 4): centre x, centre y, width and height, relative to the image, as in YOLO labels."""
-        low, high = self.xyxy[:, :2], self.xyxy[:, 2:]
-        return np.hstack([(low + high) / 2, high - low]) / np.array([self.width, self.height] * 2, np.float32)
+        return xyxy_to_xywh(self.xyxy) / np.array([self.width, self.height] * 2, np.float32)
 
     def __len__(self) -> int:
         return len(self.confidence)
@@ -69,7 +75,7 @@ class Detections:
         shown = [f"{found.name} {found.confidence:.0%}" for found in self[:10]] + ["..."] * (len(self) > 10)
         return f"<Detections in {self.width}x{self.height}: {', '.join(shown) or 'none'}>"
 
-    def draw(self, image: Source, *, line_width: int | None = None, labels: bool = True) -> Image:
+    def draw(self, image: ImageSource, *, line_width: int | None = None, labels: bool = True) -> Image:
         """A BGR copy of the image with the boxes on it. The image may be a resized version of the original."""
         canvas = load_image(image).copy()
         scale = np.array([canvas.shape[1] / self.width, canvas.shape[0] / self.height] * 2, np.float32)

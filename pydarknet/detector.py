@@ -5,28 +5,32 @@ from numbers import Integral, Real
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray, Image
-from pydarknet.backends import Search
-from pydarknet.backends.picture import Picture
-from pydarknet.darknet.architecture import YoloHead
 from pydarknet.detections import Detections
-from pydarknet.diagnostics import suggestion
+from pydarknet.engine.host import resample_picture
+from pydarknet.engine.picture import Picture
 from pydarknet.errors import ArgumentError, DarknetError
-from pydarknet.files import PathLike
-from pydarknet.heads.decode import decode
-from pydarknet.heads.mirror import mirrored
-from pydarknet.heads.nms import corners, survivors
-from pydarknet.loading import Names, SizeLike, load_model
-from pydarknet.media.read import Source, load_image
-from pydarknet.media.resize import Fit, plan_sampling
-from pydarknet.network import Network
-from pydarknet.zoo import DEFAULT_MODEL
+from pydarknet.media.images import ImageSource, load_image
+from pydarknet.models.load import ModelSpec, Names, SizeLike, load_model
+from pydarknet.models.zoo import DEFAULT_MODEL
+from pydarknet.network import NAN_OUTPUT, Network
+from pydarknet.support.arrays import Image
+from pydarknet.support.reading import PathLike
+from pydarknet.support.text import suggestion
+from pydarknet.vision.boxes import Candidates, xywh_to_xyxy
+from pydarknet.vision.decoding import decode
+from pydarknet.vision.fitting import choose_fit, plan_sampling
+from pydarknet.vision.mirror import mirrored
+from pydarknet.vision.nms import survivors
 
 
 class Detector:
     """A detection model with Darknet's own resizing, decoding and NMS around it.
 
     It may be called from several threads, pickled, and used after a fork.
+
+    >>> found = Detector("codes").detect("docs/sample.jpg")
+    >>> sorted({box.name for box in found})
+    ['aruco', 'barcode', 'qr_code']
     """
 
     def __init__(
@@ -43,20 +47,16 @@ class Detector:
         allow_long_weights: bool = False,
     ) -> None:
         """`model` is a zoo name, a cfg, a weights file or a folder. What is not given is found beside it or in it."""
-        loaded = load_model(
-            model, weights, size, named=True, names=names, data=data, allow_long_weights=allow_long_weights
-        )
-        self._heads = loaded.architecture.heads
-        if not self._heads:
+        loaded = load_model(ModelSpec(model, weights, names, size, data, allow_long_weights))
+        if not loaded.architecture.heads:
             raise DarknetError(f"{model}: has no detection layer, such as [yolo]. For a classifier, use `classify`.")
         self.network = Network(loaded.architecture, loaded.weights, backend, threads)
-        self._yolo_heads = tuple(head for head in self._heads if isinstance(head, YoloHead))
         self.names = loaded.names
-        self.letterbox = loaded.architecture.letterbox if letterbox is None else letterbox
+        self.letterbox = choose_fit(loaded.architecture, letterbox) == "letterbox"
 
     def detect(
         self,
-        image: Source,
+        image: ImageSource,
         conf: float = 0.25,
         nms: float = 0.45,
         clip: bool = True,
@@ -76,42 +76,46 @@ class Detector:
                 raise ArgumentError(f"{name} must be a number from 0 to 1; got {value!r}.")
         pixels = load_image(image, self.network.channels)
         height, width = pixels.shape[:2]
-        rows = self._candidates(pixels, conf, flip)
+        found = self.candidates(pixels, conf, flip)
         if classes is not None:
-            rows = rows[np.isin(rows[:, 0], self._class_ids(classes))]
-        class_id, xyxy = rows[:, 0].astype(np.int64), corners(rows[:, 2:])
-        kept = survivors(xyxy, rows[:, 1], class_id * (not agnostic_nms), nms, self._heads[-1].nms_exponent)
-        xyxy = (xyxy[kept].clip(0, 1) if clip else xyxy[kept]) * np.array([width, height] * 2, np.float32)
-        return Detections(xyxy, rows[kept, 1], class_id[kept], self.names, width, height)
+            found = found[np.isin(found.class_id, self.class_ids(classes))]
+        class_id = found.class_id
+        xyxy = xywh_to_xyxy(found.xywh)
+        groups = class_id * (not agnostic_nms)
+        kept = survivors(xyxy, found.score, groups, nms, self.network.architecture.nms_exponent)
+        xyxy = xyxy[kept].clip(0, 1) if clip else xyxy[kept]
+        scale = np.array([width, height] * 2, np.float32)
+        return Detections(xyxy * scale, found.score[kept], class_id[kept], self.names, width, height)
 
-    def _candidates(self, image: Image, conf: float, flip: bool = False) -> FloatArray:
-        """Rows of class, score and a centre-form box relative to the image, before NMS."""
-        fit: Fit = "letterbox" if self.letterbox else "stretch"
+    def candidates(self, image: Image, conf: float, flip: bool = False) -> Candidates:
+        """The boxes before NMS, in Darknet's order, for an image as `load_image` gives it."""
+        fit = choose_fit(self.network.architecture, bool(self.letterbox))
         sampling, placement = plan_sampling(image.shape, self.network.size, fit)
-        rows = self._decode(Picture(image, sampling), conf, flip)
-        if not np.isfinite(rows).all():
-            if np.isnan(rows).any():
-                raise DarknetError(
-                    "the network's output is NaN. `pydarknet inspect --image` shows the layer where it starts."
-                )
-            rows = rows[np.isfinite(rows).all(axis=1)]
+        found = self._decode(Picture(image, sampling), conf, flip)
+        if not np.isfinite(found.rows).all():
+            if np.isnan(found.rows).any():
+                raise DarknetError(NAN_OUTPUT)
+            found = found[np.isfinite(found.rows).all(axis=1)]
         if self.letterbox:
-            rows[:, 2:] = placement.to_image(rows[:, 2:])
-        return rows
+            found.xywh[...] = placement.to_image(found.xywh)
+        return found
 
-    def _decode(self, picture: Picture, conf: float, flip: bool) -> FloatArray:
-        """Rows relative to the network's input."""
+    def _decode(self, picture: Picture, conf: float, flip: bool) -> Candidates:
+        """Relative to the network's input."""
+        engine = self.network.engine
+        architecture = self.network.architecture
         if flip:
-            planes = picture.planes()
-            pairs = zip(self._heads, self.network.forward(np.stack([planes, planes[..., ::-1]])), strict=True)
-            outputs = [(plain + mirrored(head, other)) / 2 for head, (plain, other) in pairs]
-        elif self.network._backend.finds and len(self._yolo_heads) == len(self._heads):
-            return self.network._find(picture, Search(self._yolo_heads, self.network.size, conf))
+            planes = resample_picture(picture)
+            views = zip(architecture.heads, engine.forward(np.stack([planes, planes[..., ::-1]])), strict=True)
+            outputs = [(plain + mirrored(head, flipped)) / 2 for head, (plain, flipped) in views]
+        elif architecture.codings:
+            return Candidates(engine.find_boxes(picture, conf))
         else:
-            outputs = [output[0] for output in self.network._see(picture)]
-        return decode(self._heads, outputs, self.network.size, conf)
+            outputs = [output[0] for output in engine.forward_picture(picture)]
+        return decode(architecture.heads, outputs, architecture.size, conf)
 
-    def _class_ids(self, classes: Iterable[int | str]) -> list[int]:
+    def class_ids(self, classes: Iterable[int | str]) -> list[int]:
+        """The ids of classes given by name or by id."""
         ids = []
         for wanted in [classes] if isinstance(classes, str) else classes:
             if wanted in self.names:

@@ -24,7 +24,9 @@ class Cfg:
     """Appends sections. Each method returns the index of the last layer that it added."""
 
     def __init__(self, side: int, anchors: Sequence[int], classes: int = 80, **net: Value) -> None:
-        self.anchors, self.classes, self.activation = anchors, classes, "leaky"
+        self.anchors = anchors
+        self.classes = classes
+        self.activation = "leaky"
         self.sections: list[str] = []
         schedule = {} if "policy" in net else STEPS
         self.add("net", width=side, height=side, channels=3, **TRAINING | schedule | net)
@@ -63,7 +65,8 @@ class Cfg:
     def head(self, first_anchor: int, ignore_thresh: float = 0.7, **options: Value) -> int:
         activation = "logistic" if options.get("new_coords") else "linear"
         self.add("convolutional", filters=3 * (self.classes + 5), size=1, stride=1, pad=1, activation=activation)
-        mask, count = range(first_anchor, first_anchor + 3), len(self.anchors) // 2
+        mask = range(first_anchor, first_anchor + 3)
+        count = len(self.anchors) // 2
         return self.add(
             "yolo",
             mask=mask,
@@ -253,7 +256,8 @@ def yolov4() -> Cfg:
     cfg.conv(32, 3)
     backbone = {}
     for filters, count in ((64, 1), (128, 2), (256, 8), (512, 8), (1024, 4)):
-        half, source = max(filters // 2, 64), cfg.conv(filters, 3, 2)
+        half = max(filters // 2, 64)
+        source = cfg.conv(filters, 3, 2)
         bypass = cfg.conv(half)
         cfg.route(source)
         cfg.conv(half)

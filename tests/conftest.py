@@ -4,11 +4,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from seeded import architecture_of, write_seeded_weights
-from support import ROOT, TINY_DETECTOR
 
 from pydarknet.cli import main
 from pydarknet.media.opencv import cv2
+from scripts.benchmarks.seeded import architecture_of, write_seeded_weights
+from tests.helpers.common import ROOT, TINY_DETECTOR
 
 # Compiled kernels outlive a test run, but stay out of the user's own cache.
 os.environ["PYDARKNET_CACHE"] = str(ROOT / ".pytest_cache" / "pydarknet")
@@ -50,3 +50,37 @@ def photo(tmp_path):
     coarse = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
     cv2.imwrite(str(tmp_path / "photo.png"), cv2.resize(coarse, (120, 90), interpolation=cv2.INTER_CUBIC))
     return tmp_path / "photo.png"
+
+
+@pytest.fixture
+def charts(monkeypatch):
+    """What each saved chart plots, by its path."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+    from pydarknet.media import charts
+
+    saved = {}
+    drawn = []
+    draw = FigureCanvasAgg.draw
+    save_image = charts.save_image
+
+    def note_and_save(image, path):
+        [axes] = drawn[-1].axes
+        labels = [text.get_text() for text in drawn[-1].legends[0].get_texts()]
+        lines = {label: line.get_data() for label, line in zip(labels, axes.lines, strict=True)}
+        saved[path.as_posix()] = SimpleNamespace(x_title=axes.get_xlabel(), y_title=axes.get_ylabel(), lines=lines)
+        return save_image(image, path)
+
+    monkeypatch.setattr(FigureCanvasAgg, "draw", lambda canvas: drawn.append(canvas.figure) or draw(canvas))
+    monkeypatch.setattr(charts, "save_image", note_and_save)
+    return saved
+
+
+@pytest.fixture
+def detect(cli, tiny):
+    """Run `detect` with the tiny model."""
+
+    def run(*arguments, style="jsonl", **settings):
+        return cli("detect", "-m", tiny.cfg, "--format", style, "--conf", 0.4, *arguments, **settings)
+
+    return run

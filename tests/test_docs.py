@@ -1,16 +1,26 @@
 """The manual's links lead somewhere, and its commands are ones that the product takes."""
 
+import doctest
 import re
 import shlex
 import shutil
+from importlib import import_module
+from pathlib import Path
 
 import click
+import numpy as np
 import pytest
-from support import ROOT
 
+import pydarknet
 from pydarknet.cli import main
+from pydarknet.media.opencv import cv2
+from pydarknet.models.zoo import ZOO, ZooModel
+from scripts.benchmarks.seeded import architecture_of, write_seeded_weights
+from tests.helpers.common import ROOT, extra
+from tests.helpers.runs import copies, write_video
 
 PAGES = pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.stem)
+NEEDS_HARDWARE = {"cuda", "--show", "--ray"}  # these have tests of their own
 
 
 def blocks(page, language):
@@ -28,18 +38,84 @@ def test_links(page):
     assert page.name == "README.md" or f"(docs/{page.name})" in (ROOT / "README.md").read_text("utf-8")
 
 
-def test_commands_parse_and_those_on_the_sample_run(cli):
+def documented_commands(page):
+    """The arguments of each `pydarknet` line, in shell blocks and on the new side of a diff."""
+    text = "".join(block for language in ("sh", "diff", "console") for block in blocks(page, language))
+    lines = re.findall(r"^(?:\+|\$ )?(?:pydarknet|scripts/run) ([^<\n]*)", text, re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+def runnable(page):
+    return [arguments for arguments in documented_commands(page) if NEEDS_HARDWARE.isdisjoint(arguments)]
+
+
+COMMANDS = [pytest.param(words, id=" ".join(words)) for page in PAGES.args[1] for words in documented_commands(page)]
+
+
+def parse(arguments):
+    """Check every flag and value as a run would, and do nothing."""
+    command = main
+    context = None
+    while isinstance(command, click.Group) and arguments and not arguments[0].startswith("-"):
+        context = click.Context(command, context)
+        _, command, arguments = command.resolve_command(context, arguments)
+    command.make_context(command.name, [*arguments], context)
+
+
+def test_the_commands_are_found():
+    assert len(COMMANDS) > 30
+
+
+@pytest.mark.parametrize("arguments", COMMANDS)
+def test_a_command_parses_and_would_not_with_a_wrong_flag(arguments):
+    parse(arguments)
+    with pytest.raises(click.UsageError, match="no-such-flag"):
+        parse([*arguments, "--no-such-flag"])
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES.args[1] if runnable(page)], ids=lambda page: page.stem)
+def test_a_pages_commands_run_in_order(page, cli, readers_files):
+    extra("onnx"), extra("pycocotools")
+    for arguments in runnable(page):
+        shortened = ["--steps", "1", "--batch", "2", "--size", "64"] if arguments[0] == "train" else []
+        assert cli(*arguments, *shortened, input="photo.jpg\n").output
+
+
+@pytest.fixture
+def readers_files(tiny, photo, monkeypatch):
+    """Small stand-ins for the files that the manual supposes its reader to have, and for the zoo's weights."""
     shutil.copytree(ROOT / "docs", "docs")
-    lines = [line for page in PAGES.args[1] for block in blocks(page, "sh") for line in block.splitlines()]
-    commands = [
-        shlex.split(line, comments=True)[1:] for line in lines if line.startswith(("pydarknet ", "scripts/run"))
-    ]
-    assert len(commands) > 20
-    for name, *arguments in commands:
-        context = click.Context(main)
-        main.get_command(context, name).make_parser(context).parse_args([*arguments])
-        if "codes" in arguments and name in ("detect", "inspect"):
-            assert cli(name, *arguments).stdout
+    shutil.copytree(ROOT / "cfg", "cfg")
+    for name in ("photo.jpg", "dog.jpg", "aerial.tif"):
+        cv2.imwrite(name, cv2.imread(str(photo)))
+    for name in ("clip.mp4", "traffic.mp4"):
+        write_video(name, photo, 2)
+    for folder in ("photos", "DATASET", "first", "second", "scenes", "unseen"):
+        copies("docs/sample.jpg", f"{folder}/a.jpg")
+        copies("docs/sample.txt", f"{folder}/a.txt")
+        copies("cfg/codes.names", f"{folder}/classes.txt")
+    for suffix in (".cfg", ".weights", ".names"):
+        copies(tiny.cfg.with_suffix(suffix), *(stem + suffix for stem in ("my", "yolo", "MODEL/m")))
+    Path("obj.data").write_text("names=my.names\nvalid=images.txt\n")
+    Path("images.txt").write_text("photos/a.jpg\n")
+    for name, model in [*ZOO.items()][1:]:
+        monkeypatch.setitem(ZOO, name, SeededModel(**vars(model)))
+
+
+class SeededModel(ZooModel):
+    def fetch(self):
+        return write_seeded_weights(architecture_of(self.cfg), Path(f"{self.name}.weights"))
+
+
+def test_examples_in_docstrings():
+    extra("onnx")
+    shutil.copytree(ROOT / "docs", "docs")
+    names = {"np": np} | {name: getattr(pydarknet, name) for name in pydarknet.__all__}
+    paths = [path for path in ROOT.glob("pydarknet/**/*.py") if ">>> " in path.read_text("utf-8")]
+    modules = (import_module(".".join(path.relative_to(ROOT).with_suffix("").parts)) for path in paths)
+    results = [doctest.testmod(module, extraglobs=names) for module in modules]
+    assert sum(result.attempted for result in results) > 8
+    assert not any(result.failed for result in results)
 
 
 def test_python_examples_on_the_bundled_model_run(capsys):

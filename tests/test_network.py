@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from cases import LAYER_CASES, Case
-from random_networks import assert_close
 
-from pydarknet import DarknetError, Detector, Network, system
+from pydarknet import DarknetError, Detector, Network
 from pydarknet.darknet import on_disk
+from tests.helpers.cases import LAYER_CASES, Case
+from tests.helpers.random_networks import assert_close
 
 
 def noise(height=64, width=64, seed=0):
@@ -27,16 +27,18 @@ def test_outputs_belong_to_the_caller(tiny):
 
 
 def test_any_float_array_in_any_order(tiny):
-    network, x = Network.load(tiny.cfg), noise()
+    network = Network.load(tiny.cfg)
+    x = noise()
     np.testing.assert_equal(network.forward(np.asfortranarray(x, np.float64)), network.forward(x))
 
 
 def test_other_sizes_need_no_files_and_no_packing(tiny, monkeypatch):
-    network, x = Network.load(tiny.cfg), noise(136, 200)
+    network = Network.load(tiny.cfg)
+    x = noise(136, 200)
     expected = Network.load(tiny.cfg, size=(200, 136), backend="reference").forward(x)
     network.forward(noise())
     tiny.weights.unlink()
-    monkeypatch.setattr(network._backend.packs, "weights", {})
+    monkeypatch.setattr(network.engine.backend.packs, "weights", {})
     assert_close(network.forward(x), expected)
     wider = network.resized((200, 136))
     assert (wider.size, network.size) == ((200, 136), (64, 64))
@@ -48,7 +50,8 @@ def test_large_weights_stay_on_disk(tiny, monkeypatch):
     expected = Network.load(tiny.cfg).forward(noise())
     monkeypatch.setattr(on_disk, "_LARGE_FILE", 0)
     monkeypatch.setattr(on_disk, "_LARGE_ARRAY", 100)
-    data, deleted = tiny.weights.read_bytes(), Network.load(tiny.cfg)
+    data = tiny.weights.read_bytes()
+    deleted = Network.load(tiny.cfg)
     tiny.weights.unlink()
     tiny.weights.write_bytes(data)
     overwritten = Network.load(tiny.cfg)
@@ -88,7 +91,8 @@ def test_bad_settings(tiny, setting):
 
 
 def test_many_threads_at_once(tiny):
-    network, inputs = Network.load(tiny.cfg, threads=2), [noise(128, 128, seed) for seed in range(8)] * 30
+    network = Network.load(tiny.cfg, threads=2)
+    inputs = [noise(128, 128, seed) for seed in range(8)] * 30
     with ThreadPoolExecutor(6) as pool:
         results = [*pool.map(network.forward, inputs)]
     np.testing.assert_equal(results, [*map(network.forward, inputs)])
@@ -96,7 +100,8 @@ def test_many_threads_at_once(tiny):
 
 def test_pickle_needs_no_files(tiny, photo):
     detector = Detector(tiny.cfg)
-    expected, pickled = detector.detect(photo), pickle.dumps(detector)
+    expected = detector.detect(photo)
+    pickled = pickle.dumps(detector)
     tiny.cfg.unlink()
     tiny.weights.unlink()
     with multiprocessing.get_context("spawn").Pool(1) as pool:
@@ -107,16 +112,11 @@ def test_pickle_needs_no_files(tiny, photo):
 @pytest.mark.skipif(sys.platform != "linux", reason="fork is only safe on Linux")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_use_after_fork(tiny):
-    network, context = Network.load(tiny.cfg, threads=2), multiprocessing.get_context("fork")
-    expected, answers = network.forward(noise()), context.Queue()
+    network = Network.load(tiny.cfg, threads=2)
+    context = multiprocessing.get_context("fork")
+    expected = network.forward(noise())
+    answers = context.Queue()
     child = context.Process(target=lambda: answers.put(network.forward(noise())))
     child.start()
     np.testing.assert_equal(answers.get(timeout=60), expected)
     child.join()
-
-
-def test_container_limits(tmp_path, monkeypatch):
-    monkeypatch.setattr(system, "_own_groups", lambda: [tmp_path])
-    (tmp_path / "cpu.max").write_text("50000 100000\n")
-    (tmp_path / "memory.max").write_text("4096\n")
-    assert (system.usable_cores(), system.memory_limit()) == (1, 4096)

@@ -3,52 +3,16 @@ import os
 import subprocess
 import sys
 import zipfile
-
-from support import ROOT, extra
+from collections import Counter
 
 import pydarknet
-
-# A tier may import only itself and the tiers before it.
-TIERS = [
-    "errors",
-    "arrays",
-    "diagnostics",
-    "files",
-    "system",
-    "progress",
-    "graph",
-    "darknet",
-    "kernels",
-    "backends",
-    "heads",
-    "media",
-    "detections",
-    "download",
-    "zoo",
-    "locate",
-    "loading",
-    "validation",
-    "network",
-    "detector",
-    "classifier",
-    "inspection",
-    "batch",
-    "evaluate",
-    "train",
-    "export",
-    "compat",
-    "cli",
-    "__main__",
-]
+from tests.helpers.common import ROOT, extra
 
 
-def test_imports_run_one_way():
-    for path in (ROOT / "pydarknet").rglob("*.py"):
-        tier = path.relative_to(ROOT / "pydarknet").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("pydarknet") and tier != "__init__":
-                imported = node.module.split(".")[1:2] or [alias.name for alias in node.names if alias.name in TIERS]
-                assert all(TIERS.index(name) <= TIERS.index(tier) for name in imported), f"{path}:{node.lineno}"
+def test_no_two_classes_share_a_name():
+    nodes = (node for path in ROOT.glob("pydarknet/**/*.py") for node in ast.walk(ast.parse(path.read_text("utf-8"))))
+    names = Counter(node.name.strip("_") for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_every_public_name_resolves():
@@ -66,7 +30,8 @@ def test_wheel_works_outside_the_checkout(tmp_path):
         assert {"pydarknet/py.typed", "pydarknet/cfg/coco.names"} <= {*wheel.namelist()}
         assert {name.split("/")[0].split("-")[0] for name in wheel.namelist()} == {"pydarknet"}
         wheel.extractall("site")
-    program = "from pydarknet import validate, zoo; print(zoo.CFG_FOLDER, [*filter(None, map(validate, zoo.ZOO))])"
+    program = "from pydarknet import validate; from pydarknet.models import zoo;"
+    program += "print(zoo.CFG_FOLDER, [*filter(None, map(validate, zoo.ZOO))])"
     output = subprocess.check_output(
         [sys.executable, "-c", program], env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}, text=True
     )

@@ -15,16 +15,16 @@ from pydarknet.cli.options import file_options, format_option, model_option, run
 @run_options
 def classify(patterns: tuple[str, ...], top: int, style: str, threads: int | None, **model: Any) -> None:
     """Rank the classes of images with a classification model."""
-    from pydarknet.batch.formats import FORMATS
-    from pydarknet.batch.job import ClassifyJob
-    from pydarknet.batch.pipeline import ordered_map
-    from pydarknet.batch.run import share_cores
-    from pydarknet.batch.sources import Sources
     from pydarknet.classifier import Classifier
-    from pydarknet.cli.results import Printer
+    from pydarknet.cli.printer import Printer
+    from pydarknet.data.sources import Sources
+    from pydarknet.pipeline.classifying import ClassifyStage
+    from pydarknet.pipeline.cores import share_cores
+    from pydarknet.pipeline.formats import FORMATS
+    from pydarknet.pipeline.parallel import ordered_map
 
     sources = Sources(patterns, videos=False)
-    cores = share_cores(sources, threads)
+    cores = share_cores(threads, sources.come_singly)
     classifier = Classifier(**model, threads=cores.threads)
-    with closing(ordered_map(ClassifyJob(classifier, top), sources, cores.workers)) as outcomes:
+    with closing(ordered_map(ClassifyStage(classifier, top), sources, cores.workers)) as outcomes:
         raise SystemExit(Printer(FORMATS[style](classifier.names), sources).print(outcomes))

@@ -11,8 +11,8 @@ from typing import Any
 
 import click
 
-from pydarknet.diagnostics import Diagnostic, ModelError
 from pydarknet.errors import DarknetError, DarknetWarning
+from pydarknet.support.diagnostics import Diagnostic, ModelError
 
 log = logging.getLogger("pydarknet")
 
@@ -54,7 +54,8 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 @contextmanager
 def _messages_on_stderr() -> Iterator[None]:
-    handler, level = _Handler(), log.level
+    handler = _Handler()
+    level = log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:

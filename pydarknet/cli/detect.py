@@ -1,14 +1,20 @@
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
 from pydarknet.cli.console import log
-from pydarknet.cli.options import _Command, _parse_size, file_options, format_option, model_option, run_options
+from pydarknet.cli.options import Command, file_options, format_option, model_option, parse_size, run_options
 from pydarknet.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from pydarknet.detector import Detector
+    from pydarknet.models.locate import ModelFiles
+    from pydarknet.pipeline.detecting import DetectStage
+    from pydarknet.pipeline.rendering import RenderStage
 
 _SAVABLE = ("images", "labels", "crops", "results")
 
@@ -28,7 +34,7 @@ def _refuse_nan(_context: click.Context, _option: click.Parameter, value: float)
     return value
 
 
-def _fraction(name: str, default: float, description: str, most: float = 1) -> Callable[[_Command], _Command]:
+def _fraction(name: str, default: float, description: str, most: float = 1) -> Callable[[Command], Command]:
     return click.option(
         name, type=click.FloatRange(0, most), default=default, callback=_refuse_nan, show_default=True, help=description
     )
@@ -45,7 +51,7 @@ def _fraction(name: str, default: float, description: str, most: float = 1) -> C
 @click.option("--flip", is_flag=True, help="Average with the mirror image, at twice the cost.")
 @click.option("--tile", is_flag=True, help="Also look at overlapping tiles, for small objects in large images.")
 @_fraction("--tile-overlap", 0.2, "The share of a tile that its neighbour covers too.", most=0.9)
-@click.option("--tile-size", metavar="WxH", callback=_parse_size, help="In image pixels. Default: the network's size.")
+@click.option("--tile-size", metavar="WxH", callback=parse_size, help="In image pixels. Default: the network's size.")
 @format_option("table", "jsonl", "csv", "coco", "darknet-json")
 @click.option(
     "-o",
@@ -69,29 +75,7 @@ def _fraction(name: str, default: float, description: str, most: float = 1) -> C
 @click.option("--show", is_flag=True, help="Show each picture in a window. Any key goes on; q stops.")
 @click.option("--ray", "cluster", metavar="ADDRESS|local", help="Run on a Ray cluster, or on one started here.")
 @run_options
-def detect(
-    patterns: tuple[str, ...],
-    model: str,
-    weights: str | None,
-    conf: float,
-    nms: float,
-    classes: str | None,
-    agnostic_nms: bool,
-    flip: bool,
-    tile: bool,
-    tile_overlap: float,
-    tile_size: tuple[int, int] | None,
-    style: str,
-    out: Path,
-    save: frozenset[str],
-    line_width: int | None,
-    hide_labels: bool,
-    resume: bool,
-    show: bool,
-    cluster: str | None,
-    threads: int | None,
-    **loading: Any,
-) -> None:
+def detect(patterns: tuple[str, ...], style: str, out: Path, threads: int | None, **given: Any) -> None:
     """Find objects in images and video.
 
     A SOURCE is an image, a video, a folder, a glob, a .txt list of paths, - for paths on stdin, a camera number or a
@@ -99,42 +83,67 @@ def detect(
     """
     _check_usage(click.get_current_context())
 
-    from pydarknet.batch.cluster import open_cluster
-    from pydarknet.batch.formats import FORMATS
-    from pydarknet.batch.job import DetectJob
-    from pydarknet.batch.journal import Journal, open_journal
-    from pydarknet.batch.outputs import Outputs
-    from pydarknet.batch.run import Run, share_cores
-    from pydarknet.batch.sources import Sources
-    from pydarknet.batch.tiling import Tiling
-    from pydarknet.cli.results import Printer, shown
-    from pydarknet.detector import Detector
-    from pydarknet.locate import locate
-    from pydarknet.media.window import why_no_window
+    from pydarknet.cli.printer import Printer
+    from pydarknet.data.sources import Sources
+    from pydarknet.models.locate import locate
+    from pydarknet.pipeline.cluster import open_cluster
+    from pydarknet.pipeline.cores import share_cores, workers_for
+    from pydarknet.pipeline.formats import FORMATS
+    from pydarknet.pipeline.job import DetectJob
+    from pydarknet.pipeline.journal import Journal, open_journal
+    from pydarknet.pipeline.run import Run
+    from pydarknet.pipeline.showing import shown
 
     sources = Sources(patterns, out)
-    cores, files = share_cores(sources, threads), locate(model, weights)
-    detector = Detector(model if files.zoo else files.cfg, files.weights, threads=cores.threads, **loading)
-    try:
-        wanted = None if classes is None else detector._class_ids(name.strip() for name in classes.split(","))
-    except ArgumentError as error:
-        raise click.BadParameter(str(error), param_hint="--classes") from error
+    cores = share_cores(threads, sources.come_singly)
+    files = locate(given["model"], given["weights"])
+    detector = _load_detector(files, cores.threads, given)
+    job = DetectJob(_detect_stage(detector, given), _render_stage(out, given))
+    printer = Printer(FORMATS[style](detector.names), sources, out if given["save"] else None)
+    with ExitStack() as stack:
+        remote = stack.enter_context(open_cluster(given["cluster"], threads)) if given["cluster"] else None
+        journal = Journal()
+        if given["save"]:
+            journal = stack.enter_context(open_journal(out, job.settings(files), given["resume"]))
+        run = Run(job, workers_for(detector.network, cores), journal, remote=remote)
+        outcomes = stack.enter_context(closing(run.outcomes(sources)))
+        if job.render.show:
+            outcomes = stack.enter_context(closing(shown(outcomes)))
+        raise SystemExit(printer.print(outcomes))
+
+
+def _load_detector(files: "ModelFiles", threads: int, given: dict[str, Any]) -> "Detector":
+    from pydarknet.detector import Detector
+
+    settings = {key: given[key] for key in ("names", "data", "size", "allow_long_weights", "letterbox", "backend")}
+    return Detector(given["model"] if files.zoo else files.cfg, files.weights, threads=threads, **settings)
+
+
+def _detect_stage(detector: "Detector", given: dict[str, Any]) -> "DetectStage":
+    from pydarknet.pipeline.detecting import DetectOptions, DetectStage
+    from pydarknet.vision.tiling import Tiling
+
+    classes = None
+    if given["classes"] is not None:
+        try:
+            classes = detector.class_ids(name.strip() for name in given["classes"].split(","))
+        except ArgumentError as error:
+            raise click.BadParameter(str(error), param_hint="--classes") from error
+    tiling = Tiling(given["tile_size"] or detector.network.size, given["tile_overlap"]) if given["tile"] else None
+    settings = {key: given[key] for key in ("conf", "nms", "agnostic_nms", "flip")}
+    return DetectStage(detector, DetectOptions(classes=classes, tiling=tiling, **settings))
+
+
+def _render_stage(out: Path, given: dict[str, Any]) -> "RenderStage":
+    from pydarknet.media.window import why_no_window
+    from pydarknet.pipeline.outputs import Outputs
+    from pydarknet.pipeline.rendering import RenderStage
+
+    show = given["show"]
     if show and (reason := why_no_window()):
         log.warning("warning: --show cannot open a window: %s.", reason)
         show = False
-    tiling = Tiling(tile_size or detector.network.size, tile_overlap) if tile else None
-    job = DetectJob(
-        detector, Outputs(out, save), conf, nms, wanted, agnostic_nms, flip, tiling, line_width, hide_labels, show
-    )
-    printer = Printer(FORMATS[style](detector.names), sources, out if save else None)
-    workers = cores.workers + detector.network.batch_size - 1  # those in a GPU's batch take no core
-    with ExitStack() as stack:
-        remote = stack.enter_context(open_cluster(cluster, threads)) if cluster else None
-        journal = stack.enter_context(open_journal(out, job.settings(files), resume)) if save else Journal()
-        outcomes = stack.enter_context(closing(Run(job, workers, journal, remote).outcomes(sources)))
-        if show:
-            outcomes = stack.enter_context(closing(shown(outcomes)))
-        raise SystemExit(printer.print(outcomes))
+    return RenderStage(Outputs(out, given["save"]), given["line_width"], given["hide_labels"], show)
 
 
 def _check_usage(context: click.Context) -> None:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pydarknet.cli.console import complain, log
-from pydarknet.diagnostics import suggestion
 from pydarknet.errors import ImageError
+from pydarknet.support.text import suggestion
 
 if TYPE_CHECKING:
     from pydarknet.detector import Detector
@@ -69,7 +69,7 @@ class _Failures(list[ImageError]):
         complain(str(error))
         self.append(error)
 
-    def settle(self) -> None:
+    def exit_if_any(self) -> None:
         if self:
             raise SystemExit(1)
 
@@ -115,7 +115,7 @@ def _test(
                 click.echo(reporter.report(path), nl=False)
             except ImageError as error:
                 failures.add(error)
-    failures.settle()
+    failures.exit_if_any()
 
 
 @_subcommand
@@ -134,7 +134,7 @@ def _map(thresh: float, iou_thresh: float, points: int, **model: Any) -> None:
 
     failures = _Failures()
     click.echo(map_report(_load(**model), model["data"], thresh, iou_thresh, points, failures.add), nl=False)
-    failures.settle()
+    failures.exit_if_any()
 
 
 @_subcommand
@@ -146,4 +146,4 @@ def _valid(out: str | None, **model: Any) -> None:
     failures = _Failures()
     first, *others = write_results(_load(**model), model["data"], out, failures.add)
     log.info("Saved %s%s", first, f" and {len(others)} more" if others else "")
-    failures.settle()
+    failures.exit_if_any()

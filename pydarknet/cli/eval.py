@@ -7,7 +7,7 @@ import click
 
 from pydarknet.cli.console import log
 from pydarknet.cli.options import file_options, format_option, model_option, run_options
-from pydarknet.diagnostics import printable
+from pydarknet.support.text import printable
 
 if TYPE_CHECKING:
     from pydarknet.evaluate.scores import Evaluation, OperatingPoint
@@ -50,23 +50,30 @@ def evaluate(
     flip: bool,
     out: Path | None,
     style: str,
+    threads: int | None,
     **model: Any,
 ) -> None:
     """Measure mean average precision.
 
     DATASET is a .data file, a list of images, a folder with YOLO labels, or a COCO .json.
     """
-    from pydarknet.darknet.dataset import open_dataset
+    from pydarknet.data.forms import open_dataset
     from pydarknet.detector import Detector
     from pydarknet.evaluate import run
+    from pydarknet.pipeline.cores import share_cores, workers_for
 
-    images, detector = open_dataset(dataset, "valid"), Detector(**model)
+    images = open_dataset(dataset, "valid")
+    cores = share_cores(threads)
+    detector = Detector(**model, threads=cores.threads)
     if images.names and detector.names == tuple(f"class_{index}" for index in range(len(images.names))):
         detector.names = tuple(images.names)
-    evaluation = run.evaluate(detector, images, protocol, iou, points, conf, flip)
+    options = run.EvalOptions(protocol, iou, points, conf, flip)
+    evaluation = run.evaluate(detector, images, options, workers_for(detector.network, cores))
     click.echo(_as_json(evaluation) if style == "json" else _as_table(evaluation, iou))
     if out:
-        log.info("Saved %s", run.save_plots(evaluation, out))
+        from pydarknet.evaluate.plots import save_plots
+
+        log.info("Saved %s", save_plots(evaluation, out))
 
 
 def _as_json(evaluation: "Evaluation") -> str:

@@ -1,11 +1,16 @@
 import re
+from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from pydarknet.cli.console import log
 from pydarknet.cli.options import file_options, run_options
+from pydarknet.engine.options import EngineOptions
+
+if TYPE_CHECKING:
+    from pydarknet.diagnose.inspection import Probe
 
 _STATISTICS = (">min", ">max", ">mean", ">norm", ">ms", "")
 
@@ -41,43 +46,58 @@ def _parse_layers(text: str | None, count: int) -> list[int]:
 )
 @run_options
 def inspect(
-    cfg: str, image: str | None, layers: str | None, dump: Path | None, labels: str | None, out: Path, **model: Any
+    cfg: str,
+    image: str | None,
+    layers: str | None,
+    dump: Path | None,
+    labels: str | None,
+    out: Path,
+    letterbox: bool | None,
+    **given: Any,
 ) -> None:
     """Show a model's layers and, for an image, what each one gives."""
-    from pydarknet.cli.tables import LAYER_HEADINGS, layer_row, summary, table
-    from pydarknet.diagnostics import Report
-    from pydarknet.loading import read_architecture
-    from pydarknet.locate import locate
+    from pydarknet.cli.layers import LAYER_HEADINGS, layer_row, summary
+    from pydarknet.cli.tables import table
+    from pydarknet.models.load import ModelSpec, read_architecture
+    from pydarknet.models.locate import locate
+    from pydarknet.support.diagnostics import Report
 
     if image is None and (dump or labels):
         raise click.UsageError("--dump and --labels need --image.")
     if dump and dump.suffix.lower() not in (".npz", ".mat"):
         raise click.BadParameter("the name must end in .npz or .mat.", param_hint="--dump")
-    files, report = locate(cfg, model["weights"]), Report()
-    architecture = read_architecture(files, model["size"], report)
-    report.settle()
+    options = EngineOptions(**{field.name: given.pop(field.name) for field in fields(EngineOptions)})
+    spec = ModelSpec(cfg, **given)
+    files = locate(cfg, spec.weights)
+    report = Report()
+    architecture = read_architecture(files, spec.size, report)
+    report.emit()
     assert architecture
     chosen = _parse_layers(layers, len(architecture.layers))
-    headings, rows = LAYER_HEADINGS, [layer_row(layer) for layer in architecture.layers]
+    headings = [*LAYER_HEADINGS]
+    rows = [layer_row(layer) for layer in architecture.layers]
 
     if image is not None:
-        from pydarknet import inspection
+        from pydarknet.diagnose.inspection import Inspection, dump_arrays
 
-        look = inspection.Inspection(files, architecture, image, model["letterbox"])
+        inspection = Inspection(spec, files, architecture, image, letterbox)
         if labels:
-            log.info("Saved %s", look.save_truth(labels, model["names"], model["data"], out))
+            log.info("Saved %s", inspection.save_truth(labels, out))
         if files.weights or dump or not labels:  # labels alone need no weights
-            probes = look.probe(model["backend"], model["threads"], model["allow_long_weights"])
-            headings += _STATISTICS  # type: ignore[assignment]
-            for index, (row, probe) in enumerate(zip(rows, probes, strict=True)):
-                values = (probe.minimum, probe.maximum, probe.mean, probe.norm)
-                row += [*(f"{value:.4g}" for value in values), f"{1000 * probe.seconds:.3f}", probe.note]
-                if probe.note and index not in chosen:
-                    log.warning("warning: layer %d: %s", index, probe.note)
+            probes = inspection.probe(options)
+            headings += _STATISTICS
+            _add_statistics(rows, probes, chosen)
             if dump:
-                inspection.dump(
-                    {"input": look.planes} | {f"layer_{index}": probes[index].output for index in chosen}, dump
-                )
+                outputs = {f"layer_{index}": probes[index].output for index in chosen}
+                dump_arrays({"input": inspection.planes} | outputs, dump)
                 log.info("Saved %s", dump)
     click.echo(table(headings, [rows[index] for index in chosen]))
     click.echo(summary(architecture))
+
+
+def _add_statistics(rows: list[list[str]], probes: list["Probe"], chosen: list[int]) -> None:
+    for index, (row, probe) in enumerate(zip(rows, probes, strict=True)):
+        values = (probe.minimum, probe.maximum, probe.mean, probe.norm)
+        row += [*(f"{value:.4g}" for value in values), f"{1000 * probe.seconds:.3f}", probe.note]
+        if probe.note and index not in chosen:
+            log.warning("warning: layer %d: %s", index, probe.note)

@@ -1,6 +1,6 @@
 import click
 
-from pydarknet.zoo import DEFAULT_MODEL, ZOO
+from pydarknet.models.zoo import DEFAULT_MODEL, ZOO
 
 
 @click.group(invoke_without_command=True)

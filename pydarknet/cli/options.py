@@ -9,16 +9,17 @@ from typing import Any, TypeVar
 import click
 
 from pydarknet.cli.console import log
-from pydarknet.zoo import DEFAULT_MODEL
+from pydarknet.engine.options import BACKENDS
+from pydarknet.models.zoo import DEFAULT_MODEL
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
 
 
-def _parse_size(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, int] | None:
+def parse_size(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, int] | None:
     if text is None:
         return None
     match = re.fullmatch(r"([1-9][0-9]{0,8})(?:[xX]([1-9][0-9]{0,8}))?", text)
@@ -32,18 +33,18 @@ def _be_quiet(_context: click.Context, _option: click.Parameter, quiet: bool) ->
         log.setLevel(logging.WARNING)
 
 
-def model_option(default: str | None = DEFAULT_MODEL) -> Callable[[_Command], _Command]:
+def model_option(default: str | None = DEFAULT_MODEL) -> Callable[[Command], Command]:
     description = "A zoo name, a .cfg, a .weights, or a folder that holds one model."
     settings: dict[str, Any] = {"default": default, "show_default": True} if default else {"required": True}
     return click.option("-m", "--model", metavar="MODEL", help=description, **settings)
 
 
-def size_option(command: _Command) -> _Command:
+def size_option(command: Command) -> Command:
     description = "Network input size. Default: the cfg's."
-    return click.option("--size", metavar="WxH", callback=_parse_size, help=description)(command)
+    return click.option("--size", metavar="WxH", callback=parse_size, help=description)(command)
 
 
-def file_options(command: _Command) -> _Command:
+def file_options(command: Command) -> Command:
     """Keyword arguments of `Detector`, `Classifier` and `validate` alike."""
     return _together(
         click.option(
@@ -62,14 +63,14 @@ def file_options(command: _Command) -> _Command:
     )(command)
 
 
-def run_options(command: _Command) -> _Command:
+def run_options(command: Command) -> Command:
     return _together(
-        click.option("--backend", type=click.Choice(["cpu", "cuda", "reference"]), default="cpu", show_default=True),
+        click.option("--backend", type=click.Choice(BACKENDS), default="cpu", show_default=True),
         common_options,
     )(command)
 
 
-def common_options(command: _Command) -> _Command:
+def common_options(command: Command) -> Command:
     """What running and training have in common."""
     return _together(
         click.option(
@@ -89,7 +90,7 @@ def common_options(command: _Command) -> _Command:
     )(command)
 
 
-def format_option(*formats: str) -> Callable[[_Command], _Command]:
+def format_option(*formats: str) -> Callable[[Command], Command]:
     return click.option(
         "--format",
         "style",

@@ -14,12 +14,13 @@ from pydarknet.cli.options import file_options, format_option
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 def validate(targets: tuple[str, ...], style: str, strict: bool, **files: Any) -> None:
     """Explain everything that is wrong with a model's files."""
-    from pydarknet.cli.tables import summary
-    from pydarknet.validation import cfgs_in, examine
+    from pydarknet.cli.layers import summary
+    from pydarknet.diagnose.validation import cfgs_in, examine
+    from pydarknet.models.load import ModelSpec
 
     diagnostics = []
     for cfg in (cfg for target in targets for cfg in cfgs_in(target)):
-        verdict = examine(cfg, **files)
+        verdict = examine(ModelSpec(cfg, **files))
         diagnostics += verdict.diagnostics
         if style == "text":
             for diagnostic in verdict.diagnostics:

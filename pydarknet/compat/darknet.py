@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray, Image
 from pydarknet.compat.structures import (
     BOX,
     DETECTION,
@@ -22,17 +21,19 @@ from pydarknet.compat.structures import (
 )
 from pydarknet.compat.suppression import zero_suppressed
 from pydarknet.darknet.names import names_file_in, read_names
-from pydarknet.diagnostics import Report
 from pydarknet.errors import ArgumentError, ImageError
-from pydarknet.files import PathLike
-from pydarknet.heads.decode import tabulate
-from pydarknet.heads.nms import corners, survivors
-from pydarknet.loading import load_model
-from pydarknet.media import read
-from pydarknet.media.draw import class_colour
+from pydarknet.media import images as read
+from pydarknet.media.drawing import class_colour
 from pydarknet.media.opencv import cv2
-from pydarknet.media.resize import Fit, place, prepare
+from pydarknet.models.load import ModelSpec, load_model
 from pydarknet.network import Network
+from pydarknet.support.arrays import FloatArray, Image
+from pydarknet.support.diagnostics import Report
+from pydarknet.support.reading import PathLike
+from pydarknet.vision.boxes import BoxTable, xywh_to_xyxy
+from pydarknet.vision.decoding import tabulate
+from pydarknet.vision.fitting import Fit, place, prepare
+from pydarknet.vision.nms import survivors
 
 __all__ = [
     "BOX",
@@ -78,7 +79,7 @@ _Colour: TypeAlias = tuple[int, int, int]
 
 
 @dataclass
-class _Net:
+class _Handle:
     """What darknet.py's `void *` points to."""
 
     network: Network
@@ -88,15 +89,15 @@ class _Net:
 
 def load_network(
     config_file: _Path, data_file: _Path, weights: _Path, batch_size: int = 1
-) -> tuple[_Net, list[str], dict[str, _Colour]]:
+) -> tuple[_Handle, list[str], dict[str, _Colour]]:
     """The network, its class names and a colour for each. Any batch size works, whatever is given here."""
     cfg, data, weights = map(os.fsdecode, (config_file, data_file, weights))
-    model = load_model(cfg, weights, named=True, data=data, allow_long_weights=True)
-    return _Net(Network(model.architecture, model.weights)), [*model.names], class_colors(model.names)
+    model = load_model(ModelSpec(cfg, weights, data=data, allow_long_weights=True))
+    return _Handle(Network(model.architecture, model.weights)), [*model.names], class_colors(model.names)
 
 
-def load_net_custom(config_file: _Path, weights: _Path, clear: int = 0, batch_size: int = 1) -> _Net:
-    return _Net(Network.load(os.fsdecode(config_file), os.fsdecode(weights), allow_long_weights=True))
+def load_net_custom(config_file: _Path, weights: _Path, clear: int = 0, batch_size: int = 1) -> _Handle:
+    return _Handle(Network.load(os.fsdecode(config_file), os.fsdecode(weights), allow_long_weights=True))
 
 
 load_net = load_net_custom
@@ -108,11 +109,11 @@ def load_meta(data_file: _Path) -> METADATA:
     return METADATA(len(names), [name.encode() for name in names])
 
 
-def network_width(net: _Net) -> int:
+def network_width(net: _Handle) -> int:
     return net.network.size[0]
 
 
-def network_height(net: _Net) -> int:
+def network_height(net: _Handle) -> int:
     return net.network.size[1]
 
 
@@ -131,14 +132,15 @@ def load_image(path: _Path, w: int = 0, h: int = 0) -> IMAGE:
 
 def copy_image_from_bytes(image: IMAGE, data: bytes) -> None:
     """Fill an image from rows of 8-bit pixels. Channels keep their order, so give RGB."""
-    planes, pixels = planes_of(image), np.frombuffer(data, np.uint8)
+    planes = planes_of(image)
+    pixels = np.frombuffer(data, np.uint8)
     if pixels.size != planes.size:
         raise ImageError(f"a {image.w}x{image.h}x{image.c} image takes {planes.size:,} bytes; got {pixels.size:,}.")
     np.divide(pixels.reshape(image.h, image.w, image.c).transpose(2, 0, 1), np.float32(255), out=planes)
 
 
 def detect_image(
-    network: _Net,
+    network: _Handle,
     class_names: Sequence[str],
     image: IMAGE,
     thresh: float = 0.5,
@@ -148,22 +150,22 @@ def detect_image(
     """Name, percentage and centre-form box in the image's pixels. The percentage is text, and is sorted as text."""
     outputs = _predict(network, planes_of(image)[None], "stretch")
     table = _table(network, [output[0] for output in outputs], (image.w, image.h), thresh)
-    zero_suppressed(table[:, :4], table[:, 5:], nms or 0)
+    zero_suppressed(table.xywh, table.scores, nms or 0)
     found = decode_detection(remove_negatives(_detections(table), class_names, len(table)))
     return sorted(found, key=lambda detection: detection[1])
 
 
-def predict_image(net: _Net, im: IMAGE) -> Any:
+def predict_image(net: _Handle, im: IMAGE) -> Any:
     """A pointer to the floats of the network's last output."""
     return pointer_to(_predict(net, planes_of(im)[None], "stretch")[-1])
 
 
-def predict_image_letterbox(net: _Net, im: IMAGE) -> Any:
+def predict_image_letterbox(net: _Handle, im: IMAGE) -> Any:
     return pointer_to(_predict(net, planes_of(im)[None], "letterbox")[-1])
 
 
 def get_network_boxes(
-    net: _Net, w: int, h: int, thresh: float, hier: float, map: None, relative: int, num: Any, letter: int = 0
+    net: _Handle, w: int, h: int, thresh: float, hier: float, map: None, relative: int, num: Any, letter: int = 0
 ) -> list[DETECTION]:
     """The last prediction's boxes, for an image of `w` by `h`. Their count goes in `num[0]`."""
     if not net.outputs:
@@ -175,7 +177,7 @@ def get_network_boxes(
 
 
 def network_predict_batch(
-    net: _Net,
+    net: _Handle,
     im: IMAGE,
     batch_size: int,
     w: int,
@@ -205,9 +207,10 @@ def do_nms_obj(detections: list[DETECTION], total: int, classes: int, thresh: fl
     """Zero every score of the boxes that overlap one of higher objectness, whatever their classes."""
     detections = detections[:total]
     objectness = np.array([detection.objectness for detection in detections], np.float32)
-    kept = survivors(corners(_boxes(detections)), objectness, np.zeros(len(detections), np.int64), thresh, None)
+    kept = survivors(xywh_to_xyxy(_boxes(detections)), objectness, np.zeros(len(detections), np.int64), thresh, None)
     for index in np.delete(np.arange(len(detections)), kept):
-        detections[index].objectness, detections[index].prob[:classes] = 0.0, [0.0] * classes
+        detections[index].objectness = 0.0
+        detections[index].prob[:classes] = [0.0] * classes
 
 
 def remove_negatives(
@@ -261,7 +264,7 @@ def _free(thing: object, count: int = 0) -> None:
 free_image = free_detections = free_batch_detections = free_network_ptr = _free
 
 
-def _predict(net: _Net, images: FloatArray, fit: Fit) -> list[FloatArray]:
+def _predict(net: _Handle, images: FloatArray, fit: Fit) -> list[FloatArray]:
     network = net.network
     if images.shape[1] < network.channels:
         raise ImageError(f"the network needs {network.channels} channels, but the image has {images.shape[1]}.")
@@ -273,27 +276,34 @@ def _predict(net: _Net, images: FloatArray, fit: Fit) -> list[FloatArray]:
 
 
 def _table(
-    net: _Net, outputs: Sequence[FloatArray], image: tuple[int, int], thresh: float, relative: int = 0, letter: int = 0
-) -> FloatArray:
-    """Box, objectness and class scores of each box that has any of them above `thresh`."""
-    heads, size = net.network._architecture.heads, net.network.size
+    net: _Handle,
+    outputs: Sequence[FloatArray],
+    image: tuple[int, int],
+    thresh: float,
+    relative: int = 0,
+    letter: int = 0,
+) -> BoxTable:
+    """The boxes whose objectness or any score is above `thresh`."""
+    heads = net.network.architecture.heads
+    size = net.network.size
     if not heads:
         raise ArgumentError("the network has no detection layer, such as [yolo]. For a classifier, use predict_image.")
-    table = np.vstack([tabulate(head, output, size, thresh) for head, output in zip(heads, outputs, strict=True)])
-    table = table[table[:, 4:].max(axis=1) > thresh]
-    table = table[np.isfinite(table).all(axis=1)]
+    table = BoxTable.join(tabulate(head, output, size, thresh) for head, output in zip(heads, outputs, strict=True))
+    table = table[np.maximum(table.objectness, table.scores.max(axis=1)) > thresh]
+    table = table[np.isfinite(table.rows).all(axis=1)]
     if letter:
-        table[:, :4] = place(image, size, "letterbox").to_image(table[:, :4])
+        table.xywh[...] = place(image, size, "letterbox").to_image(table.xywh)
     if not relative:
-        table[:, :4] *= image * 2
+        table.xywh[...] *= image * 2
     return table
 
 
-def _detections(table: FloatArray) -> list[DETECTION]:
-    best = np.where(table[:, 5:].any(axis=1), table[:, 5:].argmax(axis=1), -1).tolist()
+def _detections(table: BoxTable) -> list[DETECTION]:
+    best = np.where(table.scores.any(axis=1), table.scores.argmax(axis=1), -1)
+    columns = (column.tolist() for column in (table.xywh, best, table.scores, table.objectness))
     return [
-        DETECTION(BOX(*row[:4]), len(row) - 5, label, row[5:], row[4])
-        for row, label in zip(table.tolist(), best, strict=True)
+        DETECTION(BOX(*xywh), len(scores), label, scores, objectness)
+        for xywh, label, scores, objectness in zip(*columns, strict=True)
     ]
 
 

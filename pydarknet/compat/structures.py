@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray, Image
 from pydarknet.errors import ImageError
+from pydarknet.support.arrays import FloatArray, Image
 
 
 @dataclass

@@ -1,1 +1,1 @@
-"""Darknet's file formats, and the lowering of its sections to a graph. Every Darknet quirk ends here."""
+"""Darknet's model files, and the lowering of their sections to a graph."""

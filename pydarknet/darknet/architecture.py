@@ -1,18 +1,16 @@
 """What a cfg means at one input size: its graph, its layers and heads, and the layout of its weights file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
-from typing import TypeAlias
 
 from pydarknet.darknet.cfg import Config, Section
 from pydarknet.darknet.tree import Tree
+from pydarknet.graph.detection import BoxCoding
 from pydarknet.graph.graph import Graph, Node
-from pydarknet.graph.ops import Shape
-
-Size: TypeAlias = tuple[int, int]
-"""Width, then height."""
+from pydarknet.graph.shapes import Shape
+from pydarknet.support.arrays import Size
 
 
 @dataclass(frozen=True)
@@ -58,9 +56,11 @@ class YoloHead(Head):
     loss: Mapping[str, float | str] = field(default_factory=dict)
     """The training keys that the section sets, such as `ignore_thresh`."""
 
-    def relative_anchors(self, size: Size) -> tuple[tuple[float, float], ...]:
-        """The width and height of each of this head's own anchors, as a share of the network's."""
-        return tuple((self.anchors[index][0] / size[0], self.anchors[index][1] / size[1]) for index in self.mask)
+    def coding(self, size: Size) -> BoxCoding:
+        """For a network whose input has that size."""
+        width, height = size
+        anchors = tuple((self.anchors[index][0] / width, self.anchors[index][1] / height) for index in self.mask)
+        return BoxCoding(anchors, self.classes, self.gaussian, self.new_coords, self.point)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,7 +112,7 @@ class Architecture:
     def size(self) -> Size:
         return self.input.width, self.input.height
 
-    @property
+    @cached_property
     def heads(self) -> list[Head]:
         return [layer.head for layer in self.layers if layer.head]
 
@@ -121,6 +121,17 @@ class Architecture:
         """The detection layers, or else the last layer that computes something."""
         computing = [layer for layer in self.layers if layer.section.kind != "cost"] or self.layers
         return [layer for layer in self.layers if layer.head] or [computing[-1]]
+
+    @cached_property
+    def codings(self) -> tuple[BoxCoding, ...]:
+        """Of every head; or none, if any head is of an older kind, which the `Decode` op does not cover."""
+        codings = tuple(head.coding(self.size) for head in self.heads if isinstance(head, YoloHead))
+        return codings if len(codings) == len(self.heads) else ()
+
+    @property
+    def nms_exponent(self) -> float | None:
+        """As in Darknet, the last head's serves for all."""
+        return self.heads[-1].nms_exponent if self.heads else None
 
     @property
     def classes(self) -> int:
@@ -136,6 +147,10 @@ class Architecture:
     def bflops(self) -> float:
         return sum(layer.flops for layer in self.layers) / 1e9
 
-    def graph(self, layers: Sequence[int]) -> Graph:
-        """The graph whose outputs are those of the given layers."""
-        return Graph(self.nodes, tuple(self.layers[index].node for index in layers))
+    def nodes_of(self, layers: Iterable[int] | None = None) -> tuple[int, ...]:
+        """The nodes that hold those layers' outputs; by default, those of `outputs`."""
+        chosen = self.outputs if layers is None else (self.layers[index] for index in layers)
+        return tuple(layer.node for layer in chosen)
+
+    def graph(self, layers: Iterable[int] | None = None) -> Graph:
+        return Graph(self.nodes, self.nodes_of(layers))

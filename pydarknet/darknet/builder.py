@@ -6,13 +6,15 @@ from typing import NamedTuple, NoReturn
 
 from pydarknet.darknet.architecture import Blob, Head, Layer
 from pydarknet.darknet.cfg import Config
-from pydarknet.darknet.options import Options
+from pydarknet.darknet.options import SectionOptions
 from pydarknet.darknet.tree import Tree, parse_tree
-from pydarknet.diagnostics import ModelError, Report, quoted
-from pydarknet.files import find_named_file, is_file, read_lines
 from pydarknet.graph.graph import Node
-from pydarknet.graph.ops import BatchNorm, Conv, Op, Shape
+from pydarknet.graph.ops import BatchNorm, Conv, Op
 from pydarknet.graph.params import Stored
+from pydarknet.graph.shapes import Shape
+from pydarknet.support.diagnostics import ModelError, Report
+from pydarknet.support.reading import find_named_file, is_file, read_lines
+from pydarknet.support.text import quoted
 
 MAX_FLOATS = 2**31 - 1  # in one tensor or one array of weights; Darknet's own limit
 
@@ -40,10 +42,11 @@ class Draft:
     """Layers that a route, shortcut, sam or scale_channels reads."""
 
 
-class LayerBuilder(Options):
+class LayerBuilder(SectionOptions):
     def __init__(self, draft: Draft, index: int) -> None:
         super().__init__(draft.config.layers[index], draft.report)
-        self.draft, self.index = draft, index
+        self.draft = draft
+        self.index = index
         self.input = self.output_of(index - 1)
         self.guessing = index - 1 in draft.guessed
         self.likely_shape = self.input.shape
@@ -94,7 +97,8 @@ class LayerBuilder(Options):
 
     def read_tree(self, classes: int) -> Tree | None:
         """The class hierarchy that `tree=` names, if it is set."""
-        name, known = self.text("tree"), self.draft.config.side_files
+        name = self.text("tree")
+        known = self.draft.config.side_files
         if name is None:
             return None
         path = find_named_file(name, self.place().file)

@@ -4,8 +4,10 @@ import re
 from dataclasses import dataclass, field
 
 from pydarknet.darknet.keys import ALIASES, KEYS
-from pydarknet.diagnostics import Place, Report, quoted, refusal, suggestion
-from pydarknet.files import PathLike, decode_lines, impostor, open_regular, read_bytes
+from pydarknet.support.diagnostics import Place, Report, refusal
+from pydarknet.support.filetypes import mistaken_type
+from pydarknet.support.reading import PathLike, read_bytes, read_start
+from pydarknet.support.text import decode_lines, quoted, suggestion
 
 MAX_BYTES = 4 << 20
 MAX_LAYERS = 10_000
@@ -38,14 +40,14 @@ class Config:
 
 def read_config(path: PathLike, report: Report) -> Config:
     """Parse a cfg file, first making sure that it is one."""
-    if (start := _first_bytes(path)) is not None:
-        _refuse_impostor(start, Place(str(path)))
+    if (start := read_start(path, _FIRST_BYTES)) is not None:  # it may be too large to read whole
+        _refuse_wrong_type(start, Place(str(path)))
     return decode_config(read_bytes(path, MAX_BYTES), str(path), report)
 
 
 def decode_config(data: bytes, file: str, report: Report) -> Config:
     """Parse a cfg that is in memory. `file` is what messages call it."""
-    _refuse_impostor(data[:_FIRST_BYTES], Place(file))
+    _refuse_wrong_type(data[:_FIRST_BYTES], Place(file))
     lines = decode_lines(data)
     if any("\0" in line for line in lines):
         raise refusal(Place(file), "wrong-file-type", "is not a cfg: it is a binary file. Check the path.")
@@ -77,7 +79,8 @@ def parse_config(lines: list[str], file: str, report: Report) -> Config:
 
 def _add_option(section: Section, line: str, place: Place, report: Report) -> None:
     key, equals, value = line.partition("=")
-    name, known = quoted(key), KEYS.get(section.kind)
+    name = quoted(key)
+    known = KEYS.get(section.kind)
     if known is not None and key not in known:
         hint = suggestion(key, known) if len(report.diagnostics) < _SUGGESTED_KEYS else ""
         message = f"[{section.kind}] has no key '{name}', so the line is ignored, as in Darknet."
@@ -93,18 +96,9 @@ def _add_option(section: Section, line: str, place: Place, report: Report) -> No
             section.options[key] = Option(value or None, place)
 
 
-def _refuse_impostor(start: bytes, place: Place) -> None:
-    if problem := impostor(start):
+def _refuse_wrong_type(start: bytes, place: Place) -> None:
+    if problem := mistaken_type(start):
         raise refusal(place, "wrong-file-type", f"is not a cfg: it {problem}.")
     if re.match(_WEIGHTS_HEADER, start):
         message = "is not a cfg: it looks like a weights file. Were cfg and weights swapped?"
         raise refusal(place, "wrong-file-type", message)
-
-
-def _first_bytes(path: PathLike) -> bytes | None:
-    """A look at a file that may be too large to read as a cfg; None if it cannot be opened."""
-    try:
-        with open_regular(path) as file:
-            return file.read(_FIRST_BYTES)
-    except OSError:
-        return None

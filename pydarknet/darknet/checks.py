@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 
-from pydarknet.arrays import round_up
-from pydarknet.darknet.architecture import Architecture, Size
+from pydarknet.darknet.architecture import Architecture
 from pydarknet.darknet.cfg import Config
 from pydarknet.darknet.lowering import lower
-from pydarknet.darknet.options import Options
-from pydarknet.diagnostics import Report
-from pydarknet.graph.memory import peak_floats
-from pydarknet.system import memory_limit
+from pydarknet.darknet.options import SectionOptions
+from pydarknet.graph.budget import FLOAT_BYTES, least_bytes
+from pydarknet.support.arrays import Size, round_up
+from pydarknet.support.diagnostics import Report
+from pydarknet.support.system import memory_limit
 
 _SEARCH_LAYERS = 40_000  # how many layers the search for a working size may lower, in all
 _SEARCH_REACH = 64
@@ -65,10 +65,10 @@ def _size_advice(config: Config, size: Size) -> str:
 
 
 def _check_memory(architecture: Architecture, report: Report) -> None:
-    graph = architecture.graph([layer.index for layer in architecture.outputs])
-    weights = sum(blob.size for blob in architecture.blobs)
-    needed, limit = 4 * (2 * weights + peak_floats(graph)), memory_limit()  # as read, and as a back end holds them
+    weight_bytes = FLOAT_BYTES * sum(blob.size for blob in architecture.blobs)
+    needed = least_bytes(architecture.graph(), weight_bytes)
+    limit = memory_limit()
     if needed > limit:
         message = f"at {architecture.input} the network needs at least {needed / 1e9:.1f} GB of memory"
-        place = Options(architecture.config.net, report).place("width")
+        place = SectionOptions(architecture.config.net, report).place("width")
         report.error(place, "limit", f"{message}, past the limit of {limit / 1e9:.1f} GB here. Use a smaller size.")

@@ -1,26 +1,32 @@
 """Sections to a graph. Loading and `validate` both come through here, so they cannot disagree."""
 
-from pydarknet.darknet.architecture import Architecture, Layer, Size
+from pydarknet.darknet.architecture import Architecture, Layer
 from pydarknet.darknet.builder import MAX_FLOATS, Draft, LayerBuilder, Tensor
 from pydarknet.darknet.cfg import Config
 from pydarknet.darknet.keys import ALIASES, GPU_ONLY, UNSUPPORTED
 from pydarknet.darknet.layers import LOWERINGS
-from pydarknet.darknet.options import Options
-from pydarknet.diagnostics import ModelError, Report, quoted, suggestion
+from pydarknet.darknet.options import SectionOptions
 from pydarknet.graph.graph import Node
-from pydarknet.graph.ops import Input, Shape
+from pydarknet.graph.ops import Input
+from pydarknet.graph.shapes import Shape
+from pydarknet.support.arrays import Size
+from pydarknet.support.diagnostics import ModelError, Report
+from pydarknet.support.text import quoted, suggestion
 
 _STAND_IN_INPUT = Shape(3, 416, 416)
 
 
 def lower(config: Config, size: Size | None, report: Report, training: bool = False) -> Architecture:
     """Lower every layer, going on past errors. The result can be run only if `report` gained none."""
-    draft, net = Draft(config, report, [], training), Options(config.net, report)
+    draft = Draft(config, report, [], training)
+    net = SectionOptions(config.net, report)
     try:
-        shape, letterbox = _input_shape(net, size), net.flag("letter_box")
+        shape = _input_shape(net, size)
+        letterbox = net.flag("letter_box")
     except ModelError as error:
         report.diagnostics += error.diagnostics
-        shape, letterbox = _STAND_IN_INPUT, False
+        shape = _STAND_IN_INPUT
+        letterbox = False
         draft.guessed.add(-1)
     draft.nodes.append(Node(Input(shape), (), shape, -1))
     draft.joined = _joined_layers(config)
@@ -30,7 +36,7 @@ def lower(config: Config, size: Size | None, report: Report, training: bool = Fa
     return Architecture(config, tuple(draft.nodes), tuple(draft.layers), tuple(draft.blobs), letterbox)
 
 
-def _input_shape(net: Options, size: Size | None) -> Shape:
+def _input_shape(net: SectionOptions, size: Size | None) -> Shape:
     if size is None and net.text("inputs") and not any(net.flag(key) for key in ("width", "height", "channels")):
         return Shape(net.integer("inputs", 0, least=1), 1, 1)
     width, height = size or (net.integer("width", 0, least=1), net.integer("height", 0, least=1))
@@ -47,7 +53,8 @@ def _lower_layer(layer: LayerBuilder) -> Layer:
     except ModelError as error:
         draft.report.diagnostics += error.diagnostics
         draft.nodes.append(Node(Input(layer.likely_shape), (), layer.likely_shape, layer.index))
-        output, layer.guessing = Tensor(len(draft.nodes) - 1, layer.likely_shape), True
+        output = Tensor(len(draft.nodes) - 1, layer.likely_shape)
+        layer.guessing = True
     if layer.guessing:
         draft.guessed.add(layer.index)
     return Layer(
@@ -85,7 +92,7 @@ def _joined_layers(config: Config) -> set[int]:
     joined: set[int] = set()
     for index, section in enumerate(config.layers):
         try:
-            numbers = Options(section, Report()).integers("layers" if section.kind == "route" else "from")
+            numbers = SectionOptions(section, Report()).integers("layers" if section.kind == "route" else "from")
         except ModelError:
             continue  # reported when the layer is lowered
         joined.update(index + number if number < 0 else number for number in numbers)
@@ -93,7 +100,7 @@ def _joined_layers(config: Config) -> set[int]:
 
 
 def _compare_heads(draft: Draft) -> None:
-    heads = [(Options(layer.section, draft.report), layer.head) for layer in draft.layers if layer.head]
+    heads = [(SectionOptions(layer.section, draft.report), layer.head) for layer in draft.layers if layer.head]
     if not heads:
         return
     last_options, last = heads[-1]

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pydarknet.darknet.cfg import Option
-from pydarknet.diagnostics import Place, Report, quoted, refusal
-from pydarknet.files import PathLike, find_named_file, is_file, read_lines
+from pydarknet.support.diagnostics import Place, Report, refusal
+from pydarknet.support.reading import PathLike, find_named_file, is_file, read_lines
+from pydarknet.support.text import quoted
 
 
 def read_names(path: PathLike) -> list[str]:

@@ -10,9 +10,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray
 from pydarknet.errors import DarknetError
 from pydarknet.graph.params import Weights
+from pydarknet.support.arrays import FloatArray
 
 _LARGE_FILE = 128 << 20
 _LARGE_ARRAY = 1 << 15
@@ -27,7 +27,8 @@ def leave_on_disk(weights: Weights, offsets: Mapping[str, int], file: BinaryIO) 
 
 class _OnDisk(Mapping[str, FloatArray]):
     def __init__(self, weights: Weights, offsets: Mapping[str, int], file: BinaryIO) -> None:
-        self._name, self._descriptor = file.name, os.dup(file.fileno())
+        self._name = file.name
+        self._descriptor = os.dup(file.fileno())
         weakref.finalize(self, os.close, self._descriptor)
         self._version = self._current_version()
         self._entries: dict[str, FloatArray | tuple[int, tuple[int, ...]]] = {
@@ -39,7 +40,8 @@ class _OnDisk(Mapping[str, FloatArray]):
         entry = self._entries[name]
         if not isinstance(entry, tuple):
             return entry
-        array, done = np.empty(entry[1], "<f4"), 0
+        array = np.empty(entry[1], "<f4")
+        done = 0
         while count := os.preadv(self._descriptor, [array.data.cast("B")[done:]], entry[0] + done):
             done += count
         if done != array.nbytes or self._current_version() != self._version:

@@ -5,7 +5,8 @@ from collections.abc import Collection
 from typing import NoReturn
 
 from pydarknet.darknet.cfg import Section
-from pydarknet.diagnostics import Place, Report, quoted, refusal, suggestion
+from pydarknet.support.diagnostics import Place, Report, refusal
+from pydarknet.support.text import quoted, suggestion
 
 _INTEGER = re.compile(r"[+-]?[0-9]+")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
@@ -13,7 +14,7 @@ _MAX_INTEGER = 2**31 - 1
 _MAX_NUMBER = 1e30
 
 
-class Options:
+class SectionOptions:
     def __init__(self, section: Section, report: Report) -> None:
         self.section = section
         self.report = report

@@ -6,8 +6,8 @@ from itertools import groupby
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray
-from pydarknet.diagnostics import Place, refusal
+from pydarknet.support.arrays import FloatArray
+from pydarknet.support.diagnostics import Place, refusal
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,15 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray
 from pydarknet.darknet.architecture import Architecture, Blob, RegionHead, YoloHead
 from pydarknet.darknet.on_disk import leave_on_disk
-from pydarknet.diagnostics import ModelError, Place, Report, refusal
-from pydarknet.files import PathLike, atomic_write, decode_lines, impostor, open_regular
 from pydarknet.graph.params import Weights
+from pydarknet.support.arrays import FloatArray
+from pydarknet.support.diagnostics import ModelError, Place, Report, refusal
+from pydarknet.support.filetypes import mistaken_type
+from pydarknet.support.reading import PathLike, open_regular
+from pydarknet.support.text import decode_lines
+from pydarknet.support.writing import atomic_write
 
 HEADER_BYTES = 20
 _OLD_HEADER_BYTES = 16
@@ -60,7 +63,8 @@ def _decode(
     header = _read_header(file, place)
     blobs = _fit(architecture, header, file.seek(0, os.SEEK_END), place, report, allow_long)
     file.seek(header.size)
-    weights, offsets = {}, {}
+    weights = {}
+    offsets = {}
     for blob in blobs:
         if blob.stored == blob.size and not header.transposed:
             offsets[blob.name] = file.tell()
@@ -71,7 +75,7 @@ def _decode(
 
 def _read_header(file: BinaryIO, place: Place) -> _Header:
     start = file.read(4096)
-    if problem := impostor(start):
+    if problem := mistaken_type(start):
         raise refusal(place, "wrong-file-type", f"is not a weights file: it {problem}.")
     major, minor, revision = struct.unpack("<3I", start[:12].ljust(12, b"\0"))
     if max(major, minor, revision) >= _MAX_VERSION:

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray
-from pydarknet.darknet.architecture import Size
-from pydarknet.darknet.dataset import CocoDataset, Dataset
+from pydarknet.data.coco import CocoDataset
+from pydarknet.data.dataset import Dataset
 from pydarknet.errors import DarknetError
 from pydarknet.evaluate.scores import Evaluation
+from pydarknet.support.arrays import Size
+from pydarknet.vision.boxes import Candidates, Labels
 
 try:
     from pycocotools.coco import COCO
@@ -26,8 +27,8 @@ _STATISTICS = "map map50 map75 map_small map_medium map_large ar1 ar10 ar100 ar_
 def with_coco_scores(
     evaluation: Evaluation,
     dataset: Dataset,
-    found: Sequence[FloatArray],
-    truths: Sequence[FloatArray],
+    found: Sequence[Candidates],
+    truths: Sequence[Labels],
     sizes: Sequence[Size],
 ) -> Evaluation:
     """Replace the average precisions by COCO's. A COCO data set's own areas and crowds are respected."""
@@ -42,14 +43,14 @@ def with_coco_scores(
         ]
     else:
         objects = [
-            _annotation(image, row[0], row[1:], sizes[image])
-            for image, rows in enumerate(truths)
-            for row in rows.tolist()
+            _annotation(image, label, box, sizes[image])
+            for image, truth in enumerate(truths)
+            for label, box in zip(truth.class_id.tolist(), truth.xywh.tolist(), strict=True)
         ]
     boxes = [
-        _annotation(image, row[0], row[2:], sizes[image]) | {"score": row[1]}
-        for image, rows in enumerate(found)
-        for row in rows.tolist()
+        _annotation(image, label, box, sizes[image]) | {"score": score}
+        for image, own in enumerate(found)
+        for label, box, score in zip(own.class_id.tolist(), own.xywh.tolist(), own.score.tolist(), strict=True)
     ]
     with redirect_stdout(io.StringIO()):
         judge = COCOeval(_index(objects, len(sizes), len(names)), _index(boxes, len(sizes), len(names)), "bbox")
@@ -64,10 +65,10 @@ def with_coco_scores(
     return replace(evaluation, protocol="coco", summary=dict.fromkeys(_STATISTICS[:3], 0.0) | summary, classes=classes)
 
 
-def _annotation(image: int, label: float, box: Sequence[float], size: Size) -> dict[str, Any]:
+def _annotation(image: int, label: int, box: Sequence[float], size: Size) -> dict[str, Any]:
     x, y, width, height = np.multiply(box, size * 2).tolist()
     bbox = [x - width / 2, y - height / 2, width, height]
-    return {"image_id": image, "category_id": int(label), "bbox": bbox, "area": width * height, "iscrowd": 0}
+    return {"image_id": image, "category_id": label, "bbox": bbox, "area": width * height, "iscrowd": 0}
 
 
 def _index(annotations: list[dict[str, Any]], images: int, classes: int) -> Any:

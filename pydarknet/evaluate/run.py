@@ -1,60 +1,62 @@
 """Running a detector over a data set and scoring it."""
 
-from pathlib import Path
+from contextlib import closing
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from pydarknet.darknet.dataset import Dataset
+from pydarknet.data.dataset import Dataset
+from pydarknet.data.sources import Item
+from pydarknet.detections import Detections
 from pydarknet.detector import Detector
-from pydarknet.diagnostics import Report
+from pydarknet.errors import ImageError
 from pydarknet.evaluate.scores import Evaluation, darknet_scores
-from pydarknet.media.chart import Series, line_chart
-from pydarknet.media.draw import class_colour
-from pydarknet.media.text import drawable
-from pydarknet.media.write import save_image
-from pydarknet.progress import progress_bar
+from pydarknet.pipeline.detecting import DetectOptions, DetectStage, Result
+from pydarknet.pipeline.stages import process
+from pydarknet.support.arrays import Size
+from pydarknet.support.diagnostics import Report
+from pydarknet.support.progress import progress_bar
+from pydarknet.vision.boxes import Candidates
 
-# The lowest score, NMS threshold and clipping of `darknet detector map`, and of `valid`, which writes COCO's input.
-_DETECTION = {"darknet": (0.005, 0.45, False), "coco": (0.001, 0.6, True)}
-_CLASSES_PLOTTED = 10
+# Those of `darknet detector map`, and of `valid`, which writes COCO's input.
+_DETECTION = {"darknet": DetectOptions(conf=0.005, nms=0.45, clip=False), "coco": DetectOptions(conf=0.001, nms=0.6)}
 
 
-def evaluate(
-    detector: Detector,
-    dataset: Dataset,
-    protocol: str = "darknet",
-    iou: float = 0.5,
-    points: int = 0,
-    conf: float = 0.25,
-    flip: bool = False,
-) -> Evaluation:
-    if protocol == "coco":  # before the long part, in case it is not installed
+@dataclass(frozen=True)
+class EvalOptions:
+    protocol: str = "darknet"
+    iou: float = 0.5
+    points: int = 0
+    conf: float = 0.25
+    flip: bool = False
+
+
+def evaluate(detector: Detector, dataset: Dataset, options: EvalOptions, workers: int = 1) -> Evaluation:
+    if options.protocol == "coco":  # before the long part, in case it is not installed
         from pydarknet.evaluate.coco import with_coco_scores
     report = Report()
     truths = dataset.truths(detector.names, report)
-    report.settle()
-    found, sizes = [], []
-    with progress_bar(len(dataset.images), "image") as bar:
-        for image in dataset.images:
-            boxes = detector.detect(image, *_DETECTION[protocol], flip=flip)
-            found.append(np.column_stack([boxes.class_id.astype(np.float32), boxes.confidence, boxes.xywhn]))
+    report.emit()
+    stage = DetectStage(detector, replace(_DETECTION[options.protocol], flip=options.flip))
+    found, sizes = _detect_all(stage, dataset, workers)
+    evaluation = darknet_scores(found, truths, detector.names, options.iou, options.points, options.conf)
+    return with_coco_scores(evaluation, dataset, found, truths, sizes) if options.protocol == "coco" else evaluation
+
+
+def _detect_all(stage: DetectStage, dataset: Dataset, workers: int) -> tuple[list[Candidates], list[Size]]:
+    """Each image's boxes and size."""
+    stage.prepare()
+    items = (Item(str(image), image) for image in dataset.images)
+    found = []
+    sizes = []
+    results = process(items, stage.image, (), _detections, workers)
+    with closing(results), progress_bar(len(dataset.images), "image") as bar:
+        for boxes in results:
+            found.append(Candidates.of(boxes.class_id, boxes.confidence, boxes.xywhn))
             sizes.append((boxes.width, boxes.height))
             bar.update()
-    evaluation = darknet_scores(found, truths, detector.names, iou, points, conf)
-    return with_coco_scores(evaluation, dataset, found, truths, sizes) if protocol == "coco" else evaluation
+    return found, sizes
 
 
-def save_plots(evaluation: Evaluation, folder: Path) -> Path:
-    """One precision-recall chart of the commonest classes, which is returned, and one for each class."""
-    ranked = sorted((score for score in evaluation.classes if score.truths), key=lambda score: -score.truths)
-    lines = {
-        score.class_id: Series(drawable(score.name, f"class {score.class_id}"), *score.curve, class_colour(rank))
-        for rank, score in enumerate(ranked)
-    }
-
-    def save(series: list[Series], name: str) -> Path:
-        return save_image(line_chart(series, "recall", "precision", (1, 1)), folder / name)
-
-    for class_id, line in lines.items():
-        save([line], f"precision-recall/class-{class_id}.png")
-    return save([*lines.values()][:_CLASSES_PLOTTED], "precision-recall.png")
+def _detections(result: Result) -> Detections:
+    if result.found is None:
+        raise ImageError(result.problem)
+    return result.found

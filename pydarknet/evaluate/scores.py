@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray
 from pydarknet.evaluate.matching import average_precision, claims, curve, first_claims
+from pydarknet.support.arrays import FloatArray
+from pydarknet.vision.boxes import Candidates, Labels
 
 
 @dataclass(frozen=True)
@@ -47,19 +48,21 @@ class Evaluation:
 
 
 def darknet_scores(
-    found: Sequence[FloatArray],
-    truths: Sequence[FloatArray],
+    found: Sequence[Candidates],
+    truths: Sequence[Labels],
     names: Sequence[str],
     iou: float,
     points: int,
     conf: float,
 ) -> Evaluation:
-    """`found` has each image's rows of class, score and box, best first."""
+    """`found` has each image's boxes, best first."""
     right = np.concatenate([first_claims(claims(*pair, iou)[0]) for pair in zip(found, truths, strict=True)])
-    labels, scores = np.concatenate([rows[:, :2] for rows in found]).T
-    order = np.argsort(-scores, kind="stable")
-    right, labels, scores = right[order], labels[order], scores[order]
-    counts = np.bincount(np.concatenate(truths)[:, 0].astype(int), minlength=len(names)).tolist()
+    boxes = Candidates.join(found)
+    order = np.argsort(-boxes.score, kind="stable")
+    right = right[order]
+    labels = boxes.class_id[order]
+    scores = boxes.score[order]
+    counts = np.bincount(Labels.join(truths).class_id, minlength=len(names)).tolist()
     classes = []
     for index, (name, count) in enumerate(zip(names, counts, strict=True)):
         own = labels == index

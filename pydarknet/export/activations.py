@@ -2,21 +2,22 @@
 
 from collections.abc import Callable
 
-from pydarknet.export.builder import Value
+from pydarknet.export.builder import OnnxTensor
 
 
-def _stair(x: Value) -> Value:
-    whole, half = x.apply("Floor"), (x * 0.5).apply("Floor")
+def _stair(x: OnnxTensor) -> OnnxTensor:
+    whole = x.apply("Floor")
+    half = (x * 0.5).apply("Floor")
     return half + (whole - half * 2) * (x - whole)
 
 
-def _leaking_clip(x: Value, limits: tuple[float, float], slope: float, shift: float, leak: float) -> Value:
+def _leaking_clip(x: OnnxTensor, limits: tuple[float, float], slope: float, shift: float, leak: float) -> OnnxTensor:
     """`slope * x + shift` between the limits, going on with a slope of `leak` beyond them."""
     inside = x.apply("Clip", *limits)
     return inside.affine(slope, shift) + (x - inside) * leak
 
 
-ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
+ACTIVATIONS: dict[str, Callable[[OnnxTensor], OnnxTensor]] = {
     "linear": lambda x: x,
     "logistic": lambda x: x.apply("Sigmoid"),
     "tanh": lambda x: x.apply("Tanh"),

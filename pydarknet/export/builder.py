@@ -19,71 +19,72 @@ PRODUCER = "pydarknet"
 FLOAT = onnx.TensorProto.FLOAT
 
 # Old enough for every runtime in use, and new enough for a softmax along any axis.
-_OPSET, _IR_VERSION = 13, 7
+_OPSET = 13
+_IR_VERSION = 7
 _MAX_BYTES = 2**31 - (1 << 24)  # protobuf's limit, less room for the nodes
 
-Operand: TypeAlias = "Value | NDArray[Any] | float | Sequence[int] | None"
+Operand: TypeAlias = "OnnxTensor | NDArray[Any] | float | Sequence[int] | None"
 """A number is a float32 constant, a sequence an int64 one, and None an optional input that is left out."""
 
 
 @dataclass(frozen=True)
-class Value:
+class OnnxTensor:
     """A tensor of the graph. Its first axis is the batch, which methods leave alone unless they are told to move it."""
 
-    builder: "Builder"
+    builder: "OnnxBuilder"
     name: str
 
-    def apply(self, op: str, *others: Operand, **attributes: Any) -> "Value":
+    def apply(self, op: str, *others: Operand, **attributes: Any) -> "OnnxTensor":
         return self.builder.node(op, self, *others, **attributes)
 
-    def reshape(self, *shape: int) -> "Value":
+    def reshape(self, *shape: int) -> "OnnxTensor":
         return self.apply("Reshape", (0, *shape))
 
-    def transpose(self, *axes: int) -> "Value":
+    def transpose(self, *axes: int) -> "OnnxTensor":
         return self if axes == tuple(range(len(axes))) else self.apply("Transpose", perm=axes)
 
-    def slice(self, axis: int, start: int, count: int, step: int = 1) -> "Value":
+    def slice(self, axis: int, start: int, count: int, step: int = 1) -> "OnnxTensor":
         return self.apply("Slice", [start], [start + (count - 1) * step + 1], [axis], [step])
 
-    def gather(self, axis: int, indices: NDArray[Any]) -> "Value":
+    def gather(self, axis: int, indices: NDArray[Any]) -> "OnnxTensor":
         return self.apply("Gather", indices.astype(np.int64), axis=axis)
 
-    def pad(self, before: Sequence[int], after: Sequence[int], fill: float = 0.0) -> "Value":
+    def pad(self, before: Sequence[int], after: Sequence[int], fill: float = 0.0) -> "OnnxTensor":
         return self.apply("Pad", (0, *before, 0, *after), fill) if any((*before, *after)) else self
 
-    def affine(self, gain: "NDArray[Any] | float", shift: "NDArray[Any] | float") -> "Value":
+    def affine(self, gain: "NDArray[Any] | float", shift: "NDArray[Any] | float") -> "OnnxTensor":
         scaled = self if np.all(gain == 1) else self * gain
         return scaled if np.all(shift == 0) else scaled + shift
 
-    def where(self, chosen: Operand, otherwise: Operand) -> "Value":
+    def where(self, chosen: Operand, otherwise: Operand) -> "OnnxTensor":
         return self.apply("Where", chosen, otherwise)
 
-    def __add__(self, other: Operand) -> "Value":
+    def __add__(self, other: Operand) -> "OnnxTensor":
         return self.apply("Add", other)
 
-    def __sub__(self, other: Operand) -> "Value":
+    def __sub__(self, other: Operand) -> "OnnxTensor":
         return self.apply("Sub", other)
 
-    def __mul__(self, other: Operand) -> "Value":
+    def __mul__(self, other: Operand) -> "OnnxTensor":
         return self.apply("Mul", other)
 
-    def __truediv__(self, other: Operand) -> "Value":
+    def __truediv__(self, other: Operand) -> "OnnxTensor":
         return self.apply("Div", other)
 
-    def __gt__(self, other: Operand) -> "Value":
+    def __gt__(self, other: Operand) -> "OnnxTensor":
         return self.apply("Greater", other)
 
-    def __lt__(self, other: Operand) -> "Value":
+    def __lt__(self, other: Operand) -> "OnnxTensor":
         return self.apply("Less", other)
 
 
-def concat(values: Sequence[Value], axis: int) -> Value:
+def concat(values: Sequence[OnnxTensor], axis: int) -> OnnxTensor:
     return values[0].apply("Concat", *values[1:], axis=axis) if len(values) > 1 else values[0]
 
 
-class Builder:
+class OnnxBuilder:
     def __init__(self, input_name: str, shape: Sequence[int]) -> None:
-        self.input = Value(self, input_name)
+        self.input = OnnxTensor(self, input_name)
         self.scope = ""
         """What new nodes are named after, so that a viewer shows which cfg layer each came from."""
         self._model = onnx.ModelProto(ir_version=_IR_VERSION, producer_name=PRODUCER, producer_version=__version__)
@@ -92,14 +93,14 @@ class Builder:
         self._graph.input.append(_batch_of(input_name, shape))
         self._bytes = 0
 
-    def node(self, op: str, *inputs: Operand, **attributes: Any) -> Value:
+    def node(self, op: str, *inputs: Operand, **attributes: Any) -> OnnxTensor:
         name = f"{self.scope}/{op}_{len(self._graph.node)}"
         sources = ["" if operand is None else self.value(operand).name for operand in inputs]
         self._graph.node.append(onnx.helper.make_node(op, sources, [name], name, **attributes))
-        return Value(self, name)
+        return OnnxTensor(self, name)
 
-    def value(self, operand: Operand) -> Value:
-        if isinstance(operand, Value):
+    def value(self, operand: Operand) -> OnnxTensor:
+        if isinstance(operand, OnnxTensor):
             return operand
         is_index = isinstance(operand, Sequence) or (isinstance(operand, np.ndarray) and operand.dtype == np.int64)
         array = np.asarray(operand, np.int64 if is_index else np.float32)
@@ -108,9 +109,9 @@ class Builder:
             raise DarknetError("the model's weights are past the limit of 2 GB for an ONNX file.")
         name = f"{self.scope}/constant_{len(self._graph.initializer)}"
         self._graph.initializer.append(onnx.numpy_helper.from_array(array, name))
-        return Value(self, name)
+        return OnnxTensor(self, name)
 
-    def output(self, name: str, value: Value, shape: Sequence[int]) -> None:
+    def output(self, name: str, value: OnnxTensor, shape: Sequence[int]) -> None:
         self._graph.node.append(onnx.helper.make_node("Identity", [value.name], [name], name))
         self._graph.output.append(_batch_of(name, shape))
 

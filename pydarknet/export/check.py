@@ -5,18 +5,20 @@ from types import ModuleType
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray
+from pydarknet.engine.engine import Engine
+from pydarknet.engine.options import EngineOptions
 from pydarknet.errors import DarknetError
 from pydarknet.export.convert import INPUT, layer_output
-from pydarknet.heads.decode import tabulate
-from pydarknet.loading import Model
-from pydarknet.network import Network
+from pydarknet.models.load import LoadedModel
+from pydarknet.support.arrays import FloatArray
+from pydarknet.vision.boxes import BoxTable
+from pydarknet.vision.decoding import tabulate
 
 _TOLERANCE = 1e-3  # rounding gives about 1e-6, and a wrong op about 1
 _ADVICE = "Nothing was written; --no-check writes it all the same."
 
 
-def measure_error(data: bytes, model: Model) -> float | None:
+def measure_error(data: bytes, model: LoadedModel) -> float | None:
     """The largest error of any output, relative to its norm; None if ONNX Runtime is not installed."""
     runtime = _onnx_runtime()
     if runtime is None:
@@ -46,15 +48,16 @@ def _onnx_runtime() -> ModuleType | None:
     return onnxruntime
 
 
-def _expected(model: Model, image: FloatArray) -> dict[str, FloatArray]:
+def _expected(model: LoadedModel, image: FloatArray) -> dict[str, FloatArray]:
     """Every output that an export of this model may have."""
     architecture = model.architecture
-    outputs = [output[0] for output in Network(architecture, model.weights, "reference").forward(image)]
+    engine = Engine(architecture, model.weights, EngineOptions("reference"))
+    outputs = [output[0] for output in engine.forward(image)]
     expected = dict(zip(map(layer_output, architecture.outputs), outputs, strict=True))
     if architecture.heads:
         heads = zip(architecture.heads, outputs, strict=True)
-        table = np.vstack([tabulate(head, output, architecture.size, -np.inf) for head, output in heads])
-        expected |= {"boxes": table[:, :4], "objectness": table[:, 4:5], "scores": table[:, 5:]}
+        table = BoxTable.join(tabulate(head, output, architecture.size, -np.inf) for head, output in heads)
+        expected |= {"boxes": table.xywh, "objectness": table.objectness[:, None], "scores": table.scores}
     return expected
 
 

@@ -4,19 +4,21 @@ import json
 from pathlib import Path
 
 from pydarknet.darknet.architecture import Architecture, Layer, RegionHead
-from pydarknet.diagnostics import printable
-from pydarknet.export.builder import Builder, Value, concat
+from pydarknet.export.builder import OnnxBuilder, OnnxTensor, concat
 from pydarknet.export.heads import box_count, decoded
 from pydarknet.export.translate import translate
-from pydarknet.loading import Model
+from pydarknet.models.load import LoadedModel
+from pydarknet.support.text import printable
+from pydarknet.vision.fitting import choose_fit
 
 INPUT = "images"
 
 
-def to_onnx(model: Model, raw: bool = False, letterbox: bool | None = None) -> bytes:
+def to_onnx(model: LoadedModel, raw: bool = False, letterbox: bool | None = None) -> bytes:
     architecture = model.architecture
-    builder, layers = Builder(INPUT, architecture.input), architecture.outputs
-    values = translate(architecture.graph([layer.index for layer in layers]), model.weights, builder)
+    builder = OnnxBuilder(INPUT, architecture.input)
+    layers = architecture.outputs
+    values = translate(architecture.graph(), model.weights, builder)
     if architecture.heads and not raw:
         _add_decoding(builder, architecture, values)
     else:
@@ -29,7 +31,7 @@ def layer_output(layer: Layer) -> str:
     return f"layer_{layer.index}" if layer.head else "output"
 
 
-def _add_decoding(builder: Builder, architecture: Architecture, values: list[Value]) -> None:
+def _add_decoding(builder: OnnxBuilder, architecture: Architecture, values: list[OnnxTensor]) -> None:
     builder.scope = "decode"
     heads = [*zip(architecture.heads, (layer.shape for layer in architecture.outputs), values, strict=True)]
     parts = [decoded(head, value, shape, architecture.size) for head, shape, value in heads]
@@ -41,13 +43,9 @@ def _add_decoding(builder: Builder, architecture: Architecture, values: list[Val
         builder.output(name, concat([getattr(part, name).reshape(-1, count) for part in parts], axis=1), (rows, count))
 
 
-def _metadata(model: Model, letterbox: bool | None) -> dict[str, str]:
+def _metadata(model: LoadedModel, letterbox: bool | None) -> dict[str, str]:
     architecture = model.architecture
-    if letterbox is None:
-        resize = "crop" if not architecture.heads else "letterbox" if architecture.letterbox else "stretch"
-    else:
-        resize = "letterbox" if letterbox else "stretch"
-    metadata = {"names": json.dumps(model.names, ensure_ascii=False), "resize": resize}
-    if architecture.heads and (exponent := architecture.heads[-1].nms_exponent) is not None:
-        metadata["nms_exponent"] = f"{exponent:g}"
+    metadata = {"names": json.dumps(model.names, ensure_ascii=False), "resize": choose_fit(architecture, letterbox)}
+    if architecture.nms_exponent is not None:
+        metadata["nms_exponent"] = f"{architecture.nms_exponent:g}"
     return metadata

@@ -6,32 +6,35 @@ from typing import Any
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray
-from pydarknet.backends.reference import evaluate
 from pydarknet.export.activations import ACTIVATIONS
-from pydarknet.export.builder import Builder, Value, concat
+from pydarknet.export.builder import OnnxBuilder, OnnxTensor, concat
 from pydarknet.graph import ops
 from pydarknet.graph.graph import Graph, Node
+from pydarknet.graph.numpy_ops import evaluate
 from pydarknet.graph.params import BATCH_NORM_EPSILON, Param, Weights
 from pydarknet.graph.passes import fuse
+from pydarknet.graph.shapes import Shape, Window
+from pydarknet.support.arrays import FloatArray
 
 _LOWEST = float(np.finfo(np.float32).min)
 
 
-def translate(graph: Graph, weights: Weights, builder: Builder) -> list[Value]:
+def translate(graph: Graph, weights: Weights, builder: OnnxBuilder) -> list[OnnxTensor]:
     """Add the graph to `builder`, with batch norm folded in, and return its outputs."""
     return _Translation(fuse(graph, ACTIVATIONS), weights, builder).outputs()
 
 
 class _Translation:
-    def __init__(self, graph: Graph, weights: Weights, builder: Builder) -> None:
-        self._graph, self._weights, self._builder = graph, weights, builder
+    def __init__(self, graph: Graph, weights: Weights, builder: OnnxBuilder) -> None:
+        self._graph = graph
+        self._weights = weights
+        self._builder = builder
         self._values = {0: builder.input}
         self._known: dict[int, FloatArray] = {}
         """The nodes that do not depend on the input, as a batch of one."""
         self._param = cache(self._store)  # layers may share weights
 
-    def outputs(self) -> list[Value]:
+    def outputs(self) -> list[OnnxTensor]:
         for position, node in enumerate(self._graph.nodes[1:], 1):
             self._builder.scope = f"layer_{node.layer}"
             if all(source in self._known for source in node.inputs):
@@ -41,22 +44,24 @@ class _Translation:
                 self._values[position] = self._node(node)
         return [self._batch(output) for output in self._graph.outputs]
 
-    def _store(self, param: Param) -> Value:
+    def _store(self, param: Param) -> OnnxTensor:
         return self._builder.value(param.value(self._weights))
 
-    def _operand(self, position: int) -> Value:
+    def _operand(self, position: int) -> OnnxTensor:
         """A node's output, for an op that broadcasts."""
         return self._builder.value(self._known[position]) if position in self._known else self._values[position]
 
-    def _batch(self, position: int) -> Value:
+    def _batch(self, position: int) -> OnnxTensor:
         """A node's output for every image, even if it is the same for all."""
         if position not in self._known:
             return self._values[position]
         count = self._builder.input.apply("Shape").slice(0, 0, 1)
         return self._operand(position).apply("Expand", count.apply("Concat", (1, 1, 1), axis=0))
 
-    def _node(self, node: Node) -> Value:
-        x, source, op = self._batch(node.inputs[0]), self._graph.nodes[node.inputs[0]].shape, node.op
+    def _node(self, node: Node) -> OnnxTensor:
+        x = self._batch(node.inputs[0])
+        source = self._graph.nodes[node.inputs[0]].shape
+        op = node.op
         match op:
             case ops.Conv(filters, bias, window, groups, activation):
                 geometry = _geometry(window) | {"dilations": [window.dilation] * 2, "group": groups}
@@ -103,15 +108,15 @@ class _Translation:
         raise TypeError(f"no ONNX form of {op}")
 
 
-def _geometry(window: ops.Window) -> dict[str, Any]:
+def _geometry(window: Window) -> dict[str, Any]:
     return {"kernel_shape": window.size, "strides": window.stride, "pads": (*window.before, *window.after)}
 
 
-def _padded(x: Value, window: ops.Window, fill: float = 0.0) -> Value:
+def _padded(x: OnnxTensor, window: Window, fill: float = 0.0) -> OnnxTensor:
     return x.pad((0, *window.before), (0, *window.after), fill)
 
 
-def _local(x: Value, source: ops.Shape, target: ops.Shape, window: ops.Window, filters: FloatArray) -> Value:
+def _local(x: OnnxTensor, source: Shape, target: Shape, window: Window, filters: FloatArray) -> OnnxTensor:
     """Gather each position's patch, and multiply it by that position's matrix."""
     height, width = np.add(source[1:], window.before) + window.after
     windows = np.lib.stride_tricks.sliding_window_view(np.arange(height * width).reshape(height, width), window.size)
@@ -122,7 +127,7 @@ def _local(x: Value, source: ops.Shape, target: ops.Shape, window: ops.Window, f
     return patches.apply("MatMul", matrices).transpose(1, 2, 0).reshape(*target)
 
 
-def _normalize(x: Value, kind: str) -> Value:
+def _normalize(x: OnnxTensor, kind: str) -> OnnxTensor:
     if kind == "l2":
         return x / x.apply("ReduceL2", axes=[1])
     if kind == "shifted_exp":
@@ -131,7 +136,7 @@ def _normalize(x: Value, kind: str) -> Value:
     return shares / (shares.apply("ReduceSum", [1]) + 1e-4)
 
 
-def _response_norm(x: Value, channels: int, op: ops.ResponseNorm) -> Value:
+def _response_norm(x: OnnxTensor, channels: int, op: ops.ResponseNorm) -> OnnxTensor:
     """Not ONNX's LRN, because Darknet takes one channel off every sum."""
     distance = np.arange(channels) - np.arange(channels)[:, None]
     summed = ((distance >= -((op.size - 1) // 2)) & (distance <= op.size // 2)).astype(np.float32)
@@ -140,20 +145,22 @@ def _response_norm(x: Value, channels: int, op: ops.ResponseNorm) -> Value:
     return x * sums.affine(op.alpha, op.kappa).apply("Pow", -op.beta)
 
 
-def _softmax(x: Value, shape: ops.Shape, runs: Sequence[int]) -> Value:
+def _softmax(x: OnnxTensor, shape: Shape, runs: Sequence[int]) -> OnnxTensor:
     """Runs of one length share a node, since a class tree has thousands."""
     if len(runs) == 1:
         return x.apply("Softmax", axis=1)
-    lengths, parts = np.repeat(runs, runs), []
+    lengths = np.repeat(runs, runs)
+    parts = []
     for length in sorted(set(runs)):
         alike = x.gather(1, np.flatnonzero(lengths == length)).reshape(-1, length, shape.pixels)
         parts.append(alike.apply("Softmax", axis=2).reshape(-1, shape.height, shape.width))
     return concat(parts, axis=1).gather(1, np.argsort(np.argsort(lengths, kind="stable")))
 
 
-def _pool(x: Value, source: ops.Shape, op: ops.Pool) -> Value:
-    window, name = op.window, "MaxPool" if op.kind == "max" else "AveragePool"
-    if window == ops.Window(source[1:]):
+def _pool(x: OnnxTensor, source: Shape, op: ops.Pool) -> OnnxTensor:
+    window = op.window
+    name = "MaxPool" if op.kind == "max" else "AveragePool"
+    if window == Window(source[1:]):
         return x.apply(f"Global{name}")
     if np.all(np.maximum(window.before, window.after) < window.size):
         return x.apply(name, **_geometry(window))
@@ -161,14 +168,14 @@ def _pool(x: Value, source: ops.Shape, op: ops.Pool) -> Value:
     if op.kind == "max":
         return _padded(x, window, _LOWEST).apply(name, kernel_shape=window.size, strides=window.stride)
 
-    def window_sums(tensor: Value, channels: int) -> Value:
+    def window_sums(tensor: OnnxTensor, channels: int) -> OnnxTensor:
         ones = np.ones((channels, 1, *window.size), np.float32)
         return tensor.apply("Conv", ones, group=channels, **_geometry(window))
 
     return window_sums(x, source.channels) / window_sums(x.builder.value(np.ones((1, 1, *source[1:]), np.float32)), 1)
 
 
-def _embed(x: Value, source: ops.Shape, op: ops.Embed) -> Value:
+def _embed(x: OnnxTensor, source: Shape, op: ops.Embed) -> OnnxTensor:
     if op.step == (1, 1, 1):
         return x.pad(op.start, (np.subtract(op.shape, source) - op.start).tolist(), op.fill)
     x = x.pad((0, 0, 0), (1, 1, 1), op.fill)

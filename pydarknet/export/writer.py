@@ -3,14 +3,16 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from pydarknet.errors import ArgumentError, DarknetError
+from pydarknet.errors import ArgumentError
 from pydarknet.export.builder import PRODUCER
 from pydarknet.export.check import measure_error
 from pydarknet.export.convert import to_onnx
-from pydarknet.files import PathLike, atomic_write, is_file, open_regular
-from pydarknet.loading import Names, SizeLike, load_model
+from pydarknet.models.load import ModelSpec, Names, SizeLike, load_model
+from pydarknet.support.ownership import claim, starts_with
+from pydarknet.support.reading import PathLike
+from pydarknet.support.writing import write_file
 
-_PRODUCER_WITHIN = 32
+_EARLIER_EXPORT = rb"(?s).{0,23}" + PRODUCER.encode()  # which can be made again
 
 
 class Export(NamedTuple):
@@ -36,26 +38,16 @@ def export_onnx(
 
     A detector's outputs are `boxes` and `scores` or, with `raw`, its detection layers as `Network.forward` gives them.
     With `check`, and ONNX Runtime installed, the file is written only if it gives the right answers there.
+
+    >>> export_onnx("codes").path.name
+    'codes.onnx'
     """
-    loaded = load_model(model, weights, size, named=True, names=names, data=data, allow_long_weights=allow_long_weights)
+    loaded = load_model(ModelSpec(model, weights, names, size, data, allow_long_weights))
     target = Path(f"{Path(loaded.architecture.config.net.place.file).stem}.onnx" if path is None else path)
-    _check_target(target)
+    if target.suffix.lower() != ".onnx":
+        raise ArgumentError(f"{target}: the name of an ONNX file must end in .onnx.")
+    claim(target, starts_with(_EARLIER_EXPORT), "Choose another name")
     contents = to_onnx(loaded, raw, letterbox)
     error = measure_error(contents, loaded) if check else None
-    try:
-        with atomic_write(target) as file:
-            file.write(contents)
-    except OSError as failure:
-        raise DarknetError(f"{target}: cannot be written: {failure.strerror}. Choose another path.") from failure
+    write_file(target, contents, "Choose another path")
     return Export(target, error)
-
-
-def _check_target(path: Path) -> None:
-    """Only an earlier export, which can be made again, is ever replaced."""
-    if path.suffix.lower() != ".onnx":
-        raise ArgumentError(f"{path}: the name of an ONNX file must end in .onnx.")
-    if is_file(path):
-        with open_regular(path) as file:
-            start = file.read(_PRODUCER_WITHIN)
-        if start and PRODUCER.encode() not in start:
-            raise DarknetError(f"{path}: was not written by pydarknet, so it is left alone. Choose another name.")

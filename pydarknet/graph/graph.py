@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from pydarknet.graph.ops import Op, Shape
+from pydarknet.graph.ops import Op
+from pydarknet.graph.shapes import Shape
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,7 @@
 """Where each tensor lives: which are views of others, and how the rest share one arena."""
 
 from bisect import insort
-from collections import defaultdict
 from collections.abc import Callable, Mapping
-from itertools import accumulate
 from typing import NamedTuple
 
 from pydarknet.graph.graph import Graph
@@ -83,12 +81,3 @@ def allocate(leases: Mapping[int, Lease]) -> tuple[dict[int, int], int]:
         offsets[key] = offset
         insort(live, (offset, offset + lease.size, lease.last))
     return offsets, max((offsets[key] + lease.size for key, lease in leases.items()), default=0)
-
-
-def peak_floats(graph: Graph) -> int:
-    """The most floats alive at once: no back end can run the graph in less."""
-    change: defaultdict[int, int] = defaultdict(int)
-    for position, (node, readers) in enumerate(zip(graph.nodes, graph.readers(), strict=True)):
-        change[position] += node.shape.size
-        change[max(readers, default=position) + 1] -= node.shape.size
-    return max(accumulate(change[moment] for moment in range(len(graph.nodes))))

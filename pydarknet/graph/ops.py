@@ -1,61 +1,13 @@
 """The ops and their shape rules. Every op maps each image of a batch on its own."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray
 from pydarknet.graph.params import Param
-
-Pair: TypeAlias = tuple[int, int]
-"""Rows, then columns."""
-Triple: TypeAlias = tuple[int, int, int]
-"""Channels, rows, columns."""
-
-
-class Shape(NamedTuple):
-    channels: int
-    height: int
-    width: int
-
-    @property
-    def pixels(self) -> int:
-        return self.height * self.width
-
-    @property
-    def size(self) -> int:
-        return self.channels * self.pixels
-
-    def __str__(self) -> str:
-        """Width first, as Darknet prints it."""
-        return f"{self.width}x{self.height}x{self.channels}"
-
-
-@dataclass(frozen=True)
-class Window:
-    """The geometry of a convolution or pool."""
-
-    size: Pair
-    stride: Pair = (1, 1)
-    before: Pair = (0, 0)
-    """Padding above and to the left."""
-    after: Pair = (0, 0)
-    dilation: int = 1
-
-    def slide(self, source: Shape, channels: int) -> Shape:
-        height, width = (
-            (source[axis + 1] + self.before[axis] + self.after[axis] - self.reach(axis)) // self.stride[axis] + 1
-            for axis in (0, 1)
-        )
-        return Shape(channels, height, width)
-
-    def reach(self, axis: int) -> int:
-        return (self.size[axis] - 1) * self.dilation + 1
-
-    @property
-    def taps(self) -> int:
-        return self.size[0] * self.size[1]
+from pydarknet.graph.shapes import Pair, Shape, Triple, Window
+from pydarknet.support.arrays import FloatArray
 
 
 class Op:
@@ -76,6 +28,14 @@ class _Shaped(Op):
 @dataclass(frozen=True)
 class Input(_Shaped):
     """The tensor that the caller supplies."""
+
+
+@dataclass(frozen=True)
+class Sink(Op):
+    """Writes to the caller's memory, and has no tensor of its own."""
+
+    index: int
+    """Which of the graph's outputs it is."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray
+from pydarknet.support.arrays import FloatArray
 
 Weights: TypeAlias = Mapping[str, FloatArray]
 BATCH_NORM_EPSILON = 1e-5

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray
 from pydarknet.graph.graph import Graph, Node
-from pydarknet.graph.ops import Activation, BatchNorm, Binary, Conv, Window
+from pydarknet.graph.ops import Activation, BatchNorm, Binary, Conv
 from pydarknet.graph.params import BATCH_NORM_EPSILON, Derived
+from pydarknet.graph.shapes import Window
+from pydarknet.support.arrays import FloatArray
 
 _MOST_PRODUCTS_TO_MERGE = 100_000_000  # more would slow loading noticeably
 
@@ -33,7 +34,8 @@ def fuse(graph: Graph, activations: Container[str]) -> Graph:
     `activations` are those that the back end can apply while it stores a convolution's result.
     """
     graph = prune(graph)
-    nodes, readers = list(graph.nodes), graph.readers()
+    nodes = list(graph.nodes)
+    readers = graph.readers()
     for position, node in enumerate(nodes):
         for slot, source in enumerate(node.inputs):
             if len(readers[source]) == 1 and (fused := _absorb(nodes, node, slot, activations)):
@@ -44,7 +46,8 @@ def fuse(graph: Graph, activations: Container[str]) -> Graph:
 
 def merge_pointwise(graph: Graph) -> Graph:
     """Make one of two 1x1 convolutions that have no activation between them, where that takes fewer products."""
-    nodes, readers = list(graph.nodes), graph.readers()
+    nodes = list(graph.nodes)
+    readers = graph.readers()
     for position, node in enumerate(nodes):
         if isinstance(node.op, Conv) and len(readers[node.inputs[0]]) == 1:
             source = nodes[node.inputs[0]]
@@ -57,7 +60,8 @@ def _compose(first: Conv, second: Conv) -> Conv | None:
     are_pointwise = all(conv.window == Window((1, 1)) and conv.groups == 1 for conv in (first, second))
     if first.activation != "linear" or not are_pointwise:
         return None
-    (filters, between, *_), depth = second.weights.shape, first.weights.shape[1]
+    filters, between, *_ = second.weights.shape
+    depth = first.weights.shape[1]
     if filters * depth > between * (filters + depth) or filters * between * depth > _MOST_PRODUCTS_TO_MERGE:
         return None
     weights = Derived(_mix, (second.weights, first.weights), (filters, depth, 1, 1))

@@ -1,1 +1,1 @@
-"""Pictures: reading, fitting to a network, drawing and saving."""
+"""Pictures and video: reading, drawing and saving."""

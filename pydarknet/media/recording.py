@@ -3,11 +3,13 @@
 import zlib
 from pathlib import Path
 
-from pydarknet.arrays import Image
 from pydarknet.errors import DarknetError
 from pydarknet.media.opencv import cv2
+from pydarknet.media.saving import free_place
+from pydarknet.media.signature import MP4_SIGNATURE
 from pydarknet.media.video import opencv_path
-from pydarknet.media.write import MP4_SIGNATURE, StorageError, free_place, writing
+from pydarknet.support.arrays import Image
+from pydarknet.support.writing import StorageError, write_errors
 
 _CODEC = "mp4v"  # the one MP4 encoder that every build of opencv-python has
 
@@ -16,12 +18,14 @@ class Recording:
     """An MP4 file that appears only once it is finished, and never in place of `source` or a user's file."""
 
     def __init__(self, path: Path, rate: float, source: Path | None = None) -> None:
-        with writing(path):
+        with write_errors(path):
             self._path = free_place(path if path.suffix.lower() == ".mp4" else Path(f"{path}.mp4"), source)
             self._path.parent.mkdir(parents=True, exist_ok=True)
         # Always the same name, so that a rerun replaces what a killed run left.
         self._partial = self._path.with_name(f".{zlib.crc32(bytes(self._path)):08x}.part.mp4")
-        self._rate, self._frames, self._size = rate, 0, (0, 0)
+        self._rate = rate
+        self._frames = 0
+        self._size = (0, 0)
         self._writer: cv2.VideoWriter | None = None
 
     def add(self, picture: Image, number: int) -> None:
@@ -44,7 +48,7 @@ class Recording:
         # OpenCV does not report a failed write, so read the count back.
         if cv2.VideoCapture(opencv_path(self._partial)).get(cv2.CAP_PROP_FRAME_COUNT) < self._frames:
             raise StorageError(f"{self._path}: could not be written in full. Make room, and run it again.")
-        with writing(self._path):
+        with write_errors(self._path):
             with self._partial.open("ab") as file:
                 file.write(MP4_SIGNATURE)
             return self._partial.replace(self._path)
@@ -56,7 +60,7 @@ class Recording:
         self._partial.unlink(missing_ok=True)
 
     def _open(self) -> cv2.VideoWriter:
-        with writing(self._path):
+        with write_errors(self._path):
             self._partial.write_bytes(b"")  # unlike OpenCV, this says why it fails
         writer = cv2.VideoWriter(opencv_path(self._partial), cv2.VideoWriter.fourcc(*_CODEC), self._rate, self._size)
         if not writer.isOpened():

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 import threading
 import time
 from collections.abc import Generator, Iterator
@@ -13,10 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pydarknet.arrays import Image
 from pydarknet.errors import DarknetError
-from pydarknet.files import impostor, open_regular
+from pydarknet.media.addresses import camera_number, is_url, without_password
 from pydarknet.media.opencv import cv2
+from pydarknet.support.arrays import Image
+from pydarknet.support.filetypes import mistaken_type
+from pydarknet.support.reading import open_regular
 
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # we say what is wrong with a video ourselves
 
@@ -36,23 +37,6 @@ class Frame(NamedTuple):
     image: Image
 
 
-def is_url(source: str) -> bool:
-    return bool(re.match(r"[A-Za-z][A-Za-z0-9+]+://", source))
-
-
-def camera_number(source: str) -> int | None:
-    match = re.fullmatch(r"(?:/dev/video)?([0-9]{1,4})", source)
-    return int(match[1]) if match and not (Path(source).is_file() or Path(source).is_dir()) else None
-
-
-def without_password(source: str) -> str:
-    """A source as it may be shown and stored."""
-    if not is_url(source):
-        return source
-    source = re.sub(r"://[^/]*@", "://", source, count=1)
-    return re.sub(r"(?i)([?&](?:pass\w*|pwd|token|key)=)[^&]*", r"\1...", source)
-
-
 def opencv_path(path: Path) -> str:
     """Absolute, so that FFmpeg cannot take the start of a name for a protocol."""
     text = str(path.absolute())
@@ -69,7 +53,8 @@ class Video:
     def __init__(self, source: str) -> None:
         self._name = without_password(source)
         self._capture = _open(source)
-        rate, length = self._capture.get(cv2.CAP_PROP_FPS), self._capture.get(cv2.CAP_PROP_FRAME_COUNT)
+        rate = self._capture.get(cv2.CAP_PROP_FPS)
+        length = self._capture.get(cv2.CAP_PROP_FRAME_COUNT)
         self.rate = rate if 0 < rate <= 1000 else _USUAL_RATE
         self.length = int(length) if 0 < length < math.inf else 0
         """The number of frames that it declares; 0 if it does not say."""
@@ -80,7 +65,8 @@ class Video:
         return _Newest(self._read()).frames() if self.is_live else self._read()
 
     def _read(self) -> Generator[Frame, None, None]:
-        start, seconds = time.monotonic(), 0.0
+        start = time.monotonic()
+        seconds = 0.0
         try:
             for number in count():
                 found, image = self._capture.read()
@@ -117,7 +103,7 @@ def _open(source: str) -> cv2.VideoCapture:
     else:
         try:
             with open_regular(source) as file:
-                problem = impostor(file.read(256)) or "is damaged, or not a video in a format that OpenCV reads"
+                problem = mistaken_type(file.read(256)) or "is damaged, or not a video in a format that OpenCV reads"
         except OSError as error:
             raise VideoError(f"{source}: cannot be read: {error.strerror}.") from error
         capture = cv2.VideoCapture(opencv_path(Path(source)))
@@ -151,7 +137,8 @@ class _Newest:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._frame or self._ended)
-                frame, self._frame = self._frame, None
+                frame = self._frame
+                self._frame = None
             if frame is None:
                 return
             yield frame

@@ -7,13 +7,14 @@ import sys
 import time
 from contextlib import suppress
 
-from pydarknet.arrays import Image
 from pydarknet.media.opencv import cv2
+from pydarknet.support.arrays import Image
 
 _TITLE = "pydarknet"
 _QUIT_KEYS = (ord("q"), 27)
 _POLL_SECONDS = 0.1
-_LARGEST_WIDTH, _LARGEST_HEIGHT = 1280, 720
+_LARGEST_WIDTH = 1280
+_LARGEST_HEIGHT = 720
 
 
 def why_no_window() -> str | None:
@@ -30,10 +31,11 @@ def why_no_window() -> str | None:
     return "OpenCV cannot reach the display. Check $DISPLAY"
 
 
-class Window:
+class Viewer:
     def __init__(self) -> None:
         cv2.namedWindow(_TITLE, cv2.WINDOW_NORMAL | cv2.WINDOW_GUI_NORMAL)
-        self._last_shown, self._shape = (0.0, 0.0), (0, 0)
+        self._last_shown = (0.0, 0.0)
+        self._shape = (0, 0)
 
     def show(self, picture: Image, seconds: float | None) -> bool:
         """Show a frame when its time comes, or a still until a key is pressed. False if the user wants to stop."""
@@ -56,7 +58,8 @@ class Window:
     def _fit(self, height: int, width: int) -> None:
         """Only when the shape changes, so that the user can resize a video's window."""
         if (height, width) != self._shape:
-            self._shape, scale = (height, width), min(_LARGEST_WIDTH / width, _LARGEST_HEIGHT / height, 1)
+            self._shape = (height, width)
+            scale = min(_LARGEST_WIDTH / width, _LARGEST_HEIGHT / height, 1)
             cv2.resizeWindow(_TITLE, max(round(scale * width), 1), max(round(scale * height), 1))
 
     def _was_closed(self) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray, IntArray
+from pydarknet.support.arrays import FloatArray, IntArray
 from pydarknet.train.iou import DIOU, GIOU, IOU, MSE, Box, gradient, overlap
 from pydarknet.train.jit import jit
 
@@ -37,32 +37,36 @@ def assign(output: FloatArray, truths: FloatArray, rules: Rules, delta: FloatArr
     for slot in range(slots):
         for row in range(height):
             for column in range(width):
-                cell, change = output[slot, row, column], delta[slot, row, column]
+                cell = output[slot, row, column]
+                change = delta[slot, row, column]
                 box = _decode(cell, rules, slot, column / width, row / height, width, height)
-                best, nearest = 0.0, 0
+                best = 0.0
+                nearest = 0
                 for index in range(len(truths)):
                     iou = overlap(box, _box_of(truths, index), IOU)
                     if iou > best:
-                        best, nearest = iou, index
+                        best = iou
+                        nearest = index
                 if best > rules.truth_thresh:
                     _teach(output, delta, truths, nearest, rules, slot, row, column)
                 elif best <= rules.ignore_thresh:
                     change[4] = -rules.object_weight * cell[4]
 
-    matches, count = np.empty((len(truths) * slots, MATCH_COLUMNS)), 0
+    matches = np.empty((len(truths) * slots, MATCH_COLUMNS))
+    count = 0
     for index in range(len(truths)):
         truth = _box_of(truths, index)
-        column, row = (
-            min(int(truths[index, 0] * np.float32(width)), width - 1),
-            min(int(truths[index, 1] * np.float32(height)), height - 1),
-        )
+        column = min(int(truths[index, 0] * np.float32(width)), width - 1)
+        row = min(int(truths[index, 1] * np.float32(height)), height - 1)
         fits = np.array([overlap((0.0, 0.0, a[0], a[1]), (0.0, 0.0, truth[2], truth[3]), IOU) for a in rules.anchors])
         for slot in range(slots):
             if rules.mask[slot] == fits.argmax() or fits[rules.mask[slot]] > rules.iou_thresh:
-                box, cell = _teach(output, delta, truths, index, rules, slot, row, column), output[slot, row, column]
+                box = _teach(output, delta, truths, index, rules, slot, row, column)
+                cell = output[slot, row, column]
                 for place, kind in enumerate((IOU, GIOU, rules.kind)):
                     matches[count, place] = overlap(box, truth, kind)
-                matches[count, 3], matches[count, 4] = cell[5 + int(truths[index, 4])], cell[4]
+                matches[count, 3] = cell[5 + int(truths[index, 4])]
+                matches[count, 4] = cell[4]
                 count += 1
     return matches[:count]
 
@@ -106,19 +110,24 @@ def _teach(
 ) -> Box:
     """Pull one prediction towards one truth, and return the box as predicted."""
     _, height, width, _ = output.shape
-    cell, change, truth = output[slot, row, column], delta[slot, row, column], _box_of(truths, index)
+    cell = output[slot, row, column]
+    change = delta[slot, row, column]
+    truth = _box_of(truths, index)
     box = _decode(cell, rules, slot, column / width, row / height, width, height)
     for axis, (cells, place) in enumerate(((width, column), (height, row))):
         if rules.kind == MSE:
-            weight, ratio = 2 - truth[2] * truth[3], truth[axis + 2] / rules.anchors[rules.mask[slot], axis]
+            weight = 2 - truth[2] * truth[3]
+            ratio = truth[axis + 2] / rules.anchors[rules.mask[slot], axis]
             centre = weight * (truth[axis] * cells - place - cell[axis])
             size = weight * ((math.sqrt(ratio / 4) if rules.new_coords else math.log(ratio)) - cell[axis + 2])
         else:
             centre, size = gradient(box, truth, rules.kind, axis)
             size *= 1.0 if rules.new_coords else math.exp(cell[axis + 2])
             size *= 2 if rules.kind >= DIOU else 1  # later Darknets, whose cfgs are tuned to it, double this one
-            centre, size = _guarded(rules.box_weight * centre, rules), _guarded(rules.box_weight * size, rules)
-        change[axis], change[axis + 2] = centre, size
+            centre = _guarded(rules.box_weight * centre, rules)
+            size = _guarded(rules.box_weight * size, rules)
+        change[axis] = centre
+        change[axis + 2] = size
     change[4] = rules.object_weight * (1 - cell[4])
     _teach_class(cell[5:], change[5:], int(truths[index, 4]), rules)
     return box

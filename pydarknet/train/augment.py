@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray, Image
-from pydarknet.darknet.architecture import Size
-from pydarknet.heads.nms import corners
 from pydarknet.media.opencv import cv2
+from pydarknet.support.arrays import Image, Size
 from pydarknet.train.recipe import Augmentation
+from pydarknet.vision.boxes import Labels, area, xywh_to_xyxy, xyxy_to_xywh
 
 _GREY = (128,) * 4
 _LEAST_VISIBLE = 0.25  # of a box's area; a smaller remnant is not taught as the object
@@ -14,10 +13,11 @@ _HUES = 180  # OpenCV's full circle in eight bits
 
 
 def augment(
-    image: Image, truth: FloatArray, size: Size, settings: Augmentation, random: np.random.Generator
-) -> tuple[Image, FloatArray]:
-    """The image at the network's size, and its rows of class and relative box moved to match."""
-    source, canvas = np.array(image.shape[1::-1]), np.array(size)
+    image: Image, truth: Labels, size: Size, settings: Augmentation, random: np.random.Generator
+) -> tuple[Image, Labels]:
+    """The image at the network's size, and its labels moved to match."""
+    source = np.array(image.shape[1::-1])
+    canvas = np.array(size)
     low, high = random.uniform(-settings.jitter, settings.jitter, (2, 2)) + [[0], [1]]  # noqa: RUF005
     extent = high - low
     if settings.letterbox:  # widen the view to the network's shape, so that nothing is distorted
@@ -29,11 +29,11 @@ def augment(
     matrix = np.column_stack([np.diag(gain), shift * canvas + (gain - 1) / 2])
     view = cv2.warpAffine(_recolour(image, settings, random), matrix, size, flags=cv2.INTER_LINEAR, borderValue=_GREY)
 
-    boxes = np.hstack([truth[:, 1:3] * scale + shift, truth[:, 3:] * np.abs(scale)])
-    edges = corners(boxes).clip(0, 1)
-    clipped = np.column_stack([truth[:, 0], (edges[:, :2] + edges[:, 2:]) / 2, edges[:, 2:] - edges[:, :2]])
-    visible = clipped[:, 3:].prod(axis=1) > _LEAST_VISIBLE * boxes[:, 2:].prod(axis=1)
-    return view.reshape(size[1], size[0], -1), clipped[visible].astype(np.float32)
+    centres, sides = np.hsplit(truth.xywh, 2)
+    moved = xywh_to_xyxy(np.hstack([centres * scale + shift, sides * np.abs(scale)]))
+    clipped = moved.clip(0, 1)
+    visible = area(clipped) > _LEAST_VISIBLE * area(moved)
+    return view.reshape(size[1], size[0], -1), Labels.of(truth.class_id, xyxy_to_xywh(clipped))[visible]
 
 
 def _recolour(image: Image, settings: Augmentation, random: np.random.Generator) -> Image:
@@ -41,7 +41,8 @@ def _recolour(image: Image, settings: Augmentation, random: np.random.Generator)
         (1 + random.random() * (most - 1)) ** random.choice((-1, 1))
         for most in (settings.saturation, settings.exposure)
     )
-    hue, levels = random.uniform(-settings.hue, settings.hue), np.arange(256)
+    hue = random.uniform(-settings.hue, settings.hue)
+    levels = np.arange(256)
     table = np.stack([np.rint(levels + hue * _HUES) % _HUES, levels * saturation, levels * exposure], axis=-1)
     table = table.clip(0, 255).astype(np.uint8)
     if image.shape[2] != 3 or (hue, saturation) == (0, 1):

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray
 from pydarknet.graph.graph import Graph, Node
 from pydarknet.graph.ops import Conv
 from pydarknet.graph.params import Derived
+from pydarknet.support.arrays import FloatArray
 from pydarknet.train.rules import RULES
 from pydarknet.train.tape import Backward, Tape
 
@@ -25,7 +25,8 @@ def forward(
     Layers before `frozen` run as at inference and learn nothing. With `frozen=-1`, the function also returns the
     gradient of `x`.
     """
-    readers, tensors = graph.readers(), {0: x}
+    readers = graph.readers()
+    tensors = {0: x}
     backwards: dict[int, Backward] = {}
     with np.errstate(all="ignore"):  # the trainer notices divergence by the loss
         for position, node in enumerate(graph.nodes[1:], 1):

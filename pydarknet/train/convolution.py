@@ -2,20 +2,18 @@
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray
-from pydarknet.backends.cpu.context import sweep_of
-from pydarknet.graph.ops import Conv, Shape, Window
+from pydarknet.graph.ops import Conv
 from pydarknet.graph.params import Stored
+from pydarknet.graph.shapes import Shape, Window
+from pydarknet.support.arrays import FloatArray
 from pydarknet.train import loops
 from pydarknet.train.tape import Backward, Step, Tape
 
 
 def conv(op: Conv, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:
-    x, filters, wanted = (
-        np.ascontiguousarray(inputs[0]),
-        tape.value(op.weights).astype(inputs[0].dtype, copy=False),
-        tape.wants_input_gradient,
-    )
+    x = np.ascontiguousarray(inputs[0])
+    filters = tape.value(op.weights).astype(inputs[0].dtype, copy=False)
+    wanted = tape.wants_input_gradient
     if op.groups > 1 and filters.shape[:2] == (op.groups, 1):
         y, backward_filters = _depthwise(x, filters, op.window, shape)
     elif op.groups > 1:
@@ -51,18 +49,18 @@ def _dense(
         return (x.reshape(-1, depth) @ matrix).reshape(*x.shape[:3], count), backward_pointwise
 
     # One image at a time, and unfolded again on the way back: that stays in cache, where keeping it would not.
-    sweep, patch_shape = sweep_of(window), (shape.pixels, len(matrix))
-    y, patches = np.empty((len(x), shape.height, shape.width, count), x.dtype), np.empty(patch_shape, x.dtype)
+    sweep = window.sweep
+    patch_shape = (shape.pixels, len(matrix))
+    y = np.empty((len(x), shape.height, shape.width, count), x.dtype)
+    patches = np.empty(patch_shape, x.dtype)
     for image, out in zip(x, y, strict=True):
         loops.unfold(image, patches, shape.width, sweep, False)
         np.matmul(patches, matrix, out=out.reshape(-1, count))
 
     def backward(dy: FloatArray) -> list[FloatArray | None]:
-        dx, d_matrix, patches = (
-            np.zeros_like(x) if wants_dx else None,
-            np.zeros_like(matrix),
-            np.empty(patch_shape, x.dtype),
-        )
+        dx = np.zeros_like(x) if wants_dx else None
+        d_matrix = np.zeros_like(matrix)
+        patches = np.empty(patch_shape, x.dtype)
         for index, rows in enumerate(dy.reshape(len(x), shape.pixels, count)):
             loops.unfold(x[index], patches, shape.width, sweep, False)
             d_matrix += patches.T @ rows
@@ -86,12 +84,14 @@ def _grouped(x: FloatArray, filters: FloatArray, op: Conv, shape: Shape) -> tupl
 
 
 def _depthwise(x: FloatArray, filters: FloatArray, window: Window, shape: Shape) -> tuple[FloatArray, Backward]:
-    taps, sweep = np.ascontiguousarray(np.tile(filters[:, 0].transpose(1, 2, 0), shape.width)), sweep_of(window)
+    taps = np.ascontiguousarray(np.tile(filters[:, 0].transpose(1, 2, 0), shape.width))
+    sweep = window.sweep
     y = np.zeros((len(x), shape.height, shape.width, shape.channels), x.dtype)
     loops.depthwise(x, taps, y, sweep, x, taps, False)
 
     def backward(dy: FloatArray) -> list[FloatArray | None]:
-        dx, d_taps = np.zeros_like(x), np.zeros_like(taps)
+        dx = np.zeros_like(x)
+        d_taps = np.zeros_like(taps)
         loops.depthwise(x, taps, dy, sweep, dx, d_taps, True)
         return [dx, d_taps.reshape(*window.size, shape.width, -1).sum(axis=2).transpose(2, 0, 1)]
 

@@ -26,9 +26,11 @@ def _aspect_gap(a: Box, b: Box) -> float:
 @jit
 def overlap(a: Box, b: Box, kind: int) -> float:
     """IoU, less the penalty of the given kind."""
-    (shared_x, span_x), (shared_y, span_y) = _extents(a, b, 0), _extents(a, b, 1)
+    shared_x, span_x = _extents(a, b, 0)
+    shared_y, span_y = _extents(a, b, 1)
     shared = max(shared_x, 0) * max(shared_y, 0)
-    union, hull = a[2] * a[3] + b[2] * b[3] - shared, span_x * span_y
+    union = a[2] * a[3] + b[2] * b[3] - shared
+    hull = span_x * span_y
     iou = shared / union if shared > 0 else 0.0
     if kind <= IOU or hull == 0:
         return iou
@@ -42,22 +44,23 @@ def overlap(a: Box, b: Box, kind: int) -> float:
 @jit
 def _edge_gradient(box: Box, truth: Box, kind: int, axis: int, side: int) -> float:
     """How the overlap grows as one edge moves up its axis. `side` is -1 for left or top, 1 for right or bottom."""
-    (shared_along, span_along), (shared_across, span_across) = (
-        _extents(box, truth, axis),
-        _extents(box, truth, 1 - axis),
-    )
+    shared_along, span_along = _extents(box, truth, axis)
+    shared_across, span_across = _extents(box, truth, 1 - axis)
     if kind >= DIOU and min(shared_along, shared_across) <= 0:  # Darknet's iou and giou do not clamp here
         shared_along = shared_across = 0.0
     beyond = side * (box[axis] - truth[axis]) + (box[axis + 2] - truth[axis + 2]) / 2
-    shared, hull = shared_along * shared_across, span_along * span_across
+    shared = shared_along * shared_across
+    hull = span_along * span_across
     union = box[2] * box[3] + truth[2] * truth[3] - shared
-    d_shared, d_span = side * shared_across * (beyond < 0), side * (beyond > 0)
+    d_shared = side * shared_across * (beyond < 0)
+    d_span = side * (beyond > 0)
     d_union = side * box[3 - axis] - d_shared
     gradient = (union * d_shared - shared * d_union) / union**2 if union > 0 else 0.0
     if kind == GIOU and hull > 0:
         gradient += (hull * d_union - union * d_span * span_across) / hull**2
     if kind >= DIOU and hull > 0:
-        apart, diagonal = (box[0] - truth[0]) ** 2 + (box[1] - truth[1]) ** 2, span_along**2 + span_across**2
+        apart = (box[0] - truth[0]) ** 2 + (box[1] - truth[1]) ** 2
+        diagonal = span_along**2 + span_across**2
         gradient -= (box[axis] - truth[axis]) / diagonal - apart * 2 * span_along * d_span / diagonal**2
     if kind == CIOU:
         gap = _aspect_gap(box, truth)
@@ -71,5 +74,6 @@ def _edge_gradient(box: Box, truth: Box, kind: int, axis: int, side: int) -> flo
 @jit
 def gradient(box: Box, truth: Box, kind: int, axis: int) -> tuple[float, float]:
     """The overlap's derivatives by the box's centre and by its size, along one axis."""
-    low, high = _edge_gradient(box, truth, kind, axis, -1), _edge_gradient(box, truth, kind, axis, 1)
+    low = _edge_gradient(box, truth, kind, axis, -1)
+    high = _edge_gradient(box, truth, kind, axis, 1)
     return low + high, (high - low) / 2

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray, IntArray
-from pydarknet.kernels.simd import Sweep
+from pydarknet.graph.shapes import Sweep
+from pydarknet.support.arrays import FloatArray, IntArray
 from pydarknet.train.jit import jit
 
 _index = np.uint64  # Numba wraps signed subscripts round, which stops LLVM from vectorising
@@ -13,9 +13,11 @@ _index = np.uint64  # Numba wraps signed subscripts round, which stops LLVM from
 def unfold(x: FloatArray, patches: FloatArray, width: int, sweep: Sweep, backward: bool) -> None:
     """Copy one image's windows into the rows of `patches`; or, `backward`, add the rows back onto the image."""
     height_in, width_in, channels = x.shape
-    image, flat = x.reshape(-1), patches.reshape(-1)
+    image = x.reshape(-1)
+    flat = patches.reshape(-1)
     for pixel in range(len(patches)):
-        top, left = pixel // width * sweep.down - sweep.top, pixel % width * sweep.across - sweep.left
+        top = pixel // width * sweep.down - sweep.top
+        left = pixel % width * sweep.across - sweep.left
         # Where a window's row is one run of floats, it moves in one piece.
         run = sweep.width if sweep.dilation == 1 and 0 <= left <= width_in - sweep.width else 1
         for i in range(sweep.height):
@@ -50,13 +52,14 @@ def depthwise(
                 source_row = row * sweep.down - sweep.top + i * sweep.dilation
                 if not 0 <= source_row < height_in:
                     continue
-                line, d_line = x[image, source_row].reshape(-1), dx[image, source_row].reshape(-1)
+                line = x[image, source_row].reshape(-1)
+                d_line = dx[image, source_row].reshape(-1)
                 for j in range(sweep.width):
-                    shift, weights, d_weights = j * sweep.dilation - sweep.left, taps[i, j], dtaps[i, j]
-                    first, stop = (
-                        max(-(shift // sweep.across), 0),
-                        min((width_in - 1 - shift) // sweep.across + 1, y.shape[2]),
-                    )
+                    shift = j * sweep.dilation - sweep.left
+                    weights = taps[i, j]
+                    d_weights = dtaps[i, j]
+                    first = max(-(shift // sweep.across), 0)
+                    stop = min((width_in - 1 - shift) // sweep.across + 1, y.shape[2])
                     run = max(stop - first, 1) if sweep.across == 1 else 1
                     for column in range(first, stop, run):
                         a, b = _index((column * sweep.across + shift) * channels), _index(column * channels)
@@ -75,10 +78,12 @@ def max_pool(x: FloatArray, y: FloatArray, winners: IntArray, sweep: Sweep) -> N
     _, height, width, channels = x.shape
     for image, row, column in np.ndindex(y.shape[:3]):
         top, left = row * sweep.down - sweep.top, column * sweep.across - sweep.left
-        best, winner = y[image, row, column], winners[image, row, column]
+        best = y[image, row, column]
+        winner = winners[image, row, column]
         for i in range(max(top, 0), min(top + sweep.height, height)):
             for j in range(max(left, 0), min(left + sweep.width, width)):
-                cell, pixel = x[image, i, j], (image * height + i) * width + j
+                cell = x[image, i, j]
+                pixel = (image * height + i) * width + j
                 for k in range(channels):
                     winner[k] = pixel if cell[k] > best[k] else winner[k]
                     best[k] = max(cell[k], best[k])
@@ -87,7 +92,8 @@ def max_pool(x: FloatArray, y: FloatArray, winners: IntArray, sweep: Sweep) -> N
 @jit
 def column_sums(a: FloatArray, b: FloatArray, centre: FloatArray) -> FloatArray:
     """Of two matrices: the sums down each column of a, and of a * (b - centre)."""
-    plain, product = np.zeros(a.shape[1]), np.zeros(a.shape[1])
+    plain = np.zeros(a.shape[1])
+    product = np.zeros(a.shape[1])
     for row in range(len(a)):
         for k in range(a.shape[1]):
             plain[k] += a[row, k]

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray, IntArray
 from pydarknet.darknet.keys import KEYS
-from pydarknet.diagnostics import suggestion
 from pydarknet.errors import ArgumentError, DarknetWarning
-from pydarknet.files import read_lines
 from pydarknet.graph.ops import Yolo
+from pydarknet.support.arrays import FloatArray, IntArray
+from pydarknet.support.reading import read_lines
+from pydarknet.support.text import suggestion
 from pydarknet.train.assignment import MATCH_COLUMNS, Rules, assign
 from pydarknet.train.iou import KINDS, MSE
 
@@ -70,7 +70,9 @@ def yolo_loss(
     """
     _check_keys(keys)
     rules = _rules(np.ravel(anchors).tolist(), mask, num, (width, height), keys)
-    x, truth, entries = np.asarray(head_input, np.float32), np.asarray(truth, np.float32), 5 + classes
+    x = np.asarray(head_input, np.float32)
+    truth = np.asarray(truth, np.float32)
+    entries = 5 + classes
     if x.ndim != 4 or x.shape[1] != len(rules.mask) * entries or 0 in x.shape[1:]:
         raise ArgumentError(f"head_input must be (batch, {len(rules.mask) * entries}, rows, columns); got {x.shape}.")
     if truth.ndim != 3 or truth.shape[::2] != (len(x), 5):
@@ -81,7 +83,8 @@ def yolo_loss(
     squashed, gain, shift = layer.coefficients(entries)
     with np.errstate(over="ignore"):
         output = np.ascontiguousarray(np.where(squashed, 1 / (1 + np.exp(-cells)), cells) * gain + shift)
-    delta, class_map = np.zeros_like(output), _class_map(keys.get("map"))
+    delta = np.zeros_like(output)
+    class_map = _class_map(keys.get("map"))
     images = zip(output, (_used_rows(rows, classes, class_map) for rows in truth), delta, strict=True)
     matches = np.vstack(
         [np.zeros((0, MATCH_COLUMNS)), *(assign(one, rows, rules, change) for one, rows, change in images)]
@@ -126,9 +129,7 @@ def _rules(
         truth_thresh=float(keys.get("truth_thresh", 1)),
         iou_thresh=float(keys.get("iou_thresh", 1)),
         box_weight=float(keys.get("iou_normalizer", 0.75)),
-        object_weight=float(
-            keys.get("obj_normalizer", keys.get("cls_normalizer", 1))
-        ),  # the old name of the same weight
+        object_weight=float(keys.get("obj_normalizer", keys.get("cls_normalizer", 1))),  # its old name
         max_delta=float(keys.get("max_delta", math.inf)),
         smoothing=float(keys.get("label_smooth_eps", 0)),
     )

@@ -6,16 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray
 from pydarknet.darknet.architecture import Architecture, YoloHead
-from pydarknet.darknet.dataset import Dataset
-from pydarknet.diagnostics import Report, quoted, refusal
-from pydarknet.files import find_named_file
+from pydarknet.data.dataset import Dataset
 from pydarknet.graph.graph import Graph
 from pydarknet.graph.ops import Softmax
 from pydarknet.graph.passes import prune
+from pydarknet.support.arrays import FloatArray
+from pydarknet.support.diagnostics import Report, refusal
+from pydarknet.support.reading import find_named_file
+from pydarknet.support.text import quoted
 from pydarknet.train.backprop import can_train
 from pydarknet.train.loss import NOT_HONOURED, yolo_loss
+from pydarknet.vision.boxes import Labels
 
 
 def training_graph(architecture: Architecture) -> Graph:
@@ -38,21 +40,21 @@ def training_graph(architecture: Architecture) -> Graph:
 
 
 def losses(
-    architecture: Architecture, outputs: Sequence[FloatArray], truths: Sequence[FloatArray]
+    architecture: Architecture, outputs: Sequence[FloatArray], truths: Sequence[Labels]
 ) -> tuple[float, list[FloatArray]]:
     """The cost of some images, summed over them, and the gradient of each output."""
     if not architecture.heads:
-        return cross_entropy(outputs[0], [int(rows[0, 0]) for rows in truths])
+        return cross_entropy(outputs[0], [int(truth.class_id[0]) for truth in truths])
     padded = np.zeros((len(truths), max(map(len, truths)), 5), np.float32)
-    for rows, target in zip(truths, padded, strict=True):
-        target[: len(rows)] = np.roll(rows, -1, axis=1)
-    cost, gradients = 0.0, []
+    for truth, rows in zip(truths, padded, strict=True):
+        rows[: len(truth)] = np.column_stack([truth.xywh, truth.class_id])
+    cost = 0.0
+    gradients = []
     for layer, output in zip(architecture.outputs, outputs, strict=True):
         head = layer.head
         assert isinstance(head, YoloHead)
-        keys = {
-            key: value for key, value in head.loss.items() if key not in NOT_HONOURED
-        }  # warned of once, at the start
+        # The others are warned of once, at the start.
+        keys = {key: value for key, value in head.loss.items() if key not in NOT_HONOURED}
         if "map" in keys:
             keys["map"] = str(find_named_file(str(keys["map"]), layer.section.place.file))
         width, height = architecture.size
@@ -76,7 +78,8 @@ def losses(
 def cross_entropy(logits: FloatArray, labels: Sequence[int]) -> tuple[float, list[FloatArray]]:
     shifted = logits.reshape(len(logits), -1) - logits.max(axis=(1, 2, 3))[:, None]
     logs = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
-    gradient, chosen = np.exp(logs), (np.arange(len(logits)), labels)
+    gradient = np.exp(logs)
+    chosen = (np.arange(len(logits)), labels)
     gradient[chosen] -= 1
     return -float(logs[chosen].sum()), [gradient.reshape(logits.shape)]
 
@@ -86,7 +89,7 @@ def with_folder_names(dataset: Dataset) -> Dataset:
     return replace(dataset, names=dataset.names or sorted({image.absolute().parent.name for image in dataset.images}))
 
 
-def image_classes(dataset: Dataset, names: Sequence[str], report: Report) -> list[FloatArray]:
+def image_classes(dataset: Dataset, names: Sequence[str], report: Report) -> list[Labels]:
     """Each image's class, as one box that covers it: its folder's name, or as in Darknet a name within its own."""
 
     def class_of(image: Path) -> int:
@@ -99,4 +102,4 @@ def image_classes(dataset: Dataset, names: Sequence[str], report: Report) -> lis
             report.error(dataset.place, "label-class", message)
         return names.index(longest[0]) if longest else 0
 
-    return [np.array([[class_of(image), 0.5, 0.5, 1, 1]], np.float32) for image in dataset.images]
+    return [Labels.from_lines([[class_of(image), 0.5, 0.5, 1, 1]]) for image in dataset.images]

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray
 from pydarknet.darknet.architecture import Blob
+from pydarknet.support.arrays import FloatArray
 from pydarknet.train.recipe import Recipe
 
 
@@ -22,8 +22,10 @@ def update(
     Arrays are replaced, never changed, so a shallow copy of the two dicts is a consistent snapshot.
     """
     for blob in (blob for blob in blobs if blob.name in gradients):
-        name, rate = blob.name, recipe.schedule.at(step) * recipe.rate_scales[blob.layer]
-        gradient, decay = gradients[name], recipe.decay * weights[name] * (len(blob.shape) > 1)
+        name = blob.name
+        rate = recipe.schedule.at(step) * recipe.rate_scales[blob.layer]
+        gradient = gradients[name]
+        decay = recipe.decay * weights[name] * (len(blob.shape) > 1)
         if recipe.adam is None:
             change = moments[name] = recipe.momentum * moments.get(name, 0) + gradient + decay
         else:

@@ -10,52 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray
-from pydarknet.backends.cpu.context import sweep_of
-from pydarknet.backends.reference import ACTIVATIONS
 from pydarknet.graph import ops
-from pydarknet.graph.ops import Shape
+from pydarknet.graph.numpy_ops import ACTIVATIONS
 from pydarknet.graph.params import BATCH_NORM_EPSILON, Stored
+from pydarknet.graph.shapes import Shape, Window
+from pydarknet.support.arrays import FloatArray
 from pydarknet.train import loops
 from pydarknet.train.convolution import conv
+from pydarknet.train.slopes import SLOPES
 from pydarknet.train.tape import Step, Tape
 
 _LEAKS = {"relu": 0.0, "leaky": 0.1, "relie": 0.01}
 _PIXELS_A_ROW = 32  # so that even a few channels fill a vector loop
-
-
-def _logistic(x: FloatArray) -> FloatArray:
-    return ACTIVATIONS["logistic"](x)
-
-
-def _mish_slope(x: FloatArray, _: FloatArray) -> FloatArray:
-    gate = np.tanh(np.log1p(np.exp(x)))
-    return gate + x * (1 - gate**2) * _logistic(x)
-
-
-def _gelu_slope(x: FloatArray, _: FloatArray) -> FloatArray:
-    gate = np.tanh(0.797885 * x + 0.035677 * x**3)
-    return (1 + gate + x * (1 - gate**2) * (0.797885 + 3 * 0.035677 * x**2)) / 2
-
-
-SLOPES: dict[str, Callable[[FloatArray, FloatArray], FloatArray]] = {
-    "logistic": lambda _, y: y * (1 - y),
-    "tanh": lambda _, y: 1 - y**2,
-    "loggy": lambda _, y: (1 - y**2) / 2,
-    "relu6": lambda x, _: (x > 0) & (x < 6),
-    "hardtan": lambda x, _: np.abs(x) < 1,
-    "ramp": lambda x, _: (x > 0) + 0.1,
-    "elu": lambda x, y: np.where(x >= 0, 1, y + 1),
-    "selu": lambda x, y: np.where(x >= 0, 1.0507, y + 1.0507 * 1.6732),
-    "gelu": _gelu_slope,
-    "swish": lambda x, y: y + _logistic(x) * (1 - y),
-    "mish": _mish_slope,
-    "hard_mish": lambda x, _: np.where(x > 0, 1, np.where(x > -2, x + 1, 0)),
-    "plse": lambda x, _: np.where(np.abs(x) > 4, 0.01, 0.125),
-    "lhtan": lambda x, _: np.where((x < 0) | (x > 1), 0.001, 1),
-    "stair": lambda x, _: np.floor(x) % 2,
-}
-"""Each activation's derivative, from its input and output."""
 
 
 def activation(op: ops.Activation, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:
@@ -75,7 +41,8 @@ def activation(op: ops.Activation, inputs: list[FloatArray], shape: Shape, tape:
 
 def batch_norm(op: ops.BatchNorm, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:
     """Normalises by the batch's statistics; in a frozen layer, by the stored ones."""
-    x, scale = inputs[0], tape.value(op.scale)
+    x = inputs[0]
+    scale = tape.value(op.scale)
     count = x.size // shape.channels
     repeats = gcd(count, _PIXELS_A_ROW)
 
@@ -93,7 +60,9 @@ def batch_norm(op: ops.BatchNorm, inputs: list[FloatArray], shape: Shape, tape: 
         loops.blend(wide(a), tiled(a_gain), wide(x), tiled(x_gain), tiled(shift), wide(out))
         return out
 
-    mean, variance, zeros = tape.value(op.mean), tape.value(op.variance), np.zeros_like(scale)
+    mean = tape.value(op.mean)
+    variance = tape.value(op.variance)
+    zeros = np.zeros_like(scale)
     if tape.learning:
         mean, square = means(x, zeros)
         variance = np.maximum(square - mean**2, 0)
@@ -119,7 +88,7 @@ def pool(op: ops.Pool, inputs: list[FloatArray], shape: Shape, tape: Tape) -> St
         return _mean_pool(x, op.window, shape)
     y = np.full((len(x), shape.height, shape.width, shape.channels), np.finfo(np.float32).min, x.dtype)
     winners = np.zeros(y.shape, np.int64)
-    loops.max_pool(x, y, winners, sweep_of(op.window))
+    loops.max_pool(x, y, winners, op.window.sweep)
 
     def backward(dy: FloatArray) -> list[FloatArray]:
         cells = winners * shape.channels + np.arange(shape.channels)
@@ -128,7 +97,7 @@ def pool(op: ops.Pool, inputs: list[FloatArray], shape: Shape, tape: Tape) -> St
     return y, backward
 
 
-def _mean_pool(x: FloatArray, window: ops.Window, shape: Shape) -> Step:
+def _mean_pool(x: FloatArray, window: Window, shape: Shape) -> Step:
     """A mean over a window is one small averaging matrix down the rows and another along the columns."""
 
     def averaging(axis: int) -> FloatArray:
@@ -182,7 +151,8 @@ def _spread(x: FloatArray, cells: tuple[slice, ...], shape: tuple[int, ...], fil
 
 
 def take(op: ops.Slice, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:
-    cells, whole = _cells(op, (0, *shape[1:], shape.channels)), inputs[0].shape
+    cells = _cells(op, (0, *shape[1:], shape.channels))
+    whole = inputs[0].shape
     return inputs[0][cells], lambda dy: [_spread(dy, cells, whole)]
 
 
@@ -198,7 +168,8 @@ def rearrange(op: ops.Rearrange, inputs: list[FloatArray], shape: Shape, tape: T
         planar = x.transpose(0, 3, 1, 2).reshape(batch, *view).transpose(0, *(axis + 1 for axis in axes))
         return planar.reshape(batch, *result).transpose(0, 2, 3, 1)
 
-    shuffled, inverse = [op.view[axis] for axis in op.axes], np.argsort(op.axes).tolist()
+    shuffled = [op.view[axis] for axis in op.axes]
+    inverse = np.argsort(op.axes).tolist()
     y = permuted(inputs[0], [*op.view], [*op.axes], shape)
     return y, lambda dy: [permuted(dy, shuffled, inverse, (channels, height, width))]
 

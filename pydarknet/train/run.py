@@ -11,25 +11,27 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pydarknet.arrays import FloatArray
-from pydarknet.darknet.architecture import Architecture, Size
-from pydarknet.darknet.dataset import Dataset, open_dataset
+from pydarknet.darknet.architecture import Architecture
 from pydarknet.darknet.names import read_names
 from pydarknet.darknet.weights import write_weights
-from pydarknet.diagnostics import Report
+from pydarknet.data.dataset import Dataset
+from pydarknet.data.forms import open_dataset
 from pydarknet.errors import ArgumentError, DarknetError, ImageError
-from pydarknet.files import read_lines
-from pydarknet.loading import read_architecture
-from pydarknet.locate import locate
-from pydarknet.media.read import load_image
-from pydarknet.progress import progress_bar
-from pydarknet.system import usable_cores
+from pydarknet.media.images import load_image
+from pydarknet.models.load import read_architecture
+from pydarknet.models.locate import locate
+from pydarknet.models.zoo import ZOO
+from pydarknet.support.arrays import Size
+from pydarknet.support.diagnostics import Report
+from pydarknet.support.progress import progress_bar
+from pydarknet.support.reading import read_lines
+from pydarknet.support.system import usable_cores
 from pydarknet.train.checkpoints import RunFolder
 from pydarknet.train.objectives import image_classes, with_folder_names
 from pydarknet.train.recipe import Recipe, read_recipe
 from pydarknet.train.start import edited_cfg, first_weights, lowered
 from pydarknet.train.trainer import State, Trainer
-from pydarknet.zoo import ZOO
+from pydarknet.vision.boxes import Labels
 
 _SAVE_SECONDS = 30
 _SAVE_STEPS = 100
@@ -55,23 +57,26 @@ class Settings:
 
 def train(source: str, model: str, folder: Path, settings: Settings) -> Path:
     """Train, and return the final weights. The cfg and names that go with them are beside them."""
-    files, report = locate(model, find_weights=False), Report()
-    cfg, original = files.cfg, read_architecture(files, settings.size, report)
-    report.settle()
+    files = locate(model, find_weights=False)
+    report = Report()
+    cfg = files.cfg
+    original = read_architecture(files, settings.size, report)
+    report.emit()
     assert original
     dataset = open_dataset(source, "train")
     dataset = dataset if original.heads or settings.names else with_folder_names(dataset)
     names = _class_names(dataset, original, cfg, settings.names)
     letterbox = original.letterbox if settings.letterbox is None else settings.letterbox
     lines = edited_cfg(read_lines(cfg), original, len(names), original.size, letterbox)
-    architecture, report = lowered(lines, str(cfg)), Report()
+    architecture = lowered(lines, str(cfg))
+    report = Report()
     if architecture.classes != len(names):
         raise DarknetError(f"{cfg}: gives {architecture.classes} outputs for {len(names)} classes. Make the two agree.")
     recipe = read_recipe(architecture, report, settings.steps, settings.batch, settings.learning_rate, settings.freeze)
     if recipe.frozen > max((blob.layer for blob in architecture.blobs), default=-1):
         raise ArgumentError(f"freezing {recipe.frozen} layers leaves nothing to train.")
     truths = dataset.truths(names, report) if architecture.heads else image_classes(dataset, names, report)
-    report.settle()
+    report.emit()
     trainer = Trainer(architecture, recipe, dataset.images, truths, settings.seed)
 
     run = RunFolder(folder, cfg.stem, _identity(lines, recipe, truths, settings.seed))
@@ -110,8 +115,8 @@ def _class_names(dataset: Dataset, architecture: Architecture, cfg: Path, given:
     return names or [f"class_{index}" for index in range(architecture.classes)]
 
 
-def _identity(lines: list[str], recipe: Recipe, truths: Sequence[FloatArray], seed: int) -> dict[str, object]:
-    labels = hashlib.sha256(b"".join(rows.tobytes() + b"\n" for rows in truths)).hexdigest()
+def _identity(lines: list[str], recipe: Recipe, truths: Sequence[Labels], seed: int) -> dict[str, object]:
+    labels = hashlib.sha256(b"".join(truth.rows.tobytes() + b"\n" for truth in truths)).hexdigest()
     return {
         "cfg": hashlib.sha256("\n".join(lines).encode()).hexdigest(),
         "data set": labels,
@@ -140,7 +145,8 @@ def _check_images(images: Sequence[Path], pool: Executor) -> None:
 def _loop(
     trainer: Trainer, state: State, pool: Executor, run: RunFolder, architecture: Architecture, recipe: Recipe
 ) -> State:
-    steps, saved_at = recipe.schedule.steps, -np.inf
+    steps = recipe.schedule.steps
+    saved_at = -np.inf
     try:
         with progress_bar(steps, "step", initial=state.step) as bar:
             while state.step < steps:

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray
-from pydarknet.darknet.architecture import Architecture, Blob, Size, YoloHead
+from pydarknet.darknet.architecture import Architecture, Blob, YoloHead
 from pydarknet.darknet.cfg import parse_config
 from pydarknet.darknet.lowering import lower
-from pydarknet.darknet.options import Options
+from pydarknet.darknet.options import SectionOptions
 from pydarknet.darknet.weights import HEADER_BYTES, classes_that_fit, read_weights
-from pydarknet.diagnostics import ModelError, Report
 from pydarknet.graph.params import Weights
+from pydarknet.support.arrays import FloatArray, Size
+from pydarknet.support.diagnostics import ModelError, Report
 
 _RARE = 0.01  # what a new head first thinks of every box; from 0.5, its first steps would be all background
 _log = logging.getLogger("pydarknet")
@@ -24,25 +24,25 @@ def edited_cfg(lines: list[str], architecture: Architecture, classes: int, size:
     """The cfg's text with these settings, and the filters before each head to match."""
     lines = [*lines]
 
-    def put(options: Options, key: str, value: int, default: int = 0) -> None:
+    def put(options: SectionOptions, key: str, value: int, default: int = 0) -> None:
         if options.integer(key, default) != value:
             line = (options.place(key).line or 1) - 1
             lines[line] = f"{key}={value}" if key in options.section.options else f"{lines[line]}\n{key}={value}"
 
-    net = Options(architecture.config.net, Report())
+    net = SectionOptions(architecture.config.net, Report())
     for key, value in zip(("width", "height", "letter_box"), (*size, int(letterbox)), strict=True):
         put(net, key, value)
     for layer in architecture.layers:
         if isinstance(layer.head, YoloHead) and layer.head.classes != classes:
-            put(Options(layer.section, Report()), "classes", classes, 20)
+            put(SectionOptions(layer.section, Report()), "classes", classes, 20)
             put(
-                Options(architecture.layers[layer.index - 1].section, Report()),
+                SectionOptions(architecture.layers[layer.index - 1].section, Report()),
                 "filters",
                 (classes + 5) * len(layer.head.mask),
             )
     if not architecture.heads and architecture.classes != classes and architecture.blobs:
         last = architecture.layers[architecture.blobs[-1].layer].section
-        put(Options(last, Report()), "output" if last.kind == "connected" else "filters", classes)
+        put(SectionOptions(last, Report()), "output" if last.kind == "connected" else "filters", classes)
     return "\n".join(lines).split("\n")
 
 
@@ -100,5 +100,6 @@ def _fresh(blob: Blob, architecture: Architecture, random: np.random.Generator) 
     values = np.full(blob.shape, blob.role in ("scale", "variance"), np.float32)
     if following and blob.role == "bias":
         entries = values.reshape(-1, 5 + following.classes)
-        entries[:, 4], entries[:, 5:] = math.log(_RARE), -math.log(following.classes)
+        entries[:, 4] = math.log(_RARE)
+        entries[:, 5:] = -math.log(following.classes)
     return values

@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray
 from pydarknet.graph.params import Param, Stored, Weights
+from pydarknet.support.arrays import FloatArray
 
 Backward: TypeAlias = Callable[[FloatArray], Sequence[FloatArray | None]]
 """From the gradient of an op's output, which it must not change, to those of its inputs."""

@@ -9,16 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray, Image, IntArray, ceil_div
 from pydarknet.darknet.architecture import Architecture
 from pydarknet.errors import DarknetError
-from pydarknet.media.read import load_image
+from pydarknet.media.images import load_image
+from pydarknet.support.arrays import FloatArray, Image, IntArray, ceil_div
 from pydarknet.train.augment import augment
 from pydarknet.train.backprop import forward
 from pydarknet.train.objectives import losses, training_graph
 from pydarknet.train.optimizer import update
 from pydarknet.train.recipe import Recipe
 from pydarknet.train.tape import Tape
+from pydarknet.vision.boxes import Labels
 
 _LARGEST_PIECE = 8  # images that go through together, and so share batch norm statistics
 _STATISTICS_RATE = 0.1
@@ -44,18 +45,24 @@ class Trainer:
         architecture: Architecture,
         recipe: Recipe,
         images: Sequence[Path],
-        truths: Sequence[FloatArray],
+        truths: Sequence[Labels],
         seed: int,
     ) -> None:
-        self._architecture, self._recipe, self._graph = architecture, recipe, training_graph(architecture)
-        self._images, self._truths, self._seed = images, truths, seed
+        self._architecture = architecture
+        self._recipe = recipe
+        self._graph = training_graph(architecture)
+        self._images = images
+        self._truths = truths
+        self._seed = seed
 
     def advance(self, state: State, pool: Executor) -> State:
         """The state after one more step. Pieces of the batch do not depend on the number of threads."""
         batch = self._recipe.batch
         pieces = min(max(self._recipe.subdivisions, ceil_div(batch, _LARGEST_PIECE)), batch)
         draws = np.array_split(np.arange(state.step * batch, (state.step + 1) * batch), pieces)
-        cost, gradients, statistics = 0.0, dict[str, FloatArray](), dict[str, FloatArray]()
+        cost = 0.0
+        gradients = dict[str, FloatArray]()
+        statistics = dict[str, FloatArray]()
         for piece_cost, tape in pool.map(partial(self._run_piece, state.weights), draws):
             cost += piece_cost
             for totals, parts, count in ((gradients, tape.gradients, batch), (statistics, tape.statistics, pieces)):
@@ -85,10 +92,11 @@ class Trainer:
         backward(seeds)
         return cost, tape
 
-    def _sample(self, draw: int) -> tuple[Image, FloatArray]:
+    def _sample(self, draw: int) -> tuple[Image, Labels]:
         epoch, place = divmod(draw, len(self._images))
         index = _shuffled(len(self._images), self._seed, epoch)[place]
-        image, truth = load_image(self._images[index], self._architecture.input.channels), self._truths[index]
+        image = load_image(self._images[index], self._architecture.input.channels)
+        truth = self._truths[index]
         if not self._architecture.heads and not self._architecture.letterbox:
             image = _central_square(image)  # as `classify` sees it
         view, moved = augment(

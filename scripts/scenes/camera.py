@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
-from pydarknet.arrays import FloatArray, Image
-from scenes.clutter import LOOK_ALIKES, background, look_alike
-from scenes.codes import CODES, Card
-from scenes.paint import Random, clouds, spread, whole
+from pydarknet.support.arrays import FloatArray, Image
+from scripts.scenes.clutter import LOOK_ALIKES, background, look_alike
+from scripts.scenes.codes import CODES, Card
+from scripts.scenes.paint import Random, clouds, spread, whole
 
 _SIZES = ((480, 360), (480, 360), (360, 480), (480, 480), (480, 270), (480, 320), (640, 480))
 _UNIT_SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
@@ -16,7 +16,9 @@ def scene(seed: int, index: int, has_codes: bool = True) -> tuple[Image, list[li
     """A picture, and its rows of class and relative centre-form box."""
     random = np.random.default_rng([seed, 0, index])
     width, height = _SIZES[whole(random, 0, len(_SIZES) - 1)]
-    canvas, taken, labels = background(random, seed, width, height), np.zeros((height, width), bool), []
+    canvas = background(random, seed, width, height)
+    taken = np.zeros((height, width), bool)
+    labels = []
     # Real photographs are full of things that are not codes, so most scenes are crowded with them, large ones first.
     shares = [spread(random, 0.06, 0.3 if index > 2 else 0.8) for index in range(whole(random, 0, 26))]
     for share in sorted(shares, reverse=True):
@@ -37,7 +39,8 @@ def _close_up(random: Random, canvas: Image, card: Card) -> tuple[Image, list[li
     is_flat = random.random() < 0.5
     pose = np.eye(3) if is_flat else _pose(random, canvas, card.boxes[0], 0.3)
     extents = np.array([_extent(pose, box) for box in card.boxes])
-    low, span = extents[:, :2].min(axis=0), extents[:, 2:].max(axis=0) - extents[:, :2].min(axis=0)
+    low = extents[:, :2].min(axis=0)
+    span = extents[:, 2:].max(axis=0) - extents[:, :2].min(axis=0)
     if is_flat:
         width, height = np.maximum(480 * span / span.max(), 160 if random.random() < 0.7 else 360).astype(int)
         canvas = np.full((height, width, 3), card.picture[0, 0], np.uint8)
@@ -58,7 +61,8 @@ def place(random: Random, canvas: Image, card: Card, taken: Image) -> list[list[
     """Paste a card where its codes are in view and it hides no other. Gives up after a few tries."""
     size = np.array(canvas.shape[1::-1])
     for attempt in range(6):
-        smallest, largest = card.smallest, 0.85 / (1 + attempt) ** 0.7 / len(card.boxes) ** 0.6
+        smallest = card.smallest
+        largest = 0.85 / (1 + attempt) ** 0.7 / len(card.boxes) ** 0.6
         share = spread(random, smallest, max(smallest, largest))
         pose = _pose(random, canvas, card.boxes[0], share)
         extents = [_extent(pose, box) for box in card.boxes]
@@ -82,14 +86,17 @@ def _pose(random: Random, canvas: Image, box: tuple[int, ...], share: float) -> 
         if random.random() < 0.35
         else random.choice((0, 0, 0, 90, 180, 270)) + random.normal(0, spread(random, 1, 10))
     )
-    tilt, axis = random.uniform(0, 1) ** 2 * 1.05, random.uniform(0, 2 * np.pi)
+    tilt = random.uniform(0, 1) ** 2 * 1.05
+    axis = random.uniform(0, 2 * np.pi)
     spin, lean = (
         cv2.Rodrigues(np.array(vector))[0]
         for vector in ([0, 0, np.radians(turn)], [tilt * np.cos(axis), tilt * np.sin(axis), 0])
     )
-    rotation, distance = lean @ spin, random.uniform(2.5, 7)
+    rotation = lean @ spin
+    distance = random.uniform(2.5, 7)
     centred = np.array([[1, 0, -box[0] - box[2] / 2], [0, 1, -box[1] - box[3] / 2], [0, 0, box[2]]]) / box[2]
-    focal, margin = share * size.max() * distance, np.minimum(share * size.max() / 2, size / 2)
+    focal = share * size.max() * distance
+    margin = np.minimum(share * size.max() / 2, size / 2)
     x, y = random.uniform(margin, size - margin)
     return (
         np.array([[focal, 0, x], [0, focal, y], [0, 0, 1]])
@@ -115,7 +122,8 @@ def _paste(random: Random, canvas: Image, picture: Image, pose: FloatArray, worn
     if worn:
         picture = cv2.convertScaleAbs(picture, alpha=random.uniform(0.7, 1.05), beta=random.uniform(0, 5.5) ** 2)
     left, top, right, bottom = np.ceil(extent).clip(0).astype(int)
-    area, moved = canvas[top:bottom, left:right], np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]]) @ pose
+    area = canvas[top:bottom, left:right]
+    moved = np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]]) @ pose
     if area.size:
         area[...] = cv2.warpPerspective(
             picture, moved, area.shape[1::-1], area.copy(), borderMode=cv2.BORDER_TRANSPARENT

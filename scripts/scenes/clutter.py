@@ -7,8 +7,19 @@ import cv2
 import numpy as np
 import skimage.data
 
-from pydarknet.arrays import Image
-from scenes.paint import Random, characters, clouds, colour, ink_and_paper, lettering, spread, stamp, two_tone, whole
+from pydarknet.support.arrays import Image
+from scripts.scenes.paint import (
+    Random,
+    characters,
+    clouds,
+    colour,
+    ink_and_paper,
+    lettering,
+    spread,
+    stamp,
+    two_tone,
+    whole,
+)
 
 # scikit-image ships these, and documents each as public domain, CC0 or free of known copyright restrictions.
 _PHOTOGRAPHS = "astronaut astronaut brick camera camera chelsea coffee coffee coins grass gravel rocket text".split()
@@ -27,11 +38,15 @@ def _photograph(name: str) -> Image:
 def _dead_leaves(seed: int, index: int) -> Image:
     """Shapes of all sizes, falling on each other, have much the statistics of photographs."""
     random = np.random.default_rng([seed, 1, index])
-    canvas, palette = clouds(random, _SIDE), [colour(random) for _ in range(whole(random, 3, 30))]
-    smallest, angle = spread(random, 1.5, 14), random.uniform(-12, 12)
+    canvas = clouds(random, _SIDE)
+    palette = [colour(random) for _ in range(whole(random, 3, 30))]
+    smallest = spread(random, 1.5, 14)
+    angle = random.uniform(-12, 12)
     radii = np.minimum(smallest / random.random(round(spread(random, 60, 1500))) ** 0.7, 220)
     for radius in sorted(radii.tolist(), reverse=True):
-        x, y, paint = whole(random, 0, _SIDE), whole(random, 0, _SIDE), palette[whole(random, 0, len(palette) - 1)]
+        x = whole(random, 0, _SIDE)
+        y = whole(random, 0, _SIDE)
+        paint = palette[whole(random, 0, len(palette) - 1)]
         size = (2 * radius * spread(random, 0.1, 2), 2 * radius * spread(random, 0.3, 2))
         if index % 3 == 0:
             cv2.ellipse(canvas, ((x, y), size, random.uniform(0, 180)), paint, -1, cv2.LINE_AA)
@@ -104,7 +119,8 @@ def look_alike(seed: int, index: int) -> Image:
 
 
 def _words(random: Random, height: int, width: int) -> Image:
-    mask, size = np.zeros((height, width), np.uint8), round(spread(random, 8, 55))
+    mask = np.zeros((height, width), np.uint8)
+    size = round(spread(random, 8, 55))
     alphabet = (string.ascii_lowercase + " " * 6, string.ascii_uppercase + " ", string.digits, "Il1HM#=+")[
         whole(random, 0, 3)
     ]
@@ -121,7 +137,8 @@ def _stripes(random: Random, height: int, width: int) -> Image:
         return np.tile(
             (np.arange(width) / spread(random, 3, 30) % 1 < random.uniform(0.15, 0.85)) * np.uint8(255), (height, 1)
         )
-    mask, left = np.zeros((height, width), np.uint8), 0
+    mask = np.zeros((height, width), np.uint8)
+    left = 0
     while left < width:
         spine = whole(random, 5, 22)
         mask[whole(random, 0, height // 3) :, left : left + spine] = whole(random, 0, 255)
@@ -145,8 +162,10 @@ def _chequers(random: Random, height: int, width: int) -> Image:
 
 def _windows(random: Random, height: int, width: int) -> Image:
     """Or keys, or tiles."""
-    mask, (down, across) = np.zeros((height, width), np.uint8), random.integers(9, 60, 2).tolist()
-    filled, darkest = random.uniform(0.45, 0.9), whole(random, 60, 255)
+    mask = np.zeros((height, width), np.uint8)
+    down, across = random.integers(9, 60, 2).tolist()
+    filled = random.uniform(0.45, 0.9)
+    darkest = whole(random, 60, 255)
     for top in range(4, height, down):
         for left in range(4, width, across):
             mask[top : top + round(filled * down), left : left + round(filled * across)] = whole(random, darkest, 255)
@@ -186,7 +205,9 @@ def _grain(random: Random, height: int, width: int) -> Image:
 
 
 def _bricks(random: Random, height: int, width: int) -> Image:
-    mask, course, darkest = np.zeros((height, width), np.uint8), whole(random, 4, 18), whole(random, 60, 240)
+    mask = np.zeros((height, width), np.uint8)
+    course = whole(random, 4, 18)
+    darkest = whole(random, 60, 240)
     length = round(course * spread(random, 1, 8))
     for top in range(0, height, course):
         for left in range(-whole(random, 0, length), width, length):
@@ -198,8 +219,10 @@ def _bricks(random: Random, height: int, width: int) -> Image:
 
 def _dots(random: Random, height: int, width: int) -> Image:
     """Holes or buttons in rows."""
-    mask, step = np.zeros((height, width), np.uint8), whole(random, 7, 36)
-    radius, stagger = max(round(step * random.uniform(0.15, 0.45)), 1), whole(random, 0, 1) * step // 2
+    mask = np.zeros((height, width), np.uint8)
+    step = whole(random, 7, 36)
+    radius = max(round(step * random.uniform(0.15, 0.45)), 1)
+    stagger = whole(random, 0, 1) * step // 2
     for row, y in enumerate(range(step // 2, height, step)):
         for x in range(step // 2 + row % 2 * stagger, width, step):
             cv2.circle(mask, (x, y), radius, (255,), -1, cv2.LINE_AA)
@@ -210,10 +233,8 @@ def _doodle(random: Random, height: int, width: int) -> Image:
     """Outlines and blots, like a drawing, a logo or a face."""
     mask = np.zeros((height, width), np.uint8)
     for _ in range(whole(random, 2, 12)):
-        centre, radii = (
-            (whole(random, 0, width), whole(random, 0, height)),
-            (whole(random, 3, 50), whole(random, 3, 50)),
-        )
+        centre = (whole(random, 0, width), whole(random, 0, height))
+        radii = (whole(random, 3, 50), whole(random, 3, 50))
         thickness = -1 if random.random() < 0.4 else whole(random, 1, 8)
         cv2.ellipse(
             mask,

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 import segno
 
-from pydarknet.arrays import Image
-from scenes.paint import Random, characters, colour, ink_and_paper, lettering, spread, stamp, two_tone, whole
+from pydarknet.support.arrays import Image
+from scripts.scenes.paint import Random, characters, colour, ink_and_paper, lettering, spread, stamp, two_tone, whole
 
 NAMES = ("qr_code", "barcode", "aruco")
 _SMALLEST = (0.1, 0.17, 0.06)
@@ -31,14 +31,16 @@ class Card(NamedTuple):
 def qr_code(random: Random) -> Card:
     payload = characters(random, round(spread(random, 4, 160)))
     symbol = segno.make_qr(payload, error="LMQH"[whole(random, 0, 3)], mask=whole(random, 0, 7))
-    modules, pitch = np.array(symbol.matrix, np.uint8) * 255, whole(random, 4, 6)
+    modules = np.array(symbol.matrix, np.uint8) * 255
+    pitch = whole(random, 4, 6)
     mask = modules.repeat(pitch, 0).repeat(pitch, 1)
     if random.random() < 0.15:  # the rounded, designed kind
         mask = ((cv2.blur(mask, (pitch + 1, pitch + 1)) > 140) * 255).astype(np.uint8)
     card = _on_card(random, mask, 0, margin=pitch * whole(random, 1, 6), inverted=random.random() < 0.05)
     if random.random() < 0.2:
         left, top, side, _ = card.boxes[0]
-        centre, radius = (left + side // 2, top + side // 2), round(side * random.uniform(0.08, 0.16))
+        centre = (left + side // 2, top + side // 2)
+        radius = round(side * random.uniform(0.08, 0.16))
         cv2.circle(card.picture, centre, radius, colour(random, 200), -1)
         cv2.circle(card.picture, centre, radius * 3 // 4, colour(random), -1)
     return card._replace(smallest=max(card.smallest, len(modules) / 240))
@@ -68,9 +70,12 @@ def aruco(random: Random) -> Card:
     if random.random() < 0.85:
         return _on_card(random, marker(), 2, margin=whole(random, 5, 30))
     # A board; in a ChArUco one, markers take turns with black squares.
-    rows, columns, chequered = whole(random, 1, 5), whole(random, 2, 6), random.random() < 0.35
+    rows = whole(random, 1, 5)
+    columns = whole(random, 2, 6)
+    chequered = random.random() < 0.35
     gap = whole(random, 10, 36) if chequered else round(spread(random, 4, 24))
-    cell, boxes = side + 2 * gap, []
+    cell = side + 2 * gap
+    boxes = []
     mask = np.zeros((rows * cell, columns * cell), np.uint8)
     for row, column in np.ndindex(rows, columns):
         if chequered and (row + column) % 2:

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image as Canvas
 from PIL import ImageDraw, ImageFont
 
-from pydarknet.arrays import Image
+from pydarknet.support.arrays import Image
 
 Random = np.random.Generator
 Colour = tuple[int, ...]
@@ -66,7 +66,9 @@ def stamp(mask: Image, strip: Image, left: int, top: int) -> None:
 
 def clouds(random: Random, side: int, channels: int = 3, finest: int = 64) -> Image:
     """Noise with detail at every scale."""
-    total, cells, roughness = random.normal(size=(2, 2, channels)).astype(np.float32), 2, random.uniform(0.45, 0.9)
+    total = random.normal(size=(2, 2, channels)).astype(np.float32)
+    cells = 2
+    roughness = random.uniform(0.45, 0.9)
     while cells < finest:
         cells *= 2
         detail = random.normal(size=(cells, cells, 1)).astype(np.float32) * roughness ** np.log2(cells / 2)

@@ -60,11 +60,11 @@ def _members(name, cls):
     fields = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
     members = {f"{name}.{field}": {} for field in fields}
     for member, value in inspect.getmembers(cls):
-        is_ours = inspect.isroutine(value) and (getattr(value, "__module__", "") or "").startswith("pydarknet")
-        if is_ours and member in ("__len__", "__iter__", "__getitem__"):
+        is_signed = inspect.isroutine(value) and (getattr(value, "__module__", "") or "").startswith("pydarknet")
+        if is_signed and member in ("__len__", "__iter__", "__getitem__"):
             members[f"{name}.{member}"] = {}
         elif not member.startswith("_"):
-            members[f"{name}.{member}"] = {"parameters": _parameters(value)} if is_ours else {}
+            members[f"{name}.{member}"] = {"parameters": _parameters(value)} if is_signed else {}
     return members
 
 

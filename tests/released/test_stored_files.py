@@ -1,4 +1,4 @@
-"""What a release wrote opens whole in every later one. tests/data/README.md says how these files were made."""
+"""What a release wrote opens whole in every later one. tests/recorded/README.md says how these files were made."""
 
 import json
 import shutil
@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from runs import journal, parse, sources_of
-from support import ROOT, extra
+from pydarknet.support.reading import file_sha256
+from tests.helpers.common import ROOT, extra
+from tests.helpers.runs import journal, parse, sources_of
 
-STORED = sorted((ROOT / "tests/data/released").glob("*/stored"))
+STORED = sorted((ROOT / "tests/recorded/released").glob("*/stored"))
 DETECT = ["detect", "in", "-m", "model", "--save", "images,labels,crops", "-o", "out", "--format", "jsonl"]
 
 
@@ -49,3 +50,10 @@ def test_an_export_is_still_known_as_ours(cli):
     earlier = Path("m.onnx").read_bytes()
     cli("export", "-m", "model", "-o", "m.onnx", "--raw", "--no-check")
     assert Path("m.onnx").read_bytes() != earlier
+
+
+def test_the_zoos_cfgs_have_the_hashes_that_stored_runs_hold():
+    """Even a changed comment would keep such a run from resuming."""
+    for line in Path("cfg.sha256").read_text().splitlines():
+        digest, name = line.split()
+        assert file_sha256(ROOT / "cfg" / name) == digest

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from pydarknet import Classifier, Detector
+from tests.helpers.common import extra
 from tests.released.surface import REQUIRED, command_surface, python_surface
-from support import extra
 
-RELEASES = sorted((Path(__file__).parent.parent / "data" / "released").glob("*/surface.json"))
+RELEASES = sorted((Path(__file__).parent.parent / "recorded" / "released").glob("*/surface.json"))
 OPEN_ENDED = ("VAR_POSITIONAL", "VAR_KEYWORD")
 
 
@@ -63,7 +63,8 @@ def test_signatures_commands_and_flags(path):
     assert breaks(released, python_surface() | command_surface()) == []
 
 
-DETECT, CONF = "pydarknet.Detector.detect", "pydarknet detect --conf"
+DETECT = "pydarknet.Detector.detect"
+CONF = "pydarknet detect --conf"
 BREAKING_CHANGES = {
     DETECT: [
         lambda entry: entry["parameters"].pop(),

@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray, Image
 from pydarknet.compat.suppression import zero_suppressed
 from pydarknet.detector import Detector
+from pydarknet.support.arrays import FloatArray, Image
+from pydarknet.vision.boxes import Candidates
 
 _NMS = 0.45
 
 
-class Boxes(NamedTuple):
+class DarknetBoxes(NamedTuple):
     xywh: FloatArray
     """Centre and size, relative to the image."""
     scores: FloatArray
@@ -19,23 +20,28 @@ class Boxes(NamedTuple):
     size: tuple[int, int]
     """The image's."""
 
-    def rows(self) -> FloatArray:
-        """Class, score and box for every score above 0."""
+    def candidates(self) -> Candidates:
+        """One for every score above 0."""
         box, label = np.nonzero(self.scores)
-        return np.column_stack([label, self.scores[box, label], self.xywh[box]]).astype(np.float32)
+        return Candidates.of(label, self.scores[box, label], self.xywh[box])
 
 
-def find_boxes(detector: Detector, image: Image, threshold: float, nms: float = _NMS, in_pixels: bool = False) -> Boxes:
+def find_boxes(
+    detector: Detector, image: Image, threshold: float, nms: float = _NMS, in_pixels: bool = False
+) -> DarknetBoxes:
     """`in_pixels` is where NMS measures the distance between centres, for the kinds that do."""
-    rows, size = detector._candidates(image, threshold), (image.shape[1], image.shape[0])
-    labels = rows[:, 0].astype(np.int64)
-    starts = np.ones(len(rows), bool)  # a box's classes are consecutive rows
-    starts[1:] = (rows[1:, 2:] != rows[:-1, 2:]).any(axis=1) | (labels[1:] <= labels[:-1])
-    xywh, scores = rows[starts, 2:], np.zeros((np.count_nonzero(starts), len(detector.names)), np.float32)
-    scores[np.cumsum(starts) - 1, labels] = rows[:, 1]
+    found = detector.candidates(image, threshold)
+    size = (image.shape[1], image.shape[0])
+    labels = found.class_id
+    starts = np.ones(len(found), bool)  # a box's classes are consecutive rows
+    starts[1:] = (found.xywh[1:] != found.xywh[:-1]).any(axis=1) | (labels[1:] <= labels[:-1])
+    xywh = found.xywh[starts]
+    scores = np.zeros((np.count_nonzero(starts), len(detector.names)), np.float32)
+    scores[np.cumsum(starts) - 1, labels] = found.score
     # Darknet sorts all boxes by each class in turn, and leaves them so. Its printed counts depend on that order.
     order = np.lexsort(-scores.T)
-    xywh, scores = xywh[order], scores[order]
-    zero_suppressed(xywh * (size * 2) if in_pixels else xywh, scores, nms, detector._heads[-1].nms_exponent)
+    xywh = xywh[order]
+    scores = scores[order]
+    zero_suppressed(xywh * (size * 2) if in_pixels else xywh, scores, nms, detector.network.architecture.nms_exponent)
     left = scores.any(axis=1)
-    return Boxes(xywh[left], scores[left], size)
+    return DarknetBoxes(xywh[left], scores[left], size)

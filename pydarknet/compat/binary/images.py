@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
-from tqdm import tqdm
-
-from pydarknet.arrays import Image
-from pydarknet.darknet.dataset import Dataset, open_dataset
 from pydarknet.darknet.names import read_data
-from pydarknet.diagnostics import Place, refusal
+from pydarknet.data.dataset import Dataset
+from pydarknet.data.forms import open_dataset
 from pydarknet.errors import ImageError
-from pydarknet.files import PathLike, find_named_file
-from pydarknet.media.read import load_image
+from pydarknet.media.images import load_image
+from pydarknet.support.arrays import Image
+from pydarknet.support.diagnostics import Place, refusal
+from pydarknet.support.progress import progress_bar
+from pydarknet.support.reading import PathLike, find_named_file
 
 OnError: TypeAlias = Callable[[ImageError], None]
 """Is told of each image that cannot be read. The run goes on without it."""
@@ -28,8 +28,10 @@ def valid_set(data: PathLike) -> Dataset:
 
 def readable_images(paths: Sequence[Path], channels: int, on_error: OnError) -> Iterator[tuple[int, Image]]:
     """Each image that can be read, after its position in the list. A terminal shows the progress."""
-    for index, path in enumerate(tqdm(paths, unit="image", leave=False, disable=None)):
-        try:
-            yield index, load_image(path, channels)
-        except ImageError as error:
-            on_error(error)
+    with progress_bar(len(paths), "image") as bar:
+        for index, path in enumerate(paths):
+            try:
+                yield index, load_image(path, channels)
+            except ImageError as error:
+                on_error(error)
+            bar.update()

@@ -4,50 +4,55 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pydarknet.arrays import FloatArray, IntArray
 from pydarknet.compat.binary.boxes import find_boxes
 from pydarknet.compat.binary.images import OnError, readable_images, valid_set
-from pydarknet.darknet.dataset import Dataset
-from pydarknet.darknet.labels import label_path, read_image_list, read_labels
 from pydarknet.darknet.names import read_data
+from pydarknet.data.dataset import Dataset
+from pydarknet.data.labels import label_path, read_labels
+from pydarknet.data.lists import read_image_list
 from pydarknet.detector import Detector
-from pydarknet.diagnostics import Report, refusal
 from pydarknet.evaluate.matching import average_precision, claims, curve, first_claims
-from pydarknet.files import PathLike, find_named_file, is_file
+from pydarknet.support.arrays import BoolArray, FloatArray, IntArray
+from pydarknet.support.diagnostics import Report, refusal
+from pydarknet.support.reading import PathLike, find_named_file, is_file
+from pydarknet.vision.boxes import Candidates, Labels
 
 _THRESHOLD = 0.005
 
 
-class _Verdicts(NamedTuple):
+class _Matches(NamedTuple):
     """Parallel arrays, with an entry for each detection."""
 
     label: IntArray
     score: FloatArray
     iou: FloatArray
-    right: NDArray[np.bool_]
+    right: BoolArray
     """No better detection claims its truth. Average precision goes by this."""
-    first: NDArray[np.bool_]
+    first: BoolArray
     """No detection before it in Darknet's order does, however weak. The printed counts go by this."""
 
 
 def map_report(detector: Detector, data: PathLike, threshold: float, iou: float, points: int, on_error: OnError) -> str:
     """What Darknet prints for the .data file's `valid` list. `threshold` affects only the counts."""
-    dataset, report, classes = valid_set(data), Report(), len(detector.names)
-    truths, difficult = dataset.truths(detector.names, report), _difficult(data, dataset, classes, report)
-    report.settle()
-    parts = [_judge(np.zeros((0, 6), np.float32), truths[0], difficult[0], iou)]  # in case no image can be read
+    dataset = valid_set(data)
+    report = Report()
+    classes = len(detector.names)
+    truths = dataset.truths(detector.names, report)
+    difficult = _difficult(data, dataset, classes, report)
+    report.emit()
+    parts = [_judge(Candidates.none(), truths[0], difficult[0], iou)]  # in case no image can be read
     for index, image in readable_images(dataset.images, detector.network.channels, on_error):
-        parts.append(_judge(find_boxes(detector, image, _THRESHOLD).rows(), truths[index], difficult[index], iou))
-    verdicts = _Verdicts(*map(np.concatenate, zip(*parts, strict=True)))
-    counts = np.bincount(np.concatenate(truths)[:, 0].astype(int), minlength=classes).tolist()
-    return "".join(_lines(verdicts, detector.names, counts, threshold, iou, points))
+        parts.append(_judge(find_boxes(detector, image, _THRESHOLD).candidates(), truths[index], difficult[index], iou))
+    matches = _Matches(*map(np.concatenate, zip(*parts, strict=True)))
+    counts = np.bincount(Labels.join(truths).class_id, minlength=classes).tolist()
+    return "".join(_lines(matches, detector.names, counts, threshold, iou, points))
 
 
-def _difficult(data: PathLike, dataset: Dataset, classes: int, report: Report) -> list[FloatArray]:
+def _difficult(data: PathLike, dataset: Dataset, classes: int, report: Report) -> list[Labels]:
     """For each image, the labels of the objects that it is no mistake to find and no fault to miss."""
-    option, nothing = read_data(data).get("difficult"), np.zeros((0, 5), np.float32)
+    option = read_data(data).get("difficult")
+    nothing = Labels.from_lines()
     if option is None:
         return [nothing] * len(dataset.images)
     listed = read_image_list(find_named_file(option.value or "", data))
@@ -57,20 +62,23 @@ def _difficult(data: PathLike, dataset: Dataset, classes: int, report: Report) -
     return [read_labels(path, classes, report) if is_file(path) else nothing for path in map(label_path, listed)]
 
 
-def _judge(found: FloatArray, truth: FloatArray, difficult: FloatArray, iou: float) -> _Verdicts:
+def _judge(found: Candidates, truth: Labels, difficult: Labels, iou: float) -> _Matches:
     claimed, overlap = claims(found, truth, iou)
     counted = (claimed >= 0) | (claims(found, difficult, iou)[0] < 0)
-    found, claimed, overlap = found[counted], claimed[counted], overlap[counted]
-    best_first, right = np.argsort(-found[:, 1], kind="stable"), np.zeros(len(found), bool)
+    found = found[counted]
+    claimed = claimed[counted]
+    overlap = overlap[counted]
+    best_first = np.argsort(-found.score, kind="stable")
+    right = np.zeros(len(found), bool)
     right[best_first] = first_claims(claimed[best_first])
-    return _Verdicts(found[:, 0].astype(np.int64), found[:, 1], overlap, right, first_claims(claimed))
+    return _Matches(found.class_id, found.score, overlap, right, first_claims(claimed))
 
 
 def _lines(
-    verdicts: _Verdicts, names: Sequence[str], truths: Sequence[int], threshold: float, iou: float, points: int
+    matches: _Matches, names: Sequence[str], truths: Sequence[int], threshold: float, iou: float, points: int
 ) -> Iterator[str]:
-    best_first = np.argsort(-verdicts.score, kind="stable")
-    labels, scores, overlaps, right, first = (column[best_first] for column in verdicts)
+    best_first = np.argsort(-matches.score, kind="stable")
+    labels, scores, overlaps, right, first = (column[best_first] for column in matches)
     confident = scores > np.float32(threshold)
     hits, misses = (np.bincount(labels[confident & kind], minlength=len(names)) for kind in (first, ~first))
     precisions = [
@@ -80,9 +88,14 @@ def _lines(
     yield f" detections_count = {len(labels)}, unique_truth_count = {sum(truths)}  \n"
     for label, (name, ap) in enumerate(zip(names, precisions, strict=True)):
         yield f"class_id = {label}, name = {name}, ap = {ap:.2%}   \t (TP = {hits[label]}, FP = {misses[label]}) \n"
-    tp, fp, mean = int(hits.sum()), int(misses.sum()), float(np.mean(precisions))
-    precision, recall, f1 = _ratio(tp, tp + fp), _ratio(tp, sum(truths)), _ratio(2 * tp, tp + fp + sum(truths))
-    mean_iou, given = _ratio(overlaps[confident & first].sum(), tp + fp), f" for conf_thresh = {threshold:.2f},"
+    tp = int(hits.sum())
+    fp = int(misses.sum())
+    mean = float(np.mean(precisions))
+    precision = _ratio(tp, tp + fp)
+    recall = _ratio(tp, sum(truths))
+    f1 = _ratio(2 * tp, tp + fp + sum(truths))
+    mean_iou = _ratio(overlaps[confident & first].sum(), tp + fp)
+    given = f" for conf_thresh = {threshold:.2f},"
     yield f"\n{given} precision = {precision:.2f}, recall = {recall:.2f}, F1-score = {f1:.2f} \n"
     yield f"{given} TP = {tp}, FP = {fp}, FN = {sum(truths) - tp}, average IoU = {100 * mean_iou:.2f} % \n"
     method = f"{points} Recall-points" if points else "Area-Under-Curve for each unique Recall"

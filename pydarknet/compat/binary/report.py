@@ -9,14 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from pydarknet.arrays import Image
-from pydarknet.compat.binary.boxes import Boxes, find_boxes
-from pydarknet.compat.binary.outputs import JSON_RESULTS, check_replaceable, encoded, json_text, save_labels, writing
+from pydarknet.compat.binary.boxes import DarknetBoxes, find_boxes
+from pydarknet.compat.binary.outputs import ANOTHER_OUT, JSON_RESULTS, encoded, save_labels
 from pydarknet.detections import Detections
 from pydarknet.detector import Detector
-from pydarknet.heads.nms import corners
-from pydarknet.media.read import load_image
-from pydarknet.media.write import save_image
+from pydarknet.media.images import load_image
+from pydarknet.media.saving import save_image
+from pydarknet.pipeline import darknet_json
+from pydarknet.support.arrays import Image
+from pydarknet.support.ownership import claim
+from pydarknet.support.writing import write_file
+from pydarknet.vision.boxes import xywh_to_xyxy
 
 _PICTURE = Path("predictions.jpg")
 _LAYER_TYPES = {"detection": 5, "region": 27, "yolo": 28, "Gaussian_yolo": 29}
@@ -38,7 +41,7 @@ class Reporter:
 
     def __enter__(self) -> "Reporter":
         if self.json_path:
-            check_replaceable(self.json_path, JSON_RESULTS)
+            claim(self.json_path, JSON_RESULTS, ANOTHER_OUT)
             if not self.json_path.exists():
                 self._write_json(self.json_path)  # to fail now, not after the last image
         return self
@@ -49,7 +52,8 @@ class Reporter:
 
     def report(self, path: str) -> str:
         """Look at an image, save what is to be saved, and return what Darknet would print."""
-        image, start = load_image(path, self.detector.network.channels), time.perf_counter()
+        image = load_image(path, self.detector.network.channels)
+        start = time.perf_counter()
         boxes = find_boxes(self.detector, image, self.threshold)
         milliseconds = 1000 * (time.perf_counter() - start)
         if self.json_path:
@@ -59,18 +63,19 @@ class Reporter:
         self._save_picture(image, boxes, Path(path))
         heads = (
             f" Detection layer: {layer.index} - type = {_LAYER_TYPES[layer.section.kind]} \n"
-            for layer in self.detector.network._architecture.outputs
+            for layer in self.detector.network.architecture.outputs
         )
         return "".join([*heads, f"{path}: Predicted in {milliseconds:f} milli-seconds.\n", *self._lines(boxes)])
 
-    def _shown(self, boxes: Boxes) -> Boxes:
+    def _shown(self, boxes: DarknetBoxes) -> DarknetBoxes:
         hidden = [name.startswith("dont_show") for name in self.detector.names]
         return boxes._replace(scores=np.where(hidden, 0, boxes.scores))
 
-    def _lines(self, boxes: Boxes) -> Iterator[str]:
+    def _lines(self, boxes: DarknetBoxes) -> Iterator[str]:
         """Boxes from left to right, each with its best class first."""
-        (width, height), shown = boxes.size, self._shown(boxes).scores
-        edges = corners(boxes.xywh)
+        width, height = boxes.size
+        shown = self._shown(boxes).scores
+        edges = xywh_to_xyxy(boxes.xywh)
         for box in np.argsort(edges[:, 0], kind="stable"):
             if not shown[box].any():
                 continue
@@ -81,32 +86,32 @@ class Reporter:
             for label in dict.fromkeys([shown[box].argmax(), *np.flatnonzero(boxes.scores[box])]):
                 yield f"{self.detector.names[label]}: {100 * boxes.scores[box, label]:.0f}%{where * self.ext_output}\n"
 
-    def _frame(self, path: str, boxes: Boxes) -> str:
-        objects = ", \n".join(
-            f'  {{"class_id":{label:.0f}, "name":{json_text(self.detector.names[int(label)])}, "relative_coordinates":'
-            f'{{"center_x":{x:f}, "center_y":{y:f}, "width":{w:f}, "height":{h:f}}}, "confidence":{score:f}}}'
-            for label, score, x, y, w, h in self._shown(boxes).rows().tolist()
+    def _frame(self, path: str, boxes: DarknetBoxes) -> str:
+        found = self._shown(boxes).candidates()
+        objects = (
+            darknet_json.object_text(label, self.detector.names[label], xywh, score)
+            for label, xywh, score in zip(
+                found.class_id.tolist(), found.xywh.tolist(), found.score.tolist(), strict=True
+            )
             if score > _LEAST_IN_JSON
         )
-        number, name = len(self._frames) + 1, json_text(path)
-        return f'{{\n "frame_id":{number}, \n "filename":{name}, \n "objects": [ \n{objects}\n ] \n}}'
+        return darknet_json.frame_text(len(self._frames) + 1, path, objects)
 
     def _write_json(self, path: Path) -> None:
-        with writing(path) as file:
-            file.write(encoded("[\n" + ", \n".join(self._frames) + "\n]"))
+        write_file(path, encoded(f"[\n{darknet_json.SEPARATOR.join(self._frames)}\n]"), ANOTHER_OUT)
 
-    def _save_picture(self, image: Image, boxes: Boxes, source: Path) -> None:
-        rows = self._shown(boxes).rows()
-        rows = rows[np.argsort(-rows[:, 1])]
-        xyxy = corners(rows[:, 2:]).clip(0, 1) * (boxes.size * 2)
-        found = Detections(xyxy, rows[:, 1], rows[:, 0].astype(np.int64), self.detector.names, *boxes.size)
+    def _save_picture(self, image: Image, boxes: DarknetBoxes, source: Path) -> None:
+        shown = self._shown(boxes).candidates()
+        shown = shown[np.argsort(-shown.score)]
+        xyxy = xywh_to_xyxy(shown.xywh).clip(0, 1) * (boxes.size * 2)
+        found = Detections(xyxy, shown.score, shown.class_id, self.detector.names, *boxes.size)
         saved = save_image(found.draw(image), _PICTURE, source)
         if saved not in (_PICTURE, self._picture):
             _log.warning("warning: %s is kept as it is; the picture is in %s.", _PICTURE, saved)
         self._picture = saved
 
 
-def _labels(boxes: Boxes) -> str:
+def _labels(boxes: DarknetBoxes) -> str:
     best = zip(boxes.scores.argmax(axis=1), boxes.xywh.tolist(), strict=True)
     return "".join(f"{label} {x:.4f} {y:.4f} {w:.4f} {h:.4f}\n" for label, (x, y, w, h) in best)
 

@@ -6,27 +6,31 @@ from pathlib import Path
 
 import numpy as np
 
-from pydarknet.compat.binary.boxes import Boxes, find_boxes
+from pydarknet.compat.binary.boxes import DarknetBoxes, find_boxes
 from pydarknet.compat.binary.images import OnError, readable_images, valid_set
-from pydarknet.compat.binary.outputs import JSON_RESULTS, VOC_RESULTS, check_replaceable, encoded, writing
+from pydarknet.compat.binary.outputs import ANOTHER_OUT, JSON_RESULTS, VOC_RESULTS, encoded
 from pydarknet.darknet.cfg import Section
-from pydarknet.darknet.coco import CATEGORY_IDS, image_id
 from pydarknet.darknet.names import read_data
-from pydarknet.darknet.options import Options
+from pydarknet.darknet.options import SectionOptions
+from pydarknet.data.coco_ids import CATEGORY_IDS, image_id
 from pydarknet.detector import Detector
-from pydarknet.diagnostics import Place, Report
-from pydarknet.files import PathLike
-from pydarknet.heads.nms import corners
+from pydarknet.support.diagnostics import Place, Report
+from pydarknet.support.ownership import claim
+from pydarknet.support.reading import PathLike
+from pydarknet.support.writing import atomic_write, write_errors, write_file
+from pydarknet.vision.boxes import xywh_to_xyxy
 
-_THRESHOLD, _NMS = 0.001, 0.6
+_THRESHOLD = 0.001
+_NMS = 0.6
 
 
 def write_results(detector: Detector, data: PathLike, stem: str | None, on_error: OnError) -> list[Path]:
     """Run the .data file's `valid` list, and return the files written: one for `eval=coco`, else one a class."""
-    options = Options(Section("data", Place(str(data)), read_data(data)), Report())
+    options = SectionOptions(Section("data", Place(str(data)), read_data(data)), Report())
     if options.text("map"):
         options.refuse("map", "bad-value", "a map from a class tree to a data set is not supported. Remove the line.")
-    kind, folder = options.choice("eval", ("coco", "voc"), "voc"), Path(options.text("results") or "results")
+    kind = options.choice("eval", ("coco", "voc"), "voc")
+    folder = Path(options.text("results") or "results")
     paths = valid_set(data).images
     results = (
         (paths[index], find_boxes(detector, image, _THRESHOLD, _NMS, in_pixels=True))
@@ -38,8 +42,8 @@ def write_results(detector: Detector, data: PathLike, stem: str | None, on_error
     return _write_voc(results, [folder / f"{stem or 'comp4_det_test_'}{name}.txt" for name in names])
 
 
-def _write_coco(results: Iterator[tuple[Path, Boxes]], path: Path, classes: int) -> Path:
-    check_replaceable(path, JSON_RESULTS)
+def _write_coco(results: Iterator[tuple[Path, DarknetBoxes]], path: Path, classes: int) -> Path:
+    claim(path, JSON_RESULTS, ANOTHER_OUT)
     categories = CATEGORY_IDS if classes <= len(CATEGORY_IDS) else range(1, classes + 1)
     records = (
         f'{{"image_id":{_image_id(image)}, "category_id":{categories[label]}, '
@@ -47,7 +51,7 @@ def _write_coco(results: Iterator[tuple[Path, Boxes]], path: Path, classes: int)
         for image, boxes in results
         for label, score, (left, top, right, bottom) in _in_pixels(boxes, origin=0)
     )
-    with writing(path) as file:
+    with write_errors(path, ANOTHER_OUT), atomic_write(path) as file:
         file.write(b"[\n")
         for number, record in enumerate(records):
             file.write(b",\n" * (number > 0) + record.encode())
@@ -55,24 +59,24 @@ def _write_coco(results: Iterator[tuple[Path, Boxes]], path: Path, classes: int)
     return path
 
 
-def _write_voc(results: Iterator[tuple[Path, Boxes]], paths: Sequence[Path]) -> list[Path]:
+def _write_voc(results: Iterator[tuple[Path, DarknetBoxes]], paths: Sequence[Path]) -> list[Path]:
     contents = {path: bytearray() for path in paths}  # classes of one name share a file
     for path in contents:
-        check_replaceable(path, VOC_RESULTS)
+        claim(path, VOC_RESULTS, ANOTHER_OUT)
     for image, boxes in results:
         for label, score, (left, top, right, bottom) in _in_pixels(boxes, origin=1):
             contents[paths[label]] += encoded(f"{image.stem} {score:f} {left:f} {top:f} {right:f} {bottom:f}\n")
     for path, lines in contents.items():
-        with writing(path) as file:
-            file.write(lines)
+        write_file(path, bytes(lines), ANOTHER_OUT)
     return [*contents]
 
 
-def _in_pixels(boxes: Boxes, origin: int) -> Iterator[tuple[int, float, list[float]]]:
+def _in_pixels(boxes: DarknetBoxes, origin: int) -> Iterator[tuple[int, float, list[float]]]:
     """Class, score and corners within the image, whose first pixel is number `origin`."""
-    rows, limits = boxes.rows(), boxes.size * 2
-    xyxy = np.clip(corners(rows[:, 2:]) * limits + origin, origin, limits)
-    return zip(rows[:, 0].astype(int).tolist(), rows[:, 1].tolist(), xyxy.tolist(), strict=True)
+    found = boxes.candidates()
+    limits = boxes.size * 2
+    xyxy = np.clip(xywh_to_xyxy(found.xywh) * limits + origin, origin, limits)
+    return zip(found.class_id.tolist(), found.score.tolist(), xyxy.tolist(), strict=True)
 
 
 def _image_id(path: Path) -> int:

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
-from pydarknet.darknet import architecture
-from pydarknet.darknet.architecture import Architecture
-from pydarknet.darknet.options import Options
-from pydarknet.diagnostics import Report
+from pydarknet.darknet.architecture import Architecture, Layer
+from pydarknet.darknet.options import SectionOptions
 from pydarknet.graph.ops import Activation, BatchNorm, Concat, Normalize
+from pydarknet.support.diagnostics import Report
 
 # Stems of names, and types. A section that OpenCV could not read is called by its own name.
 _SECTIONS = {
@@ -32,7 +31,7 @@ _ENDS_IN_ACTIVATION = ("convolutional", "deconvolutional", "connected", "local",
 
 
 @dataclass(frozen=True)
-class Layer:
+class NamedLayer:
     """What `Net.getLayer` returns. Only `name` and `type` are OpenCV's."""
 
     name: str
@@ -41,41 +40,44 @@ class Layer:
     """The node of the graph that holds the output."""
     form: Literal["planes", "pixels", "vector", "rows"] = "planes"
     """How OpenCV lays that out: channels first, channels last, flat, or decoded into a row a box."""
-    head: architecture.Layer | None = None
+    head: Layer | None = None
 
 
-def name_layers(network: Architecture) -> list[Layer]:
+def name_layers(network: Architecture) -> list[NamedLayer]:
     """Layers in the order of their ids. The first is the input, which has no part in `getLayerNames`."""
     by_layer = groupby(range(len(network.nodes)), lambda node: network.nodes[node].layer)
     nodes_of = {index: [*nodes] for index, nodes in by_layer}
-    layers = [Layer("_input", "", 0)]
+    layers = [NamedLayer("_input", "", 0)]
     for layer in network.layers:
         layers += _stages(network, layer, nodes_of.get(layer.index, []), layers[-1])
     return layers
 
 
-def unconnected(network: Architecture, layers: list[Layer]) -> list[int]:
+def unconnected(network: Architecture, layers: list[NamedLayer]) -> list[int]:
     """The ids of the layers that nothing reads."""
     read = {source for node in network.nodes for source in node.inputs}
     last_of = {layer.node: number for number, layer in enumerate(layers)}
     return sorted(number for node, number in last_of.items() if node not in read or layers[number].head)
 
 
-def _stages(network: Architecture, layer: architecture.Layer, nodes: list[int], previous: Layer) -> Iterator[Layer]:
-    kind, index = layer.section.kind, layer.index
+def _stages(network: Architecture, layer: Layer, nodes: list[int], previous: NamedLayer) -> Iterator[NamedLayer]:
+    kind = layer.section.kind
+    index = layer.index
     if layer.head:
-        yield Layer(f"permute_{index}", "Permute", previous.node, "pixels")
-        yield Layer("detection_out" if kind == "region" else f"yolo_{index}", "Region", layer.node, "rows", layer)
+        yield NamedLayer(f"permute_{index}", "Permute", previous.node, "pixels")
+        yield NamedLayer("detection_out" if kind == "region" else f"yolo_{index}", "Region", layer.node, "rows", layer)
         return
     if kind == "route":
         stem = "identity" if not nodes else "concat" if isinstance(network.nodes[nodes[-1]].op, Concat) else "slice"
-        yield Layer(f"{stem}_{index}", stem.title(), layer.node)
+        yield NamedLayer(f"{stem}_{index}", stem.title(), layer.node)
         return
 
     is_flat = kind == "connected" or (previous.form == "vector" and kind in ("softmax", "dropout", "cost"))
     stem, type_name = _SECTIONS.get(kind, (kind, kind.title()))
     # Walk back from the output, taking off what OpenCV makes a layer of its own.
-    stages, node, options = [], layer.node, Options(layer.section, Report())
+    stages = []
+    node = layer.node
+    options = SectionOptions(layer.section, Report())
     activation = next((own for own in reversed(nodes) if _is_activation(network, own)), None)
     name = options.text("activation") or ("logistic" if activation else "linear")
     if kind in _ENDS_IN_ACTIVATION and name != "linear":
@@ -85,7 +87,7 @@ def _stages(network: Architecture, layer: architecture.Layer, nodes: list[int], 
         stages.append((f"bn_{index}", "BatchNorm", node))
         node = network.nodes[node].inputs[0] if isinstance(network.nodes[node].op, BatchNorm) else node
     for stage in ((f"{stem}_{index}", type_name, node), *reversed(stages)):
-        yield Layer(*stage, "vector" if is_flat else "planes")
+        yield NamedLayer(*stage, "vector" if is_flat else "planes")
 
 
 def _is_activation(network: Architecture, node: int) -> bool:

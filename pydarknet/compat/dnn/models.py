@@ -6,11 +6,12 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from pydarknet.arrays import FloatArray, Image
 from pydarknet.compat.dnn.errors import DnnError
 from pydarknet.compat.dnn.net import Net, Scalar
 from pydarknet.compat.dnn.readers import darknet_sources, readNet
 from pydarknet.media.opencv import cv2
+from pydarknet.support.arrays import FloatArray, Image
+from pydarknet.vision.boxes import BoxTable
 
 _Self = TypeVar("_Self", bound="Model")
 
@@ -82,7 +83,7 @@ class Model:
 
     def predict(self, frame: Image) -> tuple[FloatArray, ...]:
         self._set_input(frame)
-        return self._net._run(self._names)
+        return self._net.run_layers(self._names)
 
     def _with(self: _Self, **settings: Any) -> _Self:
         self._blob |= settings
@@ -132,16 +133,17 @@ class DetectionModel(Model):
 
     def predict(self, frame: Image) -> tuple[FloatArray, ...]:
         self._set_input(frame)
-        return self._net._run(self._names, nms=False)  # `detect` does its own
+        return self._net.run_layers(self._names, nms=False)  # `detect` does its own
 
     def detect(self, frame: Image, confThreshold: float = 0.5, nmsThreshold: float = 0.0) -> tuple[Any, Any, Any]:
         """Each row's best class, its score, and left, top, width and height in pixels; three `()` if there are none."""
         if not all(self._net.getLayer(name).head for name in self._names):
             raise DnnError(f"detect needs outputs that are all detection layers; got {', '.join(self._names)}.")
-        rows = np.concatenate([_confident(table, confThreshold) for table in self.predict(frame)])
-        ids, scores = rows[:, 5:].argmax(axis=1).astype(np.int32), rows[:, 5:].max(axis=1)
-        boxes = _pixel_boxes(rows[:, :4], frame.shape[1], frame.shape[0])
-        if nmsThreshold and len(rows):
+        table = BoxTable.join(_confident(BoxTable(rows), confThreshold) for rows in self.predict(frame))
+        ids = table.scores.argmax(axis=1).astype(np.int32)
+        scores = table.scores.max(axis=1)
+        boxes = _pixel_boxes(table.xywh, frame.shape[1], frame.shape[0])
+        if nmsThreshold and len(table):
             labels = np.zeros_like(ids) if self._across_classes else ids
             groups = (np.flatnonzero(labels == label) for label in np.unique(labels))
             kept = [
@@ -151,12 +153,14 @@ class DetectionModel(Model):
                     boxes[group].tolist(), scores[group].tolist(), confThreshold, nmsThreshold
                 )
             ]
-            ids, scores, boxes = ids[kept], scores[kept], boxes[kept]
+            ids = ids[kept]
+            scores = scores[kept]
+            boxes = boxes[kept]
         return (ids, scores, boxes) if len(ids) else ((), (), ())
 
 
-def _confident(table: FloatArray, threshold: float) -> FloatArray:
-    return table[table[:, 5:].max(axis=1) >= np.float32(threshold)]
+def _confident(table: BoxTable, threshold: float) -> BoxTable:
+    return table[table.scores.max(axis=1) >= np.float32(threshold)]
 
 
 def _pixel_boxes(boxes: FloatArray, width: int, height: int) -> NDArray[np.int32]:

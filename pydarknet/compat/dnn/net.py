@@ -1,54 +1,42 @@
 """`cv2.dnn.Net` for a Darknet model."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
-from typing import Any, NamedTuple, TypeAlias, overload
+from collections.abc import Sequence
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pydarknet.arrays import FloatArray
-from pydarknet.backends import Program
 from pydarknet.compat.dnn.errors import DnnError, as_opencv_errors
-from pydarknet.compat.dnn.layers import Layer, name_layers, unconnected
-from pydarknet.compat.suppression import zero_suppressed
-from pydarknet.darknet.architecture import Architecture, Head, RegionHead, Size
-from pydarknet.darknet.options import Options
-from pydarknet.diagnostics import Report, suggestion
+from pydarknet.compat.dnn.layers import NamedLayer, name_layers, unconnected
+from pydarknet.compat.dnn.outputs import in_opencv_form
+from pydarknet.darknet.architecture import Architecture
+from pydarknet.engine.engine import Engine
+from pydarknet.engine.options import EngineOptions
 from pydarknet.errors import DarknetWarning
-from pydarknet.graph.graph import Graph
 from pydarknet.graph.params import BATCH_NORM_EPSILON, Weights
-from pydarknet.heads.decode import tabulate
 from pydarknet.media.opencv import cv2
-from pydarknet.network import Network
+from pydarknet.support.arrays import FloatArray
+from pydarknet.support.text import suggestion
 
 Scalar: TypeAlias = float | Sequence[float]
 """As in OpenCV: a number for each channel, and 0 for those left out."""
 
 _EPSILON = 1e-6
-_PLANS_KEPT = 8  # each holds an arena
-
-
-class _Plan(NamedTuple):
-    """What it takes to compute some layers at one input size."""
-
-    program: Program
-    finishers: list[Callable[[FloatArray], FloatArray]]
-    """For each of the program's outputs, what puts it in OpenCV's form."""
 
 
 class Net:
     """Made by `readNetFromDarknet`. Like OpenCV's, it holds its input, so each thread needs its own."""
 
     def __init__(self, architecture: Architecture, weights: Weights | None) -> None:
-        threads = max(cv2.getNumThreads(), 1)
-        network = None if weights is None else Network(architecture, _for_opencv(architecture, weights), "cpu", threads)
+        options = EngineOptions(threads=max(cv2.getNumThreads(), 1))
+        self._engine = None if weights is None else Engine(architecture, _for_opencv(architecture, weights), options)
+        self._size = architecture.size
+        """Of the last input. The layers' nodes are for that size, though their names and ids never change."""
         self._layers = name_layers(architecture)
         self._ids = {layer.name: number for number, layer in enumerate(self._layers)}
         self._outputs = unconnected(architecture, self._layers)
         self._channels = architecture.input.channels
-        self._plan = lru_cache(_PLANS_KEPT)(partial(_make_plan, network))
         self._blob: FloatArray | None = None
         self._ticks = 0
 
@@ -62,7 +50,7 @@ class Net:
         """Ids count from 1; an unknown name gives -1."""
         return self._ids.get(layer, -1)
 
-    def getLayer(self, layerId: int | str) -> Layer:
+    def getLayer(self, layerId: int | str) -> NamedLayer:
         return self._layers[self._id_of(layerId)]
 
     def getLayerTypes(self) -> tuple[str, ...]:
@@ -119,8 +107,8 @@ class Net:
         """
         names = outputName if outBlobNames is None else outBlobNames
         if names is None or isinstance(names, str):
-            return self._run([names or self._layers[-1].name])[0]
-        return self._run(names)
+            return self.run_layers([names or self._layers[-1].name])[0]
+        return self.run_layers(names)
 
     def getPerfProfile(self) -> tuple[int, NDArray[np.float64]]:
         """The last `forward` in `cv2.getTickCount` ticks, then by layer.
@@ -131,12 +119,22 @@ class Net:
         by_layer[-1] = self._ticks
         return self._ticks, by_layer
 
-    def _run(self, names: Sequence[str], nms: bool = True) -> tuple[FloatArray, ...]:
+    def run_layers(self, names: Sequence[str], nms: bool = True) -> tuple[FloatArray, ...]:
+        """Not OpenCV's: `forward`, but a `DetectionModel` can leave out the layers' own NMS."""
         if self._blob is None:
             raise DnnError("there is no input. Call setInput(blob) before forward().")
-        start, (height, width) = cv2.getTickCount(), self._blob.shape[2:]
-        program, finishers = self._plan((width, height), tuple(map(self._id_of, names)), nms)
-        results = tuple(finish(output) for finish, output in zip(finishers, program.run(self._blob), strict=True))
+        start = cv2.getTickCount()
+        ids = [*map(self._id_of, names)]
+        if self._engine is None:
+            raise DnnError("the network was read without weights. Use readNetFromDarknet(cfg, weights).")
+        size = (self._blob.shape[3], self._blob.shape[2])
+        with as_opencv_errors():
+            if size != self._size:
+                self._layers = name_layers(self._engine.architecture_at(size))
+                self._size = size
+            layers = [self._layers[number] for number in ids]
+            outputs = self._engine.forward(self._blob, tuple(layer.node for layer in layers))
+        results = tuple(in_opencv_form(layer, output, size, nms) for layer, output in zip(layers, outputs, strict=True))
         self._ticks = cv2.getTickCount() - start
         return results
 
@@ -152,35 +150,6 @@ def _for_opencv(architecture: Architecture, weights: Weights) -> Weights:
     """OpenCV's batch norm adds a smaller epsilon than Darknet's, which moves scores by as much as 0.001."""
     variances = (blob.name for blob in architecture.blobs if blob.role == "variance")
     return {**weights, **{name: weights[name] + (_EPSILON - BATCH_NORM_EPSILON) for name in variances}}
-
-
-def _make_plan(network: Network | None, size: Size, ids: tuple[int, ...], nms: bool) -> _Plan:
-    if network is None:
-        raise DnnError("the network was read without weights. Use readNetFromDarknet(cfg, weights).")
-    with as_opencv_errors():
-        architecture = network._at(size)
-    layers = name_layers(architecture)  # the nodes may differ from size to size
-    wanted = [layers[number] for number in ids]
-    program = network._backend.compile(Graph(architecture.nodes, tuple(layer.node for layer in wanted)))
-    return _Plan(program, [_finisher(layer, size, nms) for layer in wanted])
-
-
-def _finisher(layer: Layer, size: Size, nms: bool) -> Callable[[FloatArray], FloatArray]:
-    if layer.head and (head := layer.head.head):
-        options, is_region = Options(layer.head.section, Report()), isinstance(head, RegionHead)
-        floor = options.number("thresh", 0.001 if is_region else 0.2)
-        overlap = options.number("nms_threshold", 0.4 if is_region else 0) if nms else 0
-        return partial(_rows, head, size, floor, overlap)
-    if layer.form == "pixels":
-        return lambda output: np.ascontiguousarray(output.transpose(0, 2, 3, 1))
-    return lambda output: output.reshape(len(output), -1) if layer.form == "vector" else output
-
-
-def _rows(head: Head, size: Size, floor: float, overlap: float, outputs: FloatArray) -> FloatArray:
-    tables = [tabulate(head, output, size, floor) for output in outputs]
-    for table in tables if overlap > 0 else ():
-        zero_suppressed(table[:, :4], table[:, 5:], overlap)
-    return tables[0] if len(tables) == 1 else np.stack(tables)
 
 
 def _warn_cpu_only(wanted: str) -> None:

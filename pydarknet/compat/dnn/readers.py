@@ -12,21 +12,27 @@ from pydarknet.compat.dnn.net import Net
 from pydarknet.darknet.cfg import decode_config, read_config
 from pydarknet.darknet.checks import build
 from pydarknet.darknet.weights import decode_weights, read_weights
-from pydarknet.diagnostics import Place, Report
-from pydarknet.files import PathLike
 from pydarknet.media.opencv import cv2
+from pydarknet.support.diagnostics import Place, Report
+from pydarknet.support.reading import PathLike
 
-Source: TypeAlias = PathLike | bytes | bytearray | memoryview | NDArray[Any]
+FileOrBytes: TypeAlias = PathLike | bytes | bytearray | memoryview | NDArray[Any]
 """A path, or a file's contents."""
 
 _opencv_read_net = cv2.dnn.readNet  # taken before `install` can replace it
 
 
 def readNetFromDarknet(
-    cfgFile: Source = "", darknetModel: Source = "", *, bufferCfg: Source = "", bufferModel: Source = ""
+    cfgFile: FileOrBytes = "",
+    darknetModel: FileOrBytes = "",
+    *,
+    bufferCfg: FileOrBytes = "",
+    bufferModel: FileOrBytes = "",
 ) -> Net:
     """Without weights, a network can list its layers but not run. Weights left over get a warning."""
-    cfg, weights, report = _either(cfgFile, bufferCfg), _either(darknetModel, bufferModel), Report()
+    cfg = _either(cfgFile, bufferCfg)
+    weights = _either(darknetModel, bufferModel)
+    report = Report()
     if isinstance(cfg, str) and not cfg:
         raise DnnError("a Darknet model needs a cfg as well as its weights. Use readNetFromDarknet(cfg, weights).")
     architecture = arrays = None
@@ -37,12 +43,13 @@ def readNetFromDarknet(
             config = decode_config(_contents(cfg), "the cfg buffer", report)
         architecture = build(config, None, report)
         if architecture and not isinstance(weights, str | os.PathLike):
-            file, place = io.BytesIO(_contents(weights)), Place("the weights buffer")
+            file = io.BytesIO(_contents(weights))
+            place = Place("the weights buffer")
             arrays = decode_weights(file, place, architecture, report, allow_long=True)
         elif architecture and isinstance(weights, str | os.PathLike) and weights:
             arrays = read_weights(weights, architecture, report, allow_long=True)
     with as_opencv_errors():
-        report.settle()
+        report.emit()
     assert architecture
     return Net(architecture, arrays)
 
@@ -63,11 +70,12 @@ def darknet_sources(
     bufferModel: Any = "",
     bufferConfig: Any = "",
     **__: Any,
-) -> tuple[Source, Source] | None:
+) -> tuple[FileOrBytes, FileOrBytes] | None:
     """The cfg and the weights, if these arguments of `readNet` name a Darknet model."""
     if _is_darknet(model):  # the form for buffers puts the framework first
         return _either(framework, bufferConfig), _either(config, bufferModel)
-    first, second = _suffix(model), _suffix(config)
+    first = _suffix(model)
+    second = _suffix(config)
     if first == ".cfg" or second == ".weights":
         return model, config
     if first == ".weights" or second == ".cfg" or _is_darknet(framework):
@@ -83,7 +91,7 @@ def _suffix(path: Any) -> str:
     return Path(path).suffix.lower() if isinstance(path, str | os.PathLike) else ""
 
 
-def _either(source: Source | None, fallback: Source) -> Source:
+def _either(source: FileOrBytes | None, fallback: FileOrBytes) -> FileOrBytes:
     return fallback if source is None or (isinstance(source, str) and not source) else source
 
 

@@ -1,7 +1,8 @@
 """Activations, normalisations and the sections that do nothing at inference."""
 
 from pydarknet.darknet.builder import LayerBuilder, Tensor
-from pydarknet.graph.ops import Activation, Affine, Dropout, Normalize, Op, Rearrange, ResponseNorm, Shape, Softmax
+from pydarknet.graph.ops import Activation, Affine, Dropout, Normalize, Op, Rearrange, ResponseNorm, Softmax
+from pydarknet.graph.shapes import Shape
 
 _ELEMENTWISE = [
     "logistic",
@@ -53,7 +54,8 @@ def reshaped(layer: LayerBuilder, x: Tensor, shape: Shape) -> Tensor:
 
 def softmax_rows(layer: LayerBuilder, x: Tensor, rows: int) -> Tensor:
     """Softmax over each of `rows` equal runs of the flat tensor; the result is flat."""
-    length, flat = x.shape.size // rows, Shape(x.shape.size, 1, 1)
+    length = x.shape.size // rows
+    flat = Shape(x.shape.size, 1, 1)
     if rows == 1:
         return layer.emit(Softmax((length,)), reshaped(layer, x, flat))
     columns = layer.emit(Rearrange(Shape(length, rows, 1), (rows, length), (1, 0)), x)
@@ -87,7 +89,8 @@ def l2norm(layer: LayerBuilder) -> Tensor:
 
 
 def lrn(layer: LayerBuilder) -> Tensor:
-    size, channels = layer.integer("size", 5, least=1), layer.input.shape.channels
+    size = layer.integer("size", 5, least=1)
+    channels = layer.input.shape.channels
     if size // 2 >= channels:
         layer.misfit("size", "channel-mismatch", f"size={size} is too wide for {channels} channels. Make it smaller.")
     op = ResponseNorm(size, layer.number("alpha", 1e-4), layer.number("beta", 0.75), layer.number("kappa", 1))
@@ -95,7 +98,8 @@ def lrn(layer: LayerBuilder) -> Tensor:
 
 
 def softmax(layer: LayerBuilder) -> Tensor:
-    groups, temperature = layer.integer("groups", 1, least=1), layer.number("temperature", 1)
+    groups = layer.integer("groups", 1, least=1)
+    temperature = layer.number("temperature", 1)
     size = layer.input.shape.size
     if abs(temperature) < 1e-30:
         layer.refuse(

@@ -5,19 +5,24 @@ from math import prod
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray
 from pydarknet.darknet.builder import LayerBuilder, Tensor
 from pydarknet.darknet.layers.elementwise import activate, activation_name, reshaped
 from pydarknet.darknet.layers.spatial import antialias, describe, strides
-from pydarknet.graph.ops import Activation, BatchNorm, Constant, Conv, Embed, Local, Shape, Slice, Window
+from pydarknet.graph.ops import Activation, BatchNorm, Constant, Conv, Embed, Local, Slice
 from pydarknet.graph.params import Derived, Fixed, Param
 from pydarknet.graph.passes import fold_batch_norm
+from pydarknet.graph.shapes import Shape, Window
+from pydarknet.support.arrays import FloatArray
 
 
 def convolutional(layer: LayerBuilder) -> Tensor:
-    x, activation = layer.input, _filter_activation(layer)
-    filters, size = layer.integer("filters", 1, least=1), layer.integer("size", 1, least=1)
-    xnor, stride, blurred = layer.flag("xnor"), strides(layer), layer.flag("antialiasing")
+    x = layer.input
+    activation = _filter_activation(layer)
+    filters = layer.integer("filters", 1, least=1)
+    size = layer.integer("size", 1, least=1)
+    xnor = layer.flag("xnor")
+    stride = strides(layer)
+    blurred = layer.flag("antialiasing")
     groups = 1 if xnor else layer.integer("groups", 1, least=1)
     dilation = 1 if size == 1 else layer.integer("dilation", 1, least=1)
     padding = _padding(layer, size)
@@ -46,13 +51,15 @@ def convolutional(layer: LayerBuilder) -> Tensor:
 
 def deconvolutional(layer: LayerBuilder) -> Tensor:
     """A transposed convolution is a plain one, with mirrored filters, over an input spread out with zeros."""
-    activation, (channels, height, width) = _filter_activation(layer), layer.input.shape
+    activation = _filter_activation(layer)
+    channels, height, width = layer.input.shape
     filters, size, stride = (layer.integer(key, 1, least=1) for key in ("filters", "size", "stride"))
     padding = _padding(layer, size)
     bias, norm = _bias_and_norm(layer, layer.stored("bias", filters))
     stored = layer.stored("weights", channels, filters, size, size)
     spread = Shape(channels, (height - 1) * stride + 1, (width - 1) * stride + 1)
-    margin, excess = max(size - 1 - padding, 0), max(padding - size + 1, 0)
+    margin = max(size - 1 - padding, 0)
+    excess = max(padding - size + 1, 0)
     window = Window((size, size), before=(margin, margin), after=(margin, margin))
     conv = Conv(Derived(_mirror, (stored,), (filters, channels, size, size)), bias, window)
     x = layer.emit(conv, layer.emit(Embed(spread, step=(1, stride, stride)), layer.input))
@@ -64,9 +71,11 @@ def deconvolutional(layer: LayerBuilder) -> Tensor:
 
 
 def connected(layer: LayerBuilder) -> Tensor:
-    activation, outputs = activation_name(layer, "logistic"), layer.integer("output", 1, least=1)
+    activation = activation_name(layer, "logistic")
+    outputs = layer.integer("output", 1, least=1)
     inputs = layer.input.shape.size
-    offsets, matrix = layer.stored("bias", outputs), layer.stored("matrix", outputs, inputs)
+    offsets = layer.stored("bias", outputs)
+    matrix = layer.stored("matrix", outputs, inputs)
     bias, norm = _bias_and_norm(layer, offsets)
     conv = Conv(replace(matrix, shape=(outputs, inputs, 1, 1)), bias, Window((1, 1)))
     x = layer.emit(conv, reshaped(layer, layer.input, Shape(inputs, 1, 1)))
@@ -75,7 +84,8 @@ def connected(layer: LayerBuilder) -> Tensor:
 
 
 def local(layer: LayerBuilder) -> Tensor:
-    activation, source = activation_name(layer, "logistic"), layer.input.shape
+    activation = activation_name(layer, "logistic")
+    source = layer.input.shape
     filters, size, stride = (layer.integer(key, 1, least=1) for key in ("filters", "size", "stride"))
     pad = layer.integer("pad", 0, least=0)
     if pad and 2 * pad != size - 1:
@@ -96,7 +106,8 @@ def batchnorm(layer: LayerBuilder) -> Tensor:
 
 
 def implicit(layer: LayerBuilder) -> Tensor:
-    filters, atoms = layer.integer("filters", 128, least=1), layer.integer("atoms", 1, least=1)
+    filters = layer.integer("filters", 128, least=1)
+    atoms = layer.integer("atoms", 1, least=1)
     return layer.emit(Constant(layer.stored("weights", filters, atoms, 1)))
 
 
@@ -159,7 +170,8 @@ def _normalized(layer: LayerBuilder, x: Tensor, norm: BatchNorm | None) -> Tenso
 def _binary_conv(layer: LayerBuilder, conv: Conv, norm: BatchNorm | None) -> Tensor:
     """XNOR: signs of the input, padded with -1, against the signs of the filters after batch norm is folded in."""
     conv = fold_batch_norm(conv, norm) if norm else conv
-    (channels, height, width), margin = layer.input.shape, conv.window.before[0]
+    channels, height, width = layer.input.shape
+    margin = conv.window.before[0]
     x = layer.emit(Activation("sign"), layer.input)
     if margin:
         x = layer.emit(Embed(Shape(channels, height + 2 * margin, width + 2 * margin), (0, margin, margin), fill=-1), x)

@@ -4,16 +4,19 @@ from pydarknet.darknet.architecture import GridHead, RegionHead, YoloHead
 from pydarknet.darknet.builder import LayerBuilder, Tensor
 from pydarknet.darknet.keys import YOLO_LOSS_NUMBERS, YOLO_LOSS_WORDS
 from pydarknet.darknet.layers.elementwise import activate, reshaped, softmax_rows
-from pydarknet.diagnostics import ModelError
-from pydarknet.graph.ops import Activation, Concat, Rearrange, Shape, Slice, Softmax, Yolo
+from pydarknet.graph.ops import Activation, Concat, Rearrange, Slice, Softmax, Yolo
+from pydarknet.graph.shapes import Shape
+from pydarknet.support.diagnostics import ModelError
 
 _MAX_ANCHORS = 1000
 _GREEDY_NMS_EXPONENT = 0.6
 
 
 def yolo(layer: LayerBuilder) -> Tensor:
-    gaussian, new_coords = layer.section.kind == "Gaussian_yolo", layer.flag("new_coords")
-    classes, anchors = layer.integer("classes", 20, least=1), _anchors(layer)
+    gaussian = layer.section.kind == "Gaussian_yolo"
+    new_coords = layer.flag("new_coords")
+    classes = layer.integer("classes", 20, least=1)
+    anchors = _anchors(layer)
     mask = tuple(layer.integers("mask") or range(len(anchors)))
     loss: dict[str, float | str] = {key: layer.number(key, 0) for key in YOLO_LOSS_NUMBERS if layer.text(key)}
     loss |= {key: word for key in YOLO_LOSS_WORDS if (word := layer.text(key))}
@@ -40,7 +43,9 @@ def yolo(layer: LayerBuilder) -> Tensor:
 
 
 def region(layer: LayerBuilder) -> Tensor:
-    classes, anchors, source = layer.integer("classes", 20, least=1), _anchors(layer), layer.input.shape
+    classes = layer.integer("classes", 20, least=1)
+    anchors = _anchors(layer)
+    source = layer.input.shape
     _check_coords(layer, 4)
     tree = layer.read_tree(classes)
     min_objectness = 0.5 if layer.integer("classfix", 0) == -1 else 0
@@ -58,8 +63,10 @@ def region(layer: LayerBuilder) -> Tensor:
 
 
 def detection(layer: LayerBuilder) -> Tensor:
-    side, boxes = layer.integer("side", 7, least=1), layer.integer("num", 1, least=1)
-    classes, inputs = layer.integer("classes", 1, least=1), layer.input.shape.size
+    side = layer.integer("side", 7, least=1)
+    boxes = layer.integer("num", 1, least=1)
+    classes = layer.integer("classes", 1, least=1)
+    inputs = layer.input.shape.size
     _check_coords(layer, 1)
     layer.head = GridHead(classes=classes, side=side, boxes=boxes, squared=layer.flag("sqrt"))
     if inputs != (needed := side**2 * (classes + 5 * boxes)):
@@ -79,7 +86,8 @@ def _channels(layer: LayerBuilder, x: Tensor, first: int, count: int) -> Tensor:
 
 
 def _anchors(layer: LayerBuilder) -> tuple[tuple[float, float], ...]:
-    count, values = layer.integer("num", 1, least=1), layer.numbers("anchors")
+    count = layer.integer("num", 1, least=1)
+    values = layer.numbers("anchors")
     if count > _MAX_ANCHORS:
         layer.refuse("num", "limit", f"num={count} is past the limit of {_MAX_ANCHORS} anchors.")
     given = len(values) - (layer.text("anchors") or "").endswith(",")
@@ -107,17 +115,17 @@ def _check_logistic(layer: LayerBuilder, new_coords: bool) -> None:
     if squashed == new_coords or layer.guessing:
         return
     if new_coords:
-        problem, fix = (
-            "new_coords=1, but the layer before has no logistic activation",
-            "logistic there, or remove new_coords",
-        )
+        problem = "new_coords=1, but the layer before has no logistic activation"
+        fix = "logistic there, or remove new_coords"
     else:
-        problem, fix = "the layer before is logistic, but new_coords is not 1", "linear there, or new_coords=1 here"
+        problem = "the layer before is logistic, but new_coords is not 1"
+        fix = "linear there, or new_coords=1 here"
     layer.warn("new_coords", "new-coords", f"{problem}, so scores will be wrong. Set activation={fix}.")
 
 
 def _check_channels(layer: LayerBuilder, classes: int, extra: int, anchors: int) -> None:
-    found, needed = layer.input.shape.channels, (classes + extra) * anchors
+    found = layer.input.shape.channels
+    needed = (classes + extra) * anchors
     if found == needed:
         return
     rule = f"classes={classes} (line {layer.place('classes').line}) needs ({classes}+{extra})x{anchors} = {needed}"

@@ -2,17 +2,19 @@
 
 import numpy as np
 
-from pydarknet.arrays import FloatArray
 from pydarknet.darknet.builder import LayerBuilder, Tensor
 from pydarknet.darknet.layers.elementwise import activate, activation_name, scaled
-from pydarknet.graph.ops import Binary, Concat, Constant, Embed, Shape, Slice
+from pydarknet.graph.ops import Binary, Concat, Constant, Embed, Slice
 from pydarknet.graph.params import Derived, Param
+from pydarknet.graph.shapes import Shape
+from pydarknet.support.arrays import FloatArray
 
 
 def route(layer: LayerBuilder) -> Tensor:
     layer.guessing = False  # a route does not read the layer before it, unless it says so
     sources = layer.references("layers")
-    groups, group = layer.integer("groups", 1, least=1), layer.integer("group_id", 0, least=0)
+    groups = layer.integer("groups", 1, least=1)
+    group = layer.integer("group_id", 0, least=0)
     if group >= groups:
         layer.refuse("group_id", "bad-value", f"group_id={group}, but groups={groups} allows only 0 to {groups - 1}.")
     parts = [layer.output_of(source) for source in sources]
@@ -36,7 +38,8 @@ def route(layer: LayerBuilder) -> Tensor:
 
 
 def shortcut(layer: LayerBuilder) -> Tensor:
-    activation, sources = activation_name(layer, "linear"), layer.references("from")
+    activation = activation_name(layer, "linear")
+    sources = layer.references("from")
     weights = _shortcut_weights(layer, len(sources) + 1)
 
     def weighted(x: Tensor, row: int) -> Tensor:
@@ -67,8 +70,11 @@ def sam(layer: LayerBuilder) -> Tensor:
 
 def _gate(layer: LayerBuilder, source: int, expected: Shape) -> Tensor:
     """Multiply layer `source` by the previous layer, which must have the `expected` shape."""
-    activation, x, gate = activation_name(layer, "linear"), layer.output_of(source), layer.input
-    layer.likely_shape, layer.detail = x.shape, str(source)
+    activation = activation_name(layer, "linear")
+    x = layer.output_of(source)
+    gate = layer.input
+    layer.likely_shape = x.shape
+    layer.detail = str(source)
     if gate.shape != expected:
         code = "size-mismatch" if gate.shape.channels == expected.channels else "channel-mismatch"
         message = f"to scale layer {source} ({x.shape}), the layer before this one must give {expected}"
@@ -81,7 +87,8 @@ def _addend(layer: LayerBuilder, source: int) -> Tensor:
 
     Only the channels that both have take part. If the maps differ in size, the larger is stepped through.
     """
-    x, shape = layer.output_of(source), layer.input.shape
+    x = layer.output_of(source)
+    shape = layer.input.shape
     alpha, beta = layer.number("alpha", 1), layer.number("beta", 1)
     common = Shape(*map(min, x.shape, shape))
     skip, spread = x.shape.width // common.width, shape.width // common.width

@@ -4,11 +4,12 @@ from typing import Literal
 
 import numpy as np
 
-from pydarknet.arrays import ceil_div
 from pydarknet.darknet.builder import LayerBuilder, Tensor
 from pydarknet.darknet.layers.elementwise import reshaped, scaled
-from pydarknet.graph.ops import Affine, Conv, Embed, Pair, Pool, Rearrange, Shape, Slice, Upsample, Window
+from pydarknet.graph.ops import Affine, Conv, Embed, Pool, Rearrange, Slice, Upsample
 from pydarknet.graph.params import Fixed
+from pydarknet.graph.shapes import Pair, Shape, Window
+from pydarknet.support.arrays import ceil_div
 
 _BLUR = tuple(row * column / 16 for row in (1, 2, 1) for column in (1, 2, 1))
 
@@ -24,7 +25,8 @@ def describe(size: int, stride: Pair) -> str:
 
 def antialias(layer: LayerBuilder, x: Tensor, stride: Pair) -> Tensor:
     """An antialiased layer runs at stride 1, and this blur then does its striding."""
-    mode, channels = layer.integer("antialiasing", 0), x.shape.channels
+    mode = layer.integer("antialiasing", 0)
+    channels = x.shape.channels
     if mode == 0:
         return x
     taps, size, margin = ((0.25,), 2, 0) if mode == 2 else (_BLUR, 3, 1)
@@ -51,7 +53,8 @@ def avgpool(layer: LayerBuilder) -> Tensor:
 
 
 def upsample(layer: LayerBuilder) -> Tensor:
-    stride, scale = layer.integer("stride", 2), layer.number("scale", 1)
+    stride = layer.integer("stride", 2)
+    scale = layer.number("scale", 1)
     layer.detail = f"{stride}x"
     if stride == 0:
         layer.refuse("stride", "bad-value", "'stride' cannot be 0. The default is 2.")
@@ -64,7 +67,9 @@ def upsample(layer: LayerBuilder) -> Tensor:
 
 def reorg(layer: LayerBuilder) -> Tensor:
     """`[reorg3d]` moves blocks of pixels into channels. `[reorg]` does it with the two shapes mixed up."""
-    stride, reverse, source = layer.integer("stride", 1, least=1), layer.flag("reverse"), layer.input.shape
+    stride = layer.integer("stride", 1, least=1)
+    reverse = layer.flag("reverse")
+    source = layer.input.shape
     layer.detail = f"/{stride}"
     if extra := layer.integer("extra", 0, least=0):
         flat = reshaped(layer, layer.input, Shape(source.size, 1, 1))
@@ -109,14 +114,17 @@ def _pool(layer: LayerBuilder, kind: Literal["max", "mean"], stride: Pair) -> Te
         total - before + (over if 0 < over < step else 0) for over, step in zip(overhang, stride, strict=True)
     )
     x = layer.emit(Pool(kind, Window((size, size), stride, (before, before), (bottom, right))), layer.input)
-    layer.flops, layer.detail = size**2 * x.shape.size, describe(size, strides(layer))
+    layer.flops = size**2 * x.shape.size
+    layer.detail = describe(size, strides(layer))
     return x
 
 
 def _max_over_channels(layer: LayerBuilder) -> Tensor:
     """Output channel g is the maximum of channels g, g + G, ...: a pool down the columns of a reshaped tensor."""
-    source, groups = layer.input.shape, layer.integer("out_channels", 1, least=1)
-    rounds, shape = ceil_div(source.channels, groups), source._replace(channels=groups)
+    source = layer.input.shape
+    groups = layer.integer("out_channels", 1, least=1)
+    rounds = ceil_div(source.channels, groups)
+    shape = source._replace(channels=groups)
     x = layer.emit(Embed(source._replace(channels=rounds * groups), fill=float(np.finfo(np.float32).min)), layer.input)
     x = layer.emit(Pool("max", Window((rounds, 1))), reshaped(layer, x, Shape(1, rounds, shape.size)))
     layer.flops = layer.integer("size", layer.integer("stride", 1)) ** 2 * source.size

@@ -1,1 +1,0 @@
-"""Running a model over many images: finding them, processing them and reporting the results."""

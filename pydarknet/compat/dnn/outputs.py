@@ -1,0 +1,33 @@
+"""A layer's output in the form that OpenCV gives it."""
+
+import numpy as np
+
+from pydarknet.compat.dnn.layers import NamedLayer
+from pydarknet.compat.suppression import zero_suppressed
+from pydarknet.darknet.architecture import Layer, RegionHead
+from pydarknet.darknet.options import SectionOptions
+from pydarknet.support.arrays import FloatArray, Size
+from pydarknet.support.diagnostics import Report
+from pydarknet.vision.decoding import tabulate
+
+
+def in_opencv_form(layer: NamedLayer, output: FloatArray, size: Size, nms: bool) -> FloatArray:
+    """`size` is that of the network's input. Without `nms`, a detection layer leaves out its own."""
+    if layer.head:
+        return _box_rows(layer.head, output, size, nms)
+    if layer.form == "pixels":
+        return np.ascontiguousarray(output.transpose(0, 2, 3, 1))
+    return output.reshape(len(output), -1) if layer.form == "vector" else output
+
+
+def _box_rows(layer: Layer, outputs: FloatArray, size: Size, nms: bool) -> FloatArray:
+    assert layer.head
+    options = SectionOptions(layer.section, Report())
+    is_region = isinstance(layer.head, RegionHead)
+    floor = options.number("thresh", 0.001 if is_region else 0.2)
+    overlap = options.number("nms_threshold", 0.4 if is_region else 0) if nms else 0
+    tables = [tabulate(layer.head, output, size, floor) for output in outputs]
+    if overlap > 0:
+        for table in tables:
+            zero_suppressed(table.xywh, table.scores, overlap)
+    return tables[0].rows if len(tables) == 1 else np.stack([table.rows for table in tables])

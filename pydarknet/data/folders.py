@@ -1,0 +1,58 @@
+"""The pictures under a folder or a glob, sorted by name."""
+
+import glob
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from pydarknet.media.signature import is_signed
+from pydarknet.support.filetypes import suffix_of
+from pydarknet.support.reading import is_folder
+
+
+class FoundFile(NamedTuple):
+    path: str
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class FileFinder:
+    """Passes over hidden names and links to folders, and never reads back what a run has written."""
+
+    suffixes: frozenset[str]
+    output: Path | None = None
+    """The run's output folder, resolved."""
+
+    def under(self, folder: str) -> Iterator[FoundFile]:
+        try:
+            with os.scandir(folder) as listing:
+                entries = sorted((entry.name, entry.is_dir(follow_symlinks=False)) for entry in listing)
+        except OSError as error:
+            yield FoundFile(folder, f"{folder}: cannot be read: {error.strerror}.")
+            return
+        real = Path(folder).resolve()
+        prefix = str(Path(folder, "x"))[:-1]
+        in_output = self.output is not None and real.is_relative_to(self.output)
+        for name, is_directory in entries:
+            if is_directory and not name.startswith(".") and real / name != self.output:
+                yield from self.under(prefix + name)
+            elif not is_directory and self._is_wanted(name) and not (in_output and is_signed(Path(prefix + name))):
+                yield FoundFile(prefix + name)
+
+    def matching(self, pattern: str) -> Iterator[FoundFile]:
+        walked: tuple[str, ...] = ()
+        for path in sorted(map(Path, glob.iglob(pattern, recursive=True))):  # noqa: PTH207 (may be absolute)
+            if walked and path.parts[: len(walked)] == walked:  # `**` matches a folder and all that it holds
+                continue
+            real = path.resolve()
+            if is_folder(path):
+                walked = path.parts
+                if real != self.output:
+                    yield from self.under(str(path))
+            elif self._is_wanted(path.name) and not (self.output in real.parents and is_signed(path)):
+                yield FoundFile(str(path))
+
+    def _is_wanted(self, name: str) -> bool:
+        return not name.startswith(".") and suffix_of(name) in self.suffixes

@@ -1,0 +1,44 @@
+"""Lists of paths, in a file or on stdin."""
+
+import io
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from pydarknet.media.addresses import is_stream
+from pydarknet.support.reading import PathLike, find_named_file, read_lines
+
+_MAX_BYTES = 1 << 30
+
+
+def read_list(path: PathLike) -> list[str]:
+    """Each entry's file, looked for as Darknet does and then beside the list. Cameras and streams stay as they are."""
+    entries = _entries(read_lines(path, _MAX_BYTES))
+    return [entry if is_stream(entry) else str(find_named_file(entry, path)) for entry in entries]
+
+
+def read_image_list(path: PathLike) -> list[Path]:
+    return [*map(Path, read_list(path))]
+
+
+def read_stdin() -> Iterator[str]:
+    """Each entry as soon as its line arrives."""
+    stream: BinaryIO = sys.stdin.buffer
+    with suppress(io.UnsupportedOperation):
+        # A reader of our own: Python aborts at exit if a thread is still waiting inside sys.stdin.
+        stream = os.fdopen(stream.fileno(), "rb", closefd=False)
+    return _entries(map(os.fsdecode, stream))
+
+
+def _entries(lines: Iterable[str]) -> Iterator[str]:
+    """Paths as Darknet lists them, or quoted as Windows copies them. A line that starts with # is a comment."""
+    for line in lines:
+        entry = line.strip().removeprefix("\ufeff")
+        if not os.path.lexists(entry):
+            entry = "" if entry.startswith("#") else re.sub(r"""^(["'])(.*)\1$""", r"\2", entry)
+        if entry:
+            yield entry

@@ -1,0 +1,69 @@
+"""A kernel's Python function to machine code with a C entry point and no tie to Numba's run time."""
+
+import typing
+from collections.abc import Callable
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core.registry import cpu_target
+from numba.extending import register_jitable
+
+from pydarknet.engine.cpu.jit import simd
+from pydarknet.engine.cpu.jit.intrinsics.base import FLOAT, WORD, PointerType
+from pydarknet.errors import DarknetError
+
+_OPTIONS = {"error_model": "numpy", "boundscheck": False, "debug": False}
+
+
+def compile_object(function: Callable[..., Any], symbol: str, machine: Any) -> bytes:
+    """Object code that defines `void symbol(int64 *arguments, float *scratch)`."""
+    return machine.emit_object(compile_module(function, symbol))
+
+
+def compile_module(function: Callable[..., Any], symbol: str) -> Any:
+    if numba.config.DISABLE_JIT:
+        raise DarknetError("pydarknet must compile its kernels, but NUMBA_DISABLE_JIT is set. Unset it for one run.")
+    while simd.helpers:
+        register_jitable(forceinline=True, **_OPTIONS)(simd.helpers.pop())
+    hints = typing.get_type_hints(function)
+    signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
+    jitted = numba.njit(signature, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    name = jitted.overloads[signature].fndesc.llvm_func_name
+    module = llvm.parse_assembly(jitted.inspect_llvm(signature))
+    module.link_in(llvm.parse_assembly(str(_entry_point(symbol, name, signature))))
+    for value in (*module.functions, *module.global_variables):
+        if value.name != symbol and not value.is_declaration:
+            value.linkage = "internal"
+    return module
+
+
+def _numba_type(hint: Any) -> Any:
+    if issubclass(hint, simd.Pointer):
+        return PointerType(hint)
+    if issubclass(hint, tuple):
+        return types.BaseTuple.from_types([_numba_type(field) for field in typing.get_type_hints(hint).values()], hint)
+    return {int: types.int64, float: types.float64}[hint]
+
+
+def _entry_point(symbol: str, kernel: str, signature: tuple[Any, ...]) -> Any:
+    """Numba passes tuples member by member, so its argument list is our list of words, after two of its own."""
+    module = ir.Module()
+    kind = cpu_target.target_context.call_conv.get_function_type(types.none, signature)
+    entry = ir.Function(module, ir.FunctionType(ir.VoidType(), [WORD.as_pointer(), WORD]), symbol)
+    builder = ir.IRBuilder(entry.append_basic_block())
+    words, scratch = entry.args
+    arguments = [builder.alloca(parameter.pointee) for parameter in kind.args[:2]]
+    for index, parameter in enumerate(kind.args[2:]):
+        word = builder.load(builder.gep(words, [WORD(index)]))
+        if parameter == FLOAT.as_pointer():
+            in_scratch = builder.add(scratch, builder.sub(word, WORD(int(simd.SCRATCH))))
+            word = builder.select(builder.trunc(word, ir.IntType(1)), in_scratch, word)
+        arguments.append(
+            builder.inttoptr(word, parameter) if parameter.is_pointer else builder.bitcast(word, parameter)
+        )
+    builder.call(ir.Function(module, kind, kernel), arguments)
+    builder.ret_void()
+    return module

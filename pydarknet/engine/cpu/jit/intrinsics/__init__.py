@@ -1,0 +1,3 @@
+"""The LLVM code behind `simd`. Importing this teaches it to Numba."""
+
+from pydarknet.engine.cpu.jit.intrinsics import arithmetic, memory, products, threads  # noqa: F401

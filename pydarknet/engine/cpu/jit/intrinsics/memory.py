@@ -1,0 +1,165 @@
+"""Pointers, and moving blocks in and out of registers."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from pydarknet.engine.cpu.jit import simd
+from pydarknet.engine.cpu.jit.intrinsics.base import (
+    FLOAT,
+    INT32,
+    WORD,
+    BlockType,
+    Definition,
+    PointerType,
+    StaticType,
+    Value,
+    call_llvm,
+    defines,
+)
+
+
+@defines(operator.add, (PointerType, types.Integer))
+@defines(operator.iadd, (PointerType, types.Integer))
+def _advance(pointer: Any, elements: Any) -> Definition:
+    return pointer, lambda builder, at, count: builder.gep(at, [count])
+
+
+def _from_address(kind: type[simd.Pointer], element: Any) -> None:
+    defines(kind)(lambda _: (PointerType(kind), lambda builder, word: builder.inttoptr(word, element.as_pointer())))
+
+
+_from_address(simd.Floats, FLOAT)
+_from_address(simd.Ints, WORD)
+_from_address(simd.Bytes, ir.IntType(8))
+
+
+@defines(simd.spaced)
+def _spaced(layout: StaticType, pointer: Any, _: Any) -> Definition:
+    def emit(builder: Any, _: Value, at: Value, step: Value) -> Value:
+        rows = [builder.gep(at, [builder.mul(step, WORD(row))]) for row in range(layout.value.rows)]
+        return cgutils.pack_array(builder, rows)
+
+    return types.UniTuple(pointer, layout.value.rows), emit
+
+
+@defines(simd.with_row)
+def _with_row(pointers: Any, *_: Any) -> Definition:
+    def emit(builder: Any, rows: Value, index: Value, at: Value) -> Value:
+        old = enumerate(cgutils.unpack_tuple(builder, rows))
+        new = [builder.select(builder.icmp_signed("==", index, WORD(row)), at, kept) for row, kept in old]
+        return cgutils.pack_array(builder, new)
+
+    return pointers, emit
+
+
+@defines(simd.fill)
+def _fill(layout: StaticType, _: Any) -> Definition:
+    block = BlockType(layout.value)
+    return block, lambda builder, _, value: block.pack(builder, block.grid(lambda *_: block.splat(builder, value)))
+
+
+def _extent(layout: simd.Layout, given: Sequence[Value]) -> list[Value]:
+    """`down`, `across`, `rows` and `columns`, with the defaults filled in."""
+    return [*given, *map(WORD, (0, layout.lanes, layout.rows, layout.columns)[len(given) :])]
+
+
+@defines(simd.load)
+def _load(layout: StaticType, *_: Any) -> Definition:
+    block = BlockType(layout.value)
+
+    def emit(builder: Any, _: Value, at: Value, *given: Value) -> Value:
+        down, across, rows, columns = _extent(block.layout, given)
+
+        def offset(index: int, count: Value, step: Value) -> Value:
+            return builder.select(builder.icmp_signed("<", WORD(index), count), builder.mul(step, WORD(index)), WORD(0))
+
+        def read(row: int, column: int) -> Value:
+            return block.read(builder, builder.gep(at, [offset(row, rows, down)]), offset(column, columns, across))
+
+        return block.pack(builder, block.grid(read))
+
+    return block, emit
+
+
+@defines(simd.store)
+def _store(block: BlockType, *_: Any) -> Definition:
+    def emit(builder: Any, value: Value, at: Value, *given: Value) -> None:
+        down, across, rows, columns = _extent(block.layout, given)
+        for row, vectors in enumerate(block.unpack(builder, value)):
+            with builder.if_then(builder.icmp_signed("<", WORD(row), rows), likely=True):
+                cell = builder.gep(at, [builder.mul(down, WORD(row))])
+                for column, vector in enumerate(vectors):
+                    with builder.if_then(builder.icmp_signed("<", WORD(column), columns), likely=True):
+                        builder.store(vector, builder.bitcast(cell, block.vector.as_pointer()), align=4)
+                    cell = builder.gep(cell, [across])
+
+    return types.none, emit
+
+
+def prefetch_line(builder: Any, at: Value) -> None:
+    read = INT32(0)
+    second_level = INT32(2)
+    data = INT32(1)
+    call_llvm(builder, "prefetch.p0", ir.VoidType(), builder.bitcast(at, cgutils.voidptr_t), read, second_level, data)
+
+
+@defines(simd.prefetch)
+def _prefetch(layout: StaticType, *_: Any) -> Definition:
+    def emit(builder: Any, _: Value, at: Value, across: Value) -> None:
+        for column in range(layout.value.columns):
+            prefetch_line(builder, builder.gep(at, [builder.mul(across, WORD(column))]))
+
+    return types.none, emit
+
+
+@defines(simd.load_patch)
+def _load_patch(layout: StaticType, *_: Any) -> Definition:
+    block = BlockType(layout.value)
+
+    def emit(builder: Any, _: Value, source: Value, top: Value, left: Value, channel: Value, zeros: Value) -> Value:
+        data, height, width, _, pitch = cgutils.unpack_tuple(builder, source)
+
+        def read(row: int, column: int) -> Value:
+            # Nothing here but `channel` changes in a loop over channels, so LLVM works the pointers out before it.
+            y, x = builder.add(top, WORD(row)), builder.add(left, WORD(column))
+            inside = builder.and_(builder.icmp_unsigned("<", y, height), builder.icmp_unsigned("<", x, width))
+            line = builder.gep(data, [builder.mul(y, builder.mul(width, pitch))])
+            return block.read(
+                builder, builder.select(inside, builder.gep(line, [builder.mul(x, pitch)]), zeros), channel
+            )
+
+        return block.pack(builder, block.grid(read))
+
+    return block, emit
+
+
+@defines(simd.transpose)
+def _transpose(block: BlockType) -> Definition:
+    lanes = block.layout.lanes
+    half = block.layout.lanes // 2
+    masks = [[start + lane // 2 + lane % 2 * lanes for lane in range(lanes)] for start in (0, half)]
+
+    def emit(builder: Any, value: Value) -> Value:
+        rows = [vector for [vector] in block.unpack(builder, value)]
+        for _ in range(half.bit_length()):  # perfect shuffles, as many as there are bits in an index
+            pairs = zip(rows[:half], rows[half:], strict=True)
+            rows = [builder.shuffle_vector(a, b, ir.VectorType(INT32, lanes)(mask)) for a, b in pairs for mask in masks]
+        return block.pack(builder, [rows])
+
+    return block, emit
+
+
+@defines(simd.permute)
+def _permute(block: BlockType, order: StaticType) -> Definition:
+    mask = ir.VectorType(INT32, block.layout.lanes)(order.value.lanes)
+
+    def emit(builder: Any, value: Value, _: Value) -> Value:
+        grid = block.unpack(builder, value)
+        return block.pack(builder, [[builder.shuffle_vector(vector, vector, mask) for vector in row] for row in grid])
+
+    return block, emit

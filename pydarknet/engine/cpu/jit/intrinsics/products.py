@@ -1,0 +1,161 @@
+"""The inner loops of convolutions."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import astuple
+from itertools import product
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from pydarknet.engine.cpu.jit import simd
+from pydarknet.engine.cpu.jit.intrinsics.base import (
+    WORD,
+    BlockType,
+    Definition,
+    StaticType,
+    Value,
+    Vectors,
+    call_llvm,
+    defines,
+)
+from pydarknet.engine.cpu.jit.intrinsics.matrices import apply_matrix
+from pydarknet.engine.cpu.jit.intrinsics.memory import prefetch_line
+
+
+def _multiply_add(builder: Any, a: Value, b: Value, c: Value) -> Value:
+    return call_llvm(builder, f"fmuladd.v{a.type.count}f32", a.type, a, b, c)
+
+
+def _add_step(builder: Any, tile: BlockType, sums: Vectors, rows: Sequence[Value], weights: Value, step: Value) -> None:
+    """One input of each row, times one row of weights. `sums` holds variables, which LLVM turns into registers."""
+    _, columns, lanes = astuple(tile.layout)
+    line = builder.gep(weights, [builder.mul(step, WORD(columns * lanes))])
+    filters = [tile.read(builder, line, WORD(column * lanes)) for column in range(columns)]
+    for pointer, totals in zip(rows, sums, strict=False):
+        x = tile.splat(builder, builder.load(builder.gep(pointer, [step])))
+        for vector, total in zip(filters, totals, strict=True):
+            builder.store(_multiply_add(builder, x, vector, builder.load(total)), total)
+
+
+def _variables(builder: Any, tile: BlockType, start: Value) -> Vectors:
+    return [[cgutils.alloca_once_value(builder, vector) for vector in row] for row in tile.unpack(builder, start)]
+
+
+@defines(simd.accumulate)
+def _accumulate(tile: BlockType, *_: Any) -> Definition:
+    def emit(
+        builder: Any, start: Value, rows: Value, count: Value, weights: Value, depth: Value, streams: Value
+    ) -> Value:
+        sums = _variables(builder, tile, start)
+        unrolled = builder.and_(depth, WORD(-simd.UNROLL))
+        pointers = [_opaque(builder, pointer) for pointer in cgutils.unpack_tuple(builder, rows)]
+        # Each count of rows has its own loops, so a short tile wastes nothing.
+        for used in _cases(builder, count, range(1, tile.layout.rows + 1)):
+            with _loop(builder, WORD(0), unrolled, simd.UNROLL) as step:
+                for turn in range(simd.UNROLL):
+                    for stream in cgutils.unpack_tuple(builder, streams)[turn :: simd.UNROLL]:
+                        ahead, pace = cgutils.unpack_tuple(builder, stream)
+                        prefetch_line(builder, builder.gep(ahead, [builder.mul(step, pace)]))
+                    _add_step(builder, tile, sums, pointers[:used], weights, builder.add(step, WORD(turn)))
+            with _loop(builder, unrolled, depth, 1) as step:
+                _add_step(builder, tile, sums, pointers[:used], weights, step)
+        return tile.pack(builder, [[builder.load(total) for total in row] for row in sums])
+
+    return tile, emit
+
+
+@defines(simd.accumulate_runs)
+def _accumulate_runs(tile: BlockType, runs: StaticType, *_: Any) -> Definition:
+    def emit(builder: Any, start: Value, _: Value, at: Value, weights: Value) -> Value:
+        sums = _variables(builder, tile, start)
+        for step in range(runs.value.length):
+            at = _opaque(builder, at)  # or LLVM keeps inputs that rows share, and runs out of registers
+            rows = [builder.gep(at, [WORD(row * runs.value.spacing)]) for row in range(tile.layout.rows)]
+            _add_step(builder, tile, sums, rows, weights, WORD(step))
+        return tile.pack(builder, [[builder.load(total) for total in row] for row in sums])
+
+    return tile, emit
+
+
+def _cases(builder: Any, selector: Value, values: range) -> Iterator[int]:
+    """Emit a branch for each value that `selector` can have. The last, the usual one, is tried first."""
+    done = builder.append_basic_block("done")
+    usual = builder.append_basic_block("usual")
+    switch = builder.switch(selector, usual)
+    for value in values:
+        case = usual if value == values[-1] else builder.append_basic_block(f"case{value}")
+        if case is not usual:
+            switch.add_case(WORD(value), case)
+        builder.position_at_end(case)
+        yield value
+        builder.branch(done)
+    builder.position_at_end(done)
+
+
+def _opaque(builder: Any, pointer: Value) -> Value:
+    """Hide how a pointer was worked out, or LLVM saves its register by working it out again at every step."""
+    return builder.asm(ir.FunctionType(pointer.type, [pointer.type]), "", "=r,0", [pointer], side_effect=False)
+
+
+@contextmanager
+def _loop(builder: Any, start: Value, stop: Value, stride: int) -> Iterator[Value]:
+    """A loop that LLVM may not unroll, since it then spills a full tile. `stop` is a whole number of strides away."""
+    before = builder.block
+    body = builder.append_basic_block("loop")
+    after = builder.append_basic_block("after")
+    builder.cbranch(builder.icmp_signed("!=", start, stop), body, after)
+    builder.position_at_end(body)
+    step = builder.phi(WORD)
+    yield step
+    following = builder.add(step, WORD(stride))
+    step.add_incoming(start, before)
+    step.add_incoming(following, body)
+    hint = builder.module.add_metadata(["llvm.loop.unroll.disable"])
+    identity = builder.module.add_metadata([body.name, hint])
+    identity.operands = (identity, hint)  # LLVM wants a loop's metadata to name itself first
+    builder.cbranch(builder.icmp_signed("!=", following, stop), body, after).set_metadata("llvm.loop", identity)
+    builder.position_at_end(after)
+
+
+@defines(simd.correlate)
+def _correlate(result: BlockType, area: BlockType, window: BlockType, stride: StaticType) -> Definition:
+    def emit(builder: Any, start: Value, patch: Value, taps: Value, _: Value) -> Value:
+        sums = result.unpack(builder, start)
+        cells = area.unpack(builder, patch)
+        weights = window.unpack(builder, taps)
+        outputs = list(product(range(result.layout.rows), range(result.layout.columns)))
+        # Input by input, so that each is used up as soon as it is loaded.
+        for y, x, (row, column) in product(range(area.layout.rows), range(area.layout.columns), outputs):
+            i, j = y - row * stride.value.step, x - column * stride.value.step
+            if 0 <= i < window.layout.rows and 0 <= j < window.layout.columns:
+                sums[row][column] = _multiply_add(builder, cells[y][x], weights[i][j], sums[row][column])
+        return result.pack(builder, sums)
+
+    return result, emit
+
+
+@defines(simd.transform)
+def _transform(matrices: StaticType, _: Any, line: BlockType) -> Definition:
+    choices = matrices.value.choices
+    lanes = line.layout.lanes
+    shape = (1, len(choices[0])) if line.layout.rows == 1 else (len(choices[0]), 1)
+    result = BlockType(simd.Layout(*shape, lanes))
+
+    def emit(builder: Any, _: Value, choice: Value, value: Value) -> Value:
+        def add_scaled(total: Value | None, factor: float, vector: Value) -> Value:
+            constant = line.vector([factor] * lanes)
+            if total is None:
+                return builder.fmul(constant, vector) if factor else constant
+            if abs(factor) == 1:
+                return builder.fadd(total, vector) if factor == 1 else builder.fsub(total, vector)
+            return _multiply_add(builder, constant, vector, total)
+
+        vectors = [vector for row in line.unpack(builder, value) for vector in row]
+        outcome = cgutils.alloca_once(builder, result.llvm)
+        for index in _cases(builder, choice, range(len(choices))):
+            builder.store(result.pack(builder, [apply_matrix(choices[index], vectors, add_scaled)]), outcome)
+        return builder.load(outcome)
+
+    return result, emit

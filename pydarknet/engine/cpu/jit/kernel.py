@@ -1,0 +1,62 @@
+"""How Python names, binds and calls a kernel."""
+
+import ctypes
+import struct
+from array import array
+from collections.abc import Callable
+from functools import cache, cached_property, wraps
+from typing import Any, Generic, NamedTuple, ParamSpec
+
+from pydarknet.engine.cpu.jit.loader import address_of
+
+Variant = ParamSpec("Variant")
+Arguments = ParamSpec("Arguments")
+
+ENTRY_POINT = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)  # ctypes lets go of the GIL during a call
+
+
+class Call(NamedTuple):
+    """A kernel's entry point, and its arguments as 64-bit words."""
+
+    address: int
+    words: list[int]
+
+    def run(self) -> None:
+        words = array("q", self.words)
+        ENTRY_POINT(self.address)(words.buffer_info()[0], None)
+
+
+class Kernel(Generic[Arguments]):
+    """A function for Numba to compile. Its parameters are ints, floats, pointers and named tuples of those."""
+
+    def __init__(self, name: str, function: Callable[Arguments, None]) -> None:
+        self.name = name
+        self.function = function
+        self._kinds = [kind for parameter, kind in function.__annotations__.items() if parameter != "return"]
+
+    @cached_property
+    def address(self) -> int:
+        return address_of(self.name, self.function)
+
+    def bind(self, *arguments: Arguments.args, **_: Arguments.kwargs) -> Call:
+        words: list[Any] = []
+        for kind, argument in zip(self._kinds, arguments, strict=True):
+            if isinstance(argument, tuple):
+                words += argument
+            else:
+                words.append(struct.unpack("q", struct.pack("d", argument))[0] if kind is float else argument)
+        return Call(self.address, words)
+
+    def __call__(self, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> None:
+        self.bind(*arguments, **keywords).run()
+
+
+def kernel(factory: Callable[Variant, Callable[Arguments, None]]) -> Callable[Variant, Kernel[Arguments]]:
+    """Decorate a function that takes compile-time constants and returns the function to compile for them."""
+
+    @wraps(factory)
+    def specialize(*variant: Variant.args, **keywords: Variant.kwargs) -> Kernel[Arguments]:
+        assert not keywords
+        return Kernel("_".join(map(str, ("pydarknet", factory.__name__, *variant))), factory(*variant, **keywords))
+
+    return cache(specialize)  # type: ignore[return-value]

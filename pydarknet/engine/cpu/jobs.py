@@ -1,0 +1,50 @@
+"""What changes from one picture to the next, as the words that the first and last kernels of a program read."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from pydarknet.engine.cpu.jit.simd import Bytes, Floats, Ints
+from pydarknet.engine.cpu.kernels.resize import ResizeJob, Taps
+from pydarknet.engine.cpu.kernels.yolo import DecodeJob
+from pydarknet.engine.picture import Picture, Sampling
+from pydarknet.graph.detection import CANDIDATE_COLUMNS
+from pydarknet.support.arrays import FloatArray, IntArray
+
+
+class Job(NamedTuple):
+    words: IntArray
+    in_use: object
+    """Owns what the words point to, and so must stay alive until the kernel is done."""
+
+
+def resize_job(picture: Picture, shares: int) -> Job:
+    """For `resample`, run as that many tasks."""
+    length = picture.pixels[0].size
+    spare = np.empty(shares * (length + 1), np.float32)
+    words = [*ResizeJob(Bytes.to(picture.pixels), length, Floats.to(spare)), *_taps_words(picture.sampling)]
+    return Job(np.array(words, np.int64), (picture, spare))
+
+
+@lru_cache(maxsize=64)
+def _taps_words(sampling: Sampling) -> list[int]:
+    return [
+        word
+        for start, offsets, weights in (sampling.rows, sampling.columns)
+        for word in Taps(start, start + len(offsets), Ints.to(offsets), Floats.to(weights))
+    ]
+
+
+def collect_candidates(decode: Callable[[Job], None], threshold: float, room: int) -> FloatArray:
+    """The rows that `decode` finds, given a job for `decode_head`. If there are more than `room`, it runs again."""
+    memory = np.empty(1 + room * CANDIDATE_COLUMNS, np.float32)
+    memory[0] = threshold
+    start = Floats.to(memory)
+    words = np.array(DecodeJob(found=0, room=room, threshold=start, rows=start + 1), np.int64)
+    decode(Job(words, memory))
+    found = int(words[0])
+    if found > room:
+        return collect_candidates(decode, threshold, found)
+    return memory[1 : 1 + found * CANDIDATE_COLUMNS].reshape(found, CANDIDATE_COLUMNS)

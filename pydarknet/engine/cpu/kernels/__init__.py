@@ -1,0 +1,1 @@
+"""Every function that the CPU back end compiles."""

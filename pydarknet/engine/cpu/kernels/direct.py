@@ -1,0 +1,136 @@
+"""Convolution as one register-tile product after another, straight from the input map.
+
+A tile is `rows` pixels by one panel of filters, `columns` vectors wide. A panel's weights are packed as
+(tap, channel, filter), so the product reads them in order. The panel is the outer loop: it stays in cache while the
+pixels pass by, and the next one is prefetched meanwhile, as are the next pixels.
+"""
+
+from collections.abc import Callable
+
+from pydarknet.engine.cpu.jit.kernel import kernel
+from pydarknet.engine.cpu.jit.simd import (
+    LINE,
+    Floats,
+    Layout,
+    Map,
+    Runs,
+    Span,
+    accumulate,
+    accumulate_runs,
+    load,
+    prefetch,
+    spaced,
+    store,
+    with_row,
+)
+from pydarknet.engine.cpu.kernels.activations import ACTIVATIONS, Finish
+from pydarknet.graph.shapes import Sweep
+from pydarknet.support.arrays import ceil_div
+
+_DEEP = 64  # channels: enough for a tile's outputs to be fetched during its product, at little cost
+
+
+@kernel
+def pointwise(
+    rows: int, columns: int, lanes: int, activation: str
+) -> Callable[[Map, Map, Floats, Finish, Span, Span], None]:
+    """A 1x1 convolution."""
+    layout = Layout(rows, columns, lanes)
+    activate = ACTIVATIONS[activation]
+    panel = columns * lanes
+    lines = Layout(1, ceil_div(panel, LINE), lanes)
+
+    def run(source: Map, target: Map, weights: Floats, finish: Finish, pixels: Span, filters: Span) -> None:
+        depth = source.channels
+        input_pace = rows * source.pitch // source.channels + 1
+        pace = panel * rows // (pixels.stop - pixels.start) + 1
+        for first in range(filters.start, filters.stop, panel):
+            ahead = weights + (first + panel) * depth
+            for pixel in range(pixels.start, pixels.stop, rows):
+                count = min(rows, pixels.stop - pixel)
+                inputs = spaced(layout, source.data + pixel * source.pitch, source.pitch)
+                tile = load(layout, finish.bias + first)
+                if depth >= _DEEP:
+                    for row in range(rows):
+                        prefetch(lines, target.data + (pixel + row) * target.pitch + first, LINE)
+                following = inputs[0] + rows * source.pitch
+                streams = (ahead, pace), (following, input_pace), (following + LINE, input_pace)
+                tile = activate(accumulate(tile, inputs, count, weights + first * depth, depth, streams))
+                ahead += pace * depth
+                if finish.pitch:
+                    tile += load(layout, finish.residual + pixel * finish.pitch + first, finish.pitch, lanes, count)
+                store(tile, target.data + pixel * target.pitch + first, target.pitch, lanes, count)
+
+    return run
+
+
+@kernel
+def windowed(
+    rows: int, columns: int, lanes: int, activation: str, run_length: int, run_spacing: int
+) -> Callable[[Map, Map, Floats, Finish, Span, Span, Sweep, Floats], None]:
+    """A convolution of any size, stride, padding and dilation.
+
+    In a map with few channels and no gaps, each row of a window is one short run of floats. Given its length and the
+    spacing from one window to the next (or else zeros), tiles away from the sides take a much faster path.
+    """
+    runs = Runs(run_length, run_spacing)
+    layout = Layout(rows, columns, lanes)
+    activate = ACTIVATIONS[activation]
+    panel = columns * lanes
+
+    def run(
+        source: Map,
+        target: Map,
+        weights: Floats,
+        finish: Finish,
+        pixels: Span,
+        filters: Span,
+        sweep: Sweep,
+        zeros: Floats,
+    ) -> None:
+        depth = source.channels
+        line = source.width * source.pitch
+        size = sweep.height * sweep.width * depth
+        pace = panel * rows // (pixels.stop - pixels.start) + 1
+        for first in range(filters.start, filters.stop, panel):
+            ahead = weights + (first + panel) * size
+            y, x = pixels.start // target.width, pixels.start % target.width
+            for pixel in range(pixels.start, pixels.stop, rows):
+                count = min(rows, pixels.stop - pixel)
+                tile = load(layout, finish.bias + first)
+                taps = weights + first * size
+                top, left = y * sweep.down - sweep.top, x * sweep.across - sweep.left
+                right = left + (rows - 1) * sweep.across + sweep.width
+                if run_length and x + rows <= target.width and left >= 0 and right <= source.width:
+                    for i in range(max(-top, 0), min(sweep.height, source.height - top)):
+                        start = source.data + (top + i) * line + left * depth
+                        tile = accumulate_runs(tile, runs, start, taps + i * run_length * panel)
+                else:
+                    for i in range(sweep.height):
+                        for j in range(sweep.width):
+                            inputs = spaced(layout, zeros, 0)
+                            at_y = top + i * sweep.dilation
+                            at_x = left + j * sweep.dilation
+                            column = x
+                            for row in range(rows):
+                                inside = (at_y >= 0) & (at_y < source.height) & (at_x >= 0) & (at_x < source.width)
+                                at = source.data + at_y * line + at_x * source.pitch
+                                inputs = with_row(inputs, row, at if inside else zeros)
+                                at_x = at_x + sweep.across
+                                column = column + 1
+                                if column == target.width:
+                                    at_y = at_y + sweep.down
+                                    at_x = j * sweep.dilation - sweep.left
+                                    column = 0
+                            tile = accumulate(tile, inputs, count, taps, depth, ((ahead, pace),))
+                            taps += depth * panel
+                            ahead += pace * depth
+                tile = activate(tile)
+                if finish.pitch:
+                    tile += load(layout, finish.residual + pixel * finish.pitch + first, finish.pitch, lanes, count)
+                store(tile, target.data + pixel * target.pitch + first, target.pitch, lanes, count)
+                x += rows
+                while x >= target.width:
+                    y, x = y + 1, x - target.width
+
+    return run

@@ -1,0 +1,177 @@
+"""3x3 convolution by Winograd's method, in three steps: transform tiles of input, multiply, transform back.
+
+Between the steps, data is laid out as (tile, point, channel), so each transform touches one stretch of memory.
+A tile that hangs over the right or bottom edge has fewer outputs, and so needs only some of the products.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from pydarknet.engine.cpu.jit.kernel import kernel
+from pydarknet.engine.cpu.jit.simd import (
+    LINE,
+    Floats,
+    Ints,
+    Layout,
+    Map,
+    Span,
+    accumulate,
+    fill,
+    load,
+    load_patch,
+    prefetch,
+    spaced,
+    store,
+    transform,
+)
+from pydarknet.engine.cpu.kernels.activations import ACTIVATIONS, Finish
+from pydarknet.engine.cpu.kernels.cook_toom import scheme
+from pydarknet.graph.shapes import Sweep
+
+STREAMS = 4
+"""Weights are prefetched from this many places at once, which memory serves faster than one."""
+_CHUNK = 64  # channels that go through a transform's first pass before its second, and so stay in the nearest cache
+
+
+class Spectra(NamedTuple):
+    """Transformed tiles."""
+
+    data: Floats
+    point_pitch: int
+    tile_pitch: int
+
+    def after(self, tiles: int) -> Floats:
+        return self.data + tiles * self.tile_pitch
+
+
+class Table(NamedTuple):
+    """A list of `Tile`s or of `Product`s."""
+
+    words: Ints
+    total: int
+
+
+class Tile(NamedTuple):
+    """Some rows and columns of the output."""
+
+    y: int
+    x: int
+    high: int
+    wide: int
+
+
+class Product(NamedTuple):
+    """One register tile's work: a few tiles at one point. The last three count floats for each input channel."""
+
+    point: int
+    first: int
+    tiles: int
+    weights: int
+    ahead: int
+    """The weights to prefetch meanwhile, in the first stream."""
+    pace: int
+
+
+def spare_pitch(points: int) -> int:
+    """A transform needs `points` rows of spare room, this far apart."""
+    return points * _CHUNK + LINE
+
+
+@kernel
+def to_spectra(outputs: int, stride: int, lanes: int) -> Callable[[Map, Spectra, Table, Sweep, Floats, Floats], None]:
+    """Transforms the rows of a tile into `spare`, and then its columns, while the next patch is prefetched."""
+    matrices = scheme(outputs, stride).data
+    points = scheme(outputs, stride).points
+    row = Layout(1, points, lanes)
+    column = Layout(points, 1, lanes)
+    line = spare_pitch(points)
+
+    def run(source: Map, target: Spectra, tiles: Table, sweep: Sweep, zeros: Floats, spare: Floats) -> None:
+        for index in range(tiles.total):
+            at = tiles.words + 4 * index
+            tile = Tile(at[0], at[1], at[2], at[3])
+            top, left = tile.y * stride - sweep.top, tile.x * stride - sweep.left
+            for first in range(0, source.channels, _CHUNK):
+                count = min(source.channels - first, _CHUNK)
+                for i in range(points):
+                    for channel in range(0, count, lanes):
+                        cells = load_patch(row, source, top + i, left, first + channel, zeros)
+                        store(transform(matrices, tile.wide - 1, cells), spare + i * line + channel, 0, _CHUNK)
+                ahead = source.data + (top * source.width + left) * source.pitch
+                ahead += first + count if first + count < source.channels else outputs * stride * source.pitch
+                for j in range(points):
+                    write = target.data + index * target.tile_pitch + j * target.point_pitch + first
+                    for channel in range(0, count, lanes):
+                        prefetch(row, ahead + j * source.width * source.pitch + channel, source.pitch)
+                        cells = load(column, spare + j * _CHUNK + channel, line)
+                        store(transform(matrices, tile.high - 1, cells), write + channel, points * target.point_pitch)
+
+    return run
+
+
+@kernel
+def multiply_spectra(rows: int, columns: int, lanes: int) -> Callable[[Spectra, Spectra, Floats, Table, int], None]:
+    """For one panel of filters, packed as (point, channel, filter): (tiles x depth) by (depth x panel) products."""
+    layout = Layout(rows, columns, lanes)
+    width = columns * lanes
+
+    def run(source: Spectra, target: Spectra, weights: Floats, products: Table, depth: int) -> None:
+        for index in range(products.total):
+            at = products.words + 6 * index
+            step = Product(at[0], at[1], at[2], at[3], at[4], at[5])
+            read = source.data + step.first * source.tile_pitch + step.point * source.point_pitch
+            sums = fill(layout, 0.0)
+            inputs = spaced(layout, read, source.tile_pitch)
+            panel = weights + step.weights * depth
+            ahead = weights + step.ahead * depth
+            apart = width * depth // STREAMS
+            pace = step.pace
+            streams = (ahead, pace), (ahead + apart, pace), (ahead + 2 * apart, pace), (ahead + 3 * apart, pace)
+            sums = accumulate(sums, inputs, step.tiles, panel, depth, streams)
+            write = target.data + step.first * target.tile_pitch + step.point * target.point_pitch
+            store(sums, write, target.tile_pitch, lanes, step.tiles)
+
+    return run
+
+
+@kernel
+def from_spectra(
+    outputs: int, stride: int, lanes: int, activation: str
+) -> Callable[[Spectra, Map, Finish, Table, Span, Floats], None]:
+    """Transforms the columns of a tile into `spare`, and then its rows. Points that it has no use for may hold junk."""
+    matrices = scheme(outputs, stride).result
+    points = scheme(outputs, stride).points
+    column = Layout(points, 1, lanes)
+    row = Layout(1, points, lanes)
+    pixels = Layout(1, outputs, lanes)
+    activate = ACTIVATIONS[activation]
+    line = spare_pitch(points)
+
+    def run(source: Spectra, target: Map, finish: Finish, tiles: Table, filters: Span, spare: Floats) -> None:
+        count = filters.stop - filters.start  # a panel is no wider than a chunk
+        for index in range(tiles.total):
+            at = tiles.words + 4 * index
+            tile = Tile(at[0], at[1], at[2], at[3])
+            for channel in range(0, count, lanes):
+                for j in range(points):
+                    if j < outputs:  # meanwhile, fetch the lines that the second pass will want
+                        pixel = (tile.y + j) * target.width + tile.x
+                        first = filters.start + channel
+                        prefetch(pixels, target.data + pixel * target.pitch + first, target.pitch)
+                        if finish.pitch:
+                            prefetch(pixels, finish.residual + pixel * finish.pitch + first, finish.pitch)
+                    read = source.data + index * source.tile_pitch + j * source.point_pitch + channel
+                    sums = load(column, read, points * source.point_pitch)
+                    store(transform(matrices, tile.high - 1, sums), spare + j * _CHUNK + channel, line)
+            for channel in range(0, count, lanes):
+                first = filters.start + channel
+                for i in range(tile.high):
+                    pixel = (tile.y + i) * target.width + tile.x
+                    sums = transform(matrices, tile.wide - 1, load(row, spare + i * line + channel, 0, _CHUNK))
+                    values = activate(sums + load(pixels, finish.bias + first, 0, 0))
+                    if finish.pitch:
+                        read = finish.residual + pixel * finish.pitch + first
+                        values += load(pixels, read, 0, finish.pitch, 1, tile.wide)
+                    store(values, target.data + pixel * target.pitch + first, 0, target.pitch, 1, tile.wide)
+
+    return run

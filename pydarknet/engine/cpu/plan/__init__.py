@@ -1,0 +1,1 @@
+"""From a graph to stages of kernel calls over one arena."""

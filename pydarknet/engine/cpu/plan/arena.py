@@ -1,0 +1,77 @@
+"""One block of memory with a place for every tensor that is made whole."""
+
+from pydarknet.engine.cpu.jit.simd import LINE, Floats, Map
+from pydarknet.engine.cpu.plan import buffers
+from pydarknet.engine.cpu.plan.chains import Chain
+from pydarknet.engine.cpu.plan.context import Context
+from pydarknet.graph.graph import Graph
+from pydarknet.graph.memory import Lease, allocate, find_homes
+from pydarknet.graph.ops import Conv, Sink
+from pydarknet.support.arrays import FloatArray, round_up
+
+
+class Arena:
+    """A chain's nodes run at once, so each chain is one moment, and only its last node has a place."""
+
+    def __init__(self, graph: Graph, chains: list[Chain], context: Context) -> None:
+        self._graph = graph
+        self._context = context
+        self.homes = find_homes(graph, context.target.padded)
+        leases = self._leases(chains)
+        hosts = self._overwrite_residuals(chains, leases)
+        offsets, size = allocate(leases)
+        self._offsets = offsets | {owner: offsets[host] for owner, host in hosts.items()}
+        self._floats = buffers.aligned(size)
+
+    def map(self, position: int) -> Map:
+        """A tensor as kernels see it. One with no place has only its shape."""
+        owner, channel = self.homes[position]
+        channels, height, width = self._graph.nodes[position].shape
+        data = Floats.to(self._floats) + (self._offsets[owner] + channel) if owner in self._offsets else Floats(0)
+        return Map(data, height, width, channels, self._pitch(owner))
+
+    def view(self, position: int) -> FloatArray:
+        """A tensor as NumPy sees it: (1, channels, height, width)."""
+        owner, channel = self.homes[position]
+        shape = self._graph.nodes[position].shape
+        floats = self._floats[self._offsets[owner] :][: shape.pixels * self._pitch(owner)]
+        return floats.reshape(1, *shape[1:], -1)[..., channel : channel + shape.channels].transpose(0, 3, 1, 2)
+
+    def _pitch(self, owner: int) -> int:
+        channels = self._graph.nodes[owner].shape.channels
+        # The input is tight, so that a first convolution finds a window's pixels side by side. Vectors then
+        # read a little past its end, which its lease allows for.
+        return channels if owner == 0 else self._context.pitch(channels)
+
+    def _leases(self, chains: list[Chain]) -> dict[int, Lease]:
+        nodes = self._graph.nodes
+        readers = self._graph.readers()
+        moments = [moment for moment, chain in enumerate(chains) for _ in chain]
+        leases: dict[int, Lease] = {}
+        for moment, position in enumerate(chain[-1].position for chain in chains):
+            if not isinstance(nodes[position].op, Sink):
+                owner = self.homes[position].owner
+                overhang = self._context.target.lanes if owner == 0 else 0  # see _pitch
+                size = round_up(nodes[owner].shape.pixels * self._pitch(owner) + overhang, LINE)
+                known = leases.get(owner, Lease(size, moment, moment))
+                leases[owner] = known._replace(last=max(known.last, moment, *(moments[n] for n in readers[position])))
+        return leases
+
+    def _overwrite_residuals(self, chains: list[Chain], leases: dict[int, Lease]) -> dict[int, int]:
+        """Let a convolution write over a residual that nothing else needs: it has just fetched those cache lines.
+
+        Joins their leases, and returns the lease that each such convolution now lives in.
+        """
+        nodes = self._graph.nodes
+        hosts = dict[int, int]()
+        for moment, chain in enumerate(chains):
+            position = chain[-1].position
+            node = nodes[chain[-1].position]
+            if isinstance(node.op, Conv) and len(node.inputs) == 2 and position in leases:
+                residual = node.inputs[1]
+                host = hosts.get(residual, residual)
+                reads = [self.homes[source].owner for link in chain for source in nodes[link.position].inputs]
+                if residual != 0 and reads.count(residual) == 1 and leases[host].last == moment:
+                    hosts[position] = host
+                    leases[host] = leases[host]._replace(last=leases.pop(position).last)
+        return hosts

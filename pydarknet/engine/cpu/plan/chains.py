@@ -1,0 +1,159 @@
+"""Chains: runs of nodes that go down a map together, a few rows at a time.
+
+A large tensor that only the next node reads is never made whole. A strip of its rows slides down in the thread's
+scratch, and so stays in that core's cache.
+"""
+
+from collections.abc import Iterator
+from math import gcd, lcm, prod
+from typing import NamedTuple, TypeAlias
+
+from pydarknet.engine.cpu.jit.simd import Span
+from pydarknet.engine.cpu.plan.context import MOVE_COST, Context
+from pydarknet.engine.cpu.plan.convolution import row_unit
+from pydarknet.engine.cpu.plan.outputs import CopyOut
+from pydarknet.engine.cpu.plan.schedule import split
+from pydarknet.engine.cpu.plan.schemes import key_of
+from pydarknet.graph.graph import Graph, Node
+from pydarknet.graph.ops import Conv, Pool, Yolo
+from pydarknet.graph.shapes import Window
+from pydarknet.support.arrays import round_up
+
+_STRIPS_IN_CACHE = 4
+# Neighbouring bands both compute the rows that they both read. These are shares of a chain's work.
+_MOST_REPEATED = 0.1
+_MOST_REPEATED_FOR_BALANCE = 0.03
+
+
+class Link(NamedTuple):
+    """One node of a chain."""
+
+    position: int
+    height: int
+    window: Window
+    unit: int
+    """It works best on a multiple of this many rows."""
+    row_floats: int
+    row_work: int
+    weight_floats: int
+
+
+Chain: TypeAlias = list[Link]
+
+
+class Turn(NamedTuple):
+    """A link moves the `kept` rows to the top of its strip, which began at row `top`, and computes the `fresh` ones."""
+
+    link: int
+    top: int
+    kept: Span
+    fresh: Span
+
+
+def find_chains(graph: Graph, context: Context) -> list[Chain]:
+    """Every node, in order, in chains as long as the cache allows. Most are chains of one."""
+    nodes = graph.nodes
+    readers = graph.readers()
+    chains = [[_link(0, graph.nodes[0], context)]]
+    for position, node in enumerate(nodes[1:], 1):
+        last = chains[-1][-1]
+        link = _link(position, node, context)
+        is_private = readers[last.position] == [position] and node.inputs[0] == last.position
+        can_join = is_private and all(map(_works_by_rows, (nodes[last.position], node)))
+        is_large = last.height * last.row_floats > context.threads * _strip_target(context)
+        if can_join and is_large and _pays([*chains[-1], link], context):
+            chains[-1].append(link)
+        else:
+            chains.append([link])
+    return chains
+
+
+def bands_of(chain: Chain, threads: int) -> list[Span]:
+    """The last link's rows, as one band for each task: several to a thread, if that repeats little work."""
+    unit = 1
+    for link in chain:
+        unit = lcm(unit // gcd(unit, link.window.stride[0]), link.unit)
+    choices = [split(chain[-1].height, threads * each, unit) for each in ((4, 2, 1) if threads > 1 else (1,))]
+    return next((bands for bands in choices if _repeated(chain, bands) <= _MOST_REPEATED_FOR_BALANCE), choices[-1])
+
+
+def turns_of(chain: Chain, band: Span, context: Context) -> list[Turn]:
+    """How to compute a band. A link takes a turn when the next one is about to read rows that it lacks."""
+    needed = _needed(chain, band)
+    held = [Span(0, 0)] * len(chain)
+    last = chain[-1]
+
+    def supply(index: int, wanted: Span) -> Iterator[Turn]:
+        link = chain[index]
+        start = max(held[index].stop, wanted.start)
+        if start < wanted.stop:
+            fresh = Span(start, min(start + round_up(wanted.stop - start, link.unit), needed[index].stop))
+            if index:
+                yield from supply(index - 1, _rows_read(link, fresh, chain[index - 1]))
+            yield Turn(index, held[index].start, Span(wanted.start, start), fresh)
+            held[index] = Span(wanted.start, fresh.stop)
+
+    largest = max(link.height * link.row_floats for link in chain[:-1])
+    step = round_up(max(last.height * _strip_target(context) // largest, 1), last.unit)
+    steps = (Span(start, min(start + step, band.stop)) for start in range(*band, step))
+    return [turn for rows in steps for turn in supply(len(chain) - 1, rows)]
+
+
+def strip_floats(chain: Chain, turns: list[Turn]) -> list[int]:
+    """The room that each link but the last needs."""
+    rows = [0] * len(chain)
+    for turn in turns:
+        rows[turn.link] = max(rows[turn.link], turn.fresh.stop - turn.kept.start)
+    return [count * link.row_floats for count, link in zip(rows, chain[:-1], strict=False)]
+
+
+def _strip_target(context: Context) -> int:
+    """Floats to compute in one turn: fewer would mean more calls, and more rows to move."""
+    return context.target.cache // _STRIPS_IN_CACHE
+
+
+def _pays(chain: Chain, context: Context) -> bool:
+    bands = bands_of(chain, context.threads)
+    if len(bands) < context.threads or _repeated(chain, bands) > _MOST_REPEATED:
+        return False
+    strips = strip_floats(chain, turns_of(chain, bands[0], context))
+    return sum(strips) + sum(link.weight_floats for link in chain) <= context.target.cache
+
+
+def _repeated(chain: Chain, bands: list[Span]) -> float:
+    spans = (pair for band in bands for pair in zip(chain, _needed(chain, band), strict=True))
+    work = sum((rows.stop - rows.start) * link.row_work for link, rows in spans)
+    return work / sum(link.height * link.row_work for link in chain) - 1
+
+
+def _needed(chain: Chain, band: Span) -> list[Span]:
+    """The rows of each link that a band of the last one depends on."""
+    needed = [band]
+    for index in range(len(chain) - 1, 0, -1):
+        needed.insert(0, _rows_read(chain[index], needed[0], chain[index - 1]))
+    return needed
+
+
+def _rows_read(link: Link, rows: Span, source: Link) -> Span:
+    first, last = (row * link.window.stride[0] - link.window.before[0] for row in (rows.start, rows.stop - 1))
+    return Span(*(min(max(row, 0), source.height) for row in (first, last + link.window.reach(0))))
+
+
+def _works_by_rows(node: Node) -> bool:
+    return isinstance(node.op, Conv | Pool | Yolo | CopyOut)
+
+
+def _link(position: int, node: Node, context: Context) -> Link:
+    op = node.op
+    shape = node.shape
+    window = op.window if isinstance(op, Conv | Pool) else Window((1, 1))
+    row_floats = shape.width * context.pitch(shape.channels)
+    unit = 1
+    work = MOVE_COST * row_floats
+    weights = 0
+    if isinstance(op, Conv):
+        scheme = context.packs.schemes.get(key_of(op))
+        unit = row_unit(op, scheme)
+        work = work + prod(op.weights.shape) * shape.width
+        weights = prod(op.weights.shape[:2]) * (scheme.distinct**2 if scheme else window.taps)
+    return Link(position, shape.height, window, unit, row_floats, work, weights)

@@ -1,0 +1,69 @@
+"""What planning one op needs to know."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pydarknet.engine.cpu.jit.simd import SCRATCH, Floats, Ints
+from pydarknet.engine.cpu.plan import buffers
+from pydarknet.engine.cpu.plan.packing import Packs
+from pydarknet.engine.cpu.plan.target import Target
+from pydarknet.support.arrays import FloatArray, IntArray, ceil_div
+
+MOVE_COST = 8
+"""In multiplications: what reading and writing a float is worth."""
+_LEAST_WORK = 4_000  # vector operations; less is not worth handing to another thread
+_TASKS_PER_THREAD = 4  # so that a thread that was held up can be helped out
+
+
+@dataclass
+class Needs:
+    """The memory that a plan's calls point to, besides the arena and the weights."""
+
+    scratch_floats: int = 0
+    """How much private memory each thread needs."""
+    tables: list[IntArray] = field(default_factory=list)
+    shared: list[FloatArray] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Context:
+    target: Target
+    threads: int
+    packs: Packs
+    outputs: Ints
+    """Where a run finds the addresses of the caller's arrays."""
+    scratch: Floats = SCRATCH
+    """The start of the private memory that an op may use."""
+    needs: Needs = field(default_factory=Needs)
+
+    def within_task(self, scratch: Floats) -> "Context":
+        """For ops that run as part of one task, which has used the private memory up to `scratch`."""
+        self.reserve_scratch(scratch)
+        return replace(self, threads=1, scratch=scratch)
+
+    def pitch(self, channels: int) -> int:
+        return buffers.skewed(self.target.padded(channels))
+
+    def keep(self, numbers: ArrayLike) -> Ints:
+        """A table for kernels to read, alive for as long as the plan."""
+        self.needs.tables.append(np.asarray(numbers, np.int64))
+        return Ints.to(self.needs.tables[-1])
+
+    def shared(self, floats: int) -> Floats:
+        """Memory for one op's stages to pass data in. The next op may use it again."""
+        if not self.needs.shared or len(self.needs.shared[-1]) < floats:
+            self.needs.shared.append(buffers.aligned(floats))
+        return Floats.to(self.needs.shared[-1])
+
+    def reserve_scratch(self, end: Floats) -> None:
+        self.needs.scratch_floats = max(self.needs.scratch_floats, (end - SCRATCH) // Floats.element.itemsize)
+
+    def task_count(self, work: int, least: int = 1) -> int:
+        """How many tasks to make of `work` scalar operations: an equal number for each thread, at least `least`."""
+        worthwhile = work // (self.target.lanes * _LEAST_WORK)
+        if self.threads == 1 or (worthwhile == 0 and least == 1):
+            return least
+        each = max(min(worthwhile // (8 * self.threads), _TASKS_PER_THREAD), ceil_div(least, self.threads))
+        return each * self.threads

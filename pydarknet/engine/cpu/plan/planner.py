@@ -1,0 +1,156 @@
+"""Turns a graph into a plan: an arena with a map for every tensor, and the steps that fill them."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pydarknet.engine.backend import LayerTimes
+from pydarknet.engine.cpu.jit.simd import LINE, SCRATCH, Ints, Span, address
+from pydarknet.engine.cpu.kernels.pixelwise import IMAGE_CHANNELS, interleave
+from pydarknet.engine.cpu.kernels.resize import resample
+from pydarknet.engine.cpu.plan import buffers
+from pydarknet.engine.cpu.plan.arena import Arena
+from pydarknet.engine.cpu.plan.chains import Chain, bands_of, find_chains, strip_floats, turns_of
+from pydarknet.engine.cpu.plan.context import Context
+from pydarknet.engine.cpu.plan.operations import bands_for, copy_rows, plan_op
+from pydarknet.engine.cpu.plan.packing import Packs
+from pydarknet.engine.cpu.plan.schedule import Segment, Stage, Task, split
+from pydarknet.engine.cpu.plan.target import Target
+from pydarknet.graph import ops
+from pydarknet.graph.detection import Resample
+from pydarknet.graph.graph import Graph, Node
+from pydarknet.graph.memory import Home, is_view
+from pydarknet.graph.numpy_ops import evaluate
+from pydarknet.graph.params import Weights
+from pydarknet.support.arrays import FloatArray, round_up
+
+
+class PlainStep(NamedTuple):
+    """A rare op, which runs as NumPy code on views of the arena."""
+
+    node: Node
+    inputs: list[FloatArray]
+    output: FloatArray
+
+    def run(self, weights: Weights, seconds: LayerTimes | None) -> None:
+        start = time.perf_counter()
+        self.output[...] = evaluate(self.node, self.inputs, weights, 1)
+        if seconds is not None:
+            seconds[self.node.layer] += time.perf_counter() - start
+
+
+class CpuPlan:
+    """All that one run needs to itself. Packed weights are shared."""
+
+    def __init__(self, graph: Graph, target: Target, threads: int, packs: Packs) -> None:
+        self.picture_shares = 4 * threads
+        """The tasks that resize a picture: several for each thread, since helpers are still waking up."""
+        self._graph = graph
+        self._slots = np.zeros(1 + len(graph.outputs), np.int64)  # the addresses of the current input and outputs
+        self._context = Context(target, threads, packs, Ints.to(self._slots) + 1)
+        self._chains = find_chains(graph, self._context)
+        self._arena = Arena(graph, self._chains, self._context)
+        self._steps = [*_in_segments(self._all_steps())]
+        self._scratch = [buffers.aligned(self._context.needs.scratch_floats) for _ in range(threads)]
+
+    def run(self, arrays: Sequence[NDArray[Any]], in_use: object = None, seconds: LayerTimes | None = None) -> None:
+        """`arrays` are one image's input and outputs, or the jobs that stand for them, which point into `in_use`."""
+        self._slots[:] = [address(array) for array in arrays]
+        for step in self._steps:
+            if isinstance(step, PlainStep):
+                step.run(self._context.packs.weights, seconds)
+            else:
+                step.run(self._scratch, (self, arrays, in_use), seconds)
+
+    def _input_tasks(self) -> list[Task]:
+        slot = Ints.to(self._slots)
+        target = self._arena.map(0)
+        if isinstance(self._graph.nodes[0].op, Resample):
+            bands = split(target.height, self.picture_shares)
+            return [[resample(target.channels).bind(slot, target, band, share)] for share, band in enumerate(bands)]
+        kernel = interleave(target.channels if target.channels <= IMAGE_CHANNELS else 0)
+        return [[kernel.bind(slot, target, band)] for band in bands_for(target, Span(0, target.height), self._context)]
+
+    def _all_steps(self) -> Iterator[Stage | PlainStep]:
+        yield Stage(-1, self._input_tasks())
+        for chain in self._chains[1:]:
+            nodes = [self._graph.nodes[link.position] for link in chain]
+            stages = self._stages(chain)
+            if stages is None:
+                inputs = [*map(self._arena.view, nodes[0].inputs)]
+                yield PlainStep(nodes[0], inputs, self._arena.view(chain[0].position))
+            else:
+                yield from (Stage(max(node.layer for node in nodes), tasks) for tasks in stages if tasks)
+
+    def _stages(self, chain: Chain) -> list[list[Task]] | None:
+        """The tasks of each stage; None for a node that has no kernel."""
+        if len(chain) > 1:
+            return [[self._band_task(chain, band) for band in bands_of(chain, self._context.threads)]]
+        position = chain[0].position
+        node = self._graph.nodes[position]
+        if isinstance(node.op, ops.Concat):
+            return [self._concat_tasks(position, node)]
+        if is_view(self._graph, position, self._context.target.padded):
+            return []
+        inputs = [self._arena.map(source) for source in node.inputs]
+        return plan_op(node.op, inputs, self._arena.map(position), Span(0, node.shape.height), self._context)
+
+    def _concat_tasks(self, position: int, node: Node) -> list[Task]:
+        """Copy the inputs that could not be written in place."""
+        whole = self._arena.map(position)
+        home = self._arena.homes[position]
+        first = 0
+        copies = []
+        for part in node.inputs:
+            source = self._arena.map(part)
+            if self._arena.homes[part] != Home(home.owner, home.channel + first):
+                copies.append((source, whole._replace(data=whole.data + first, channels=source.channels)))
+            first += source.channels
+        bands = bands_for(whole, Span(0, whole.height), self._context) if copies else []
+        return [[copy_rows(source, target, band, self._context) for source, target in copies] for band in bands]
+
+    def _band_task(self, chain: Chain, band: Span) -> Task:
+        turns = turns_of(chain, band, self._context)
+        sizes = (round_up(floats, LINE) for floats in strip_floats(chain, turns))
+        *strips, end = (SCRATCH + offset for offset in accumulate(sizes, initial=0))
+        context = self._context.within_task(end)
+        calls = []
+        # A strip's map ends at its last fresh row, so that a kernel that reads ahead finds padding.
+        maps = {link.position: self._arena.map(link.position)._replace(height=0) for link in chain[:-1]}
+        for index, top, kept, fresh in turns:
+            link = chain[index]
+            node = self._graph.nodes[link.position]
+            target = self._arena.map(link.position)
+            if link is not chain[-1]:
+                # Kernels see a whole map, placed so that the rows they touch fall in the strip.
+                before, target = (
+                    target._replace(data=strips[index] + -row * link.row_floats, height=fresh.stop)
+                    for row in (top, kept.start)
+                )
+                maps[link.position] = target
+                if top < kept.start < kept.stop:
+                    padded = target._replace(channels=context.target.padded(target.channels))
+                    calls.append(copy_rows(before, padded, kept, context))
+            inputs = [maps.get(source) or self._arena.map(source) for source in node.inputs]
+            for stage in plan_op(node.op, inputs, target, fresh, context) or ():
+                calls += [call for task in stage for call in task]
+        return calls
+
+
+def _in_segments(steps: Iterable[Stage | PlainStep]) -> Iterator[Segment | PlainStep]:
+    """Join the stages that follow each other, so that they run without returning to Python."""
+    stages = []
+    for step in steps:
+        if isinstance(step, Stage):
+            stages.append(step)
+            continue
+        if stages:
+            yield Segment(stages)
+            stages = []
+        yield step
+    if stages:
+        yield Segment(stages)

@@ -1,0 +1,86 @@
+"""The vector unit to generate code for, and the tile shapes that follow from it."""
+
+import platform
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from pydarknet.engine.cpu.jit.loader import host_features
+from pydarknet.support.arrays import ceil_div, round_up
+
+_MOST_ROWS = 8  # each row of a tile takes an address register
+
+
+class Panel(NamedTuple):
+    """Filters that one register tile covers."""
+
+    first: int
+    rows: int
+    columns: int
+    lanes: int
+
+    @property
+    def width(self) -> int:
+        return self.columns * self.lanes
+
+    @property
+    def stop(self) -> int:
+        return self.first + self.width
+
+
+@dataclass(frozen=True)
+class Target:
+    lanes: int
+    registers: int
+    columns: int
+    """Vectors across the widest tile."""
+    cache: int
+    """Floats that we count on a core's second-level cache to hold."""
+    fetch_time: int = 12
+    """How many multiplications a core can do in the time that a float takes to stream in from main memory."""
+
+    @property
+    def granule(self) -> int:
+        """The narrowest vector worth using."""
+        return min(self.lanes, 8)
+
+    def padded(self, channels: int) -> int:
+        """Floats read and written for that many channels: whole vectors, and wide ones if that wastes little."""
+        narrow = round_up(channels, self.granule)
+        wide = round_up(channels, self.lanes)
+        return wide if 4 * wide <= 5 * narrow else narrow
+
+    def lanes_for(self, floats: int) -> int:
+        """The widest vector that covers exactly that many floats."""
+        return next(lanes for lanes in (self.lanes, self.granule, 1) if floats % lanes == 0)
+
+    def panels(self, filters: int) -> list[Panel]:
+        """Split a padded count of filters as evenly as whole vectors allow."""
+        lanes = self.lanes_for(filters)
+        vectors = filters // lanes
+        count = ceil_div(vectors, self.columns)
+        panels = []
+        first = 0
+        for index in range(count):
+            columns = vectors // count + (index < vectors % count)
+            # Besides its sums, a tile needs one row of weights and one broadcast input.
+            panels.append(Panel(first, min((self.registers - columns - 1) // columns, _MOST_ROWS), columns, lanes))
+            first += columns * lanes
+        return panels
+
+
+TARGETS = {
+    "avx512": Target(lanes=16, registers=32, columns=4, cache=256 << 10, fetch_time=24),
+    "avx2": Target(lanes=8, registers=16, columns=2, cache=128 << 10),
+    "neon": Target(lanes=4, registers=32, columns=4, cache=256 << 10),
+    "plain": Target(lanes=4, registers=16, columns=2, cache=64 << 10),
+}
+
+
+def host_target() -> Target:
+    features = host_features().split(",")
+    if "+avx512vl" in features:
+        is_amd = "+sse4a" in features  # one of its cores draws far more from memory than one of Intel's
+        return replace(TARGETS["avx512"], fetch_time=12) if is_amd else TARGETS["avx512"]
+    if "+avx" in features:
+        return TARGETS["avx2"]
+    return TARGETS["neon" if platform.machine().lower() in ("aarch64", "arm64") else "plain"]

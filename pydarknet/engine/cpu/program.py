@@ -1,0 +1,83 @@
+"""The CPU back end's face: programs that run a batch, one image at a time."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pydarknet.engine.backend import Backend, LayerTimes
+from pydarknet.engine.cpu.jobs import collect_candidates, resize_job
+from pydarknet.engine.cpu.kernels.activations import ACTIVATIONS
+from pydarknet.engine.cpu.plan.outputs import with_copies_out
+from pydarknet.engine.cpu.plan.packing import Packs
+from pydarknet.engine.cpu.plan.planner import CpuPlan
+from pydarknet.engine.cpu.plan.schemes import choose_schemes
+from pydarknet.engine.cpu.plan.target import Target, host_target
+from pydarknet.engine.picture import Picture
+from pydarknet.graph.detection import USUAL_CANDIDATES
+from pydarknet.graph.graph import Graph
+from pydarknet.graph.params import Weights
+from pydarknet.graph.passes import fuse, merge_pointwise
+from pydarknet.support.arrays import FloatArray
+
+
+class CpuBackend(Backend):
+    def __init__(self, weights: Weights, threads: int, target: Target | None = None) -> None:
+        self.packs = Packs(weights)
+        self.threads = threads
+        self.target = target or host_target()
+
+    def compile(self, graph: Graph) -> "CpuProgram":
+        graph = merge_pointwise(fuse(graph, ACTIVATIONS))
+        for key, scheme in choose_schemes(graph, self.target).items():
+            self.packs.schemes.setdefault(key, scheme)
+        return CpuProgram(with_copies_out(graph), self)
+
+
+class CpuProgram:
+    def __init__(self, graph: Graph, backend: CpuBackend) -> None:
+        self._graph = graph
+        self._new_plan = partial(CpuPlan, graph, backend.target, backend.threads, backend.packs)
+        self._room = USUAL_CANDIDATES
+        # A caller takes a plan out while it runs, and makes one if none is left. With no lock, callers never wait
+        # for each other, and a fork cannot leave the child locked out. After an interrupt the plan is not put back,
+        # since a helper may still be using it.
+        self._idle = [self._new_plan()]
+
+    def run(self, batch: FloatArray, seconds: LayerTimes | None = None) -> list[FloatArray]:
+        batch = np.require(batch, np.float32, ["C", "A"])
+        assert batch.shape[1:] == self._graph.nodes[0].shape  # kernels would read past a smaller one
+        outputs = self._empty_outputs(len(batch))
+        plan = self._take_plan()
+        for image in range(len(batch)):
+            plan.run([array[image] for array in (batch, *outputs)], seconds=seconds)
+        self._idle.append(plan)
+        return outputs
+
+    def run_picture(self, picture: Picture) -> list[FloatArray]:
+        outputs = self._empty_outputs(1)
+        self._run_on(picture, outputs)
+        return outputs
+
+    def find_boxes(self, picture: Picture, threshold: float) -> FloatArray:
+        rows = collect_candidates(lambda job: self._run_on(picture, [job.words], job), threshold, self._room)
+        self._room = max(self._room, 2 * len(rows))  # running out of room costs a second pass
+        return rows
+
+    def _run_on(self, picture: Picture, results: Sequence[NDArray[Any]], in_use: object = None) -> None:
+        assert (picture.pixels.shape[2], *picture.sampling.canvas[::-1]) == self._graph.nodes[0].shape
+        plan = self._take_plan()
+        job = resize_job(picture, plan.picture_shares)
+        plan.run([job.words, *results], in_use=(job, in_use))
+        self._idle.append(plan)
+
+    def _empty_outputs(self, images: int) -> list[FloatArray]:
+        return [np.empty((images, *self._graph.nodes[node].shape), np.float32) for node in self._graph.outputs]
+
+    def _take_plan(self) -> CpuPlan:
+        with suppress(IndexError):
+            return self._idle.pop()
+        return self._new_plan()

@@ -1,0 +1,48 @@
+"""Gathers the calls of several threads into batches."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Generic, TypeVar
+
+_Key = TypeVar("_Key")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+class Batcher(Generic[_Key, _Item, _Result]):
+    """Whatever arrives while one batch runs makes up the next, so a lone caller never waits for company.
+
+    It has no thread of its own: a caller that finds no batch running runs one, of items that have the same key.
+    """
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._changed = threading.Condition()
+        self._busy = False
+        self._waiting: dict[Future[_Result], tuple[_Key, _Item]] = {}
+
+    def submit(self, run: Callable[[_Key, list[_Item]], Sequence[_Result]], key: _Key, item: _Item) -> _Result:
+        """`run`'s result for `item`. Callers with the same key must give the same `run`."""
+        ticket: Future[_Result] = Future()
+        with self._changed:
+            self._waiting[ticket] = key, item
+            self._changed.wait_for(lambda: ticket.done() or not self._busy)
+            if ticket.done():
+                return ticket.result()
+            others = [other for other, (its_key, _) in self._waiting.items() if its_key == key and other is not ticket]
+            batch = {member: self._waiting.pop(member)[1] for member in [ticket, *others][: self._limit]}
+            self._busy = True
+        try:
+            for member, result in zip(batch, run(key, [*batch.values()]), strict=True):
+                member.set_result(result)
+        except BaseException as error:
+            for member in batch:
+                if not member.done():
+                    member.set_exception(error)
+            raise
+        finally:
+            with self._changed:
+                self._busy = False
+                self._changed.notify_all()
+        return ticket.result()

@@ -1,0 +1,110 @@
+"""The CUDA back end's face: programs that run a batch of tensors, or find the boxes in pictures."""
+
+import time
+
+import numpy as np
+
+from pydarknet.engine.backend import Backend, LayerTimes
+from pydarknet.engine.cuda.batcher import Batcher
+from pydarknet.engine.cuda.device import Buffer, Device, DeviceArray, open_device
+from pydarknet.engine.cuda.kernels.activations import ACTIVATIONS
+from pydarknet.engine.cuda.kernels.pixelwise import transpose
+from pydarknet.engine.cuda.pictures import Decoder, Resizer
+from pydarknet.engine.cuda.planner import CudaPlan
+from pydarknet.engine.cuda.tables import Tables
+from pydarknet.engine.cuda.target import GPU_BATCH
+from pydarknet.engine.picture import Picture
+from pydarknet.graph.detection import split_decoding
+from pydarknet.graph.graph import Graph
+from pydarknet.graph.params import Weights
+from pydarknet.graph.passes import fuse
+from pydarknet.support.arrays import FloatArray
+
+
+class CudaBackend(Backend):
+    """One model's memory on the GPU. Its programs take turns, so they can share all of it."""
+
+    batch_size = GPU_BATCH
+
+    def __init__(self, weights: Weights, device: Device | None = None) -> None:
+        self.device = device or open_device()
+        self.tables = Tables(self.device, weights)
+        self.arena = Buffer(self.device, np.float32)
+        self.planes = Buffer(self.device, np.float32)
+        self.resizer = Resizer(self.device)
+        self.decoder = Decoder(self.device, self.tables)
+
+    def compile(self, graph: Graph) -> "CudaProgram":
+        return CudaProgram(fuse(graph, ACTIVATIONS), self)
+
+
+class CudaProgram:
+    def __init__(self, graph: Graph, backend: CudaBackend) -> None:
+        self._graph, self._codings = split_decoding(graph)
+        self._backend = backend
+        self._device = backend.device
+        self._plans: dict[int, CudaPlan] = {}
+        self._batcher = Batcher[float, Picture, FloatArray](GPU_BATCH)
+
+    def run(self, batch: FloatArray, seconds: LayerTimes | None = None) -> list[FloatArray]:
+        assert batch.shape[1:] == self._graph.nodes[0].shape  # kernels would read past a smaller one
+        outputs = self._empty_outputs(len(batch))
+        for first in range(0, len(batch), GPU_BATCH):
+            part = slice(first, first + GPU_BATCH)
+            with self._device.turn():
+                plan, arena = self._prepare(len(batch[part]))
+                self._upload(batch[part], plan, arena)
+                self._walk(plan, arena, seconds)
+                self._download(plan, arena, [output[part] for output in outputs])
+        return outputs
+
+    def run_picture(self, picture: Picture) -> list[FloatArray]:
+        outputs = self._empty_outputs(1)
+        with self._device.turn():
+            self._download(*self._run_pictures([picture]), outputs)
+        return outputs
+
+    def find_boxes(self, picture: Picture, threshold: float) -> FloatArray:
+        self._device.require_own_process()  # a fork may have caught the batcher busy
+        return self._batcher.submit(self._find_in_batch, threshold, picture)
+
+    def _find_in_batch(self, threshold: float, pictures: list[Picture]) -> list[FloatArray]:
+        with self._device.turn():
+            plan, arena = self._run_pictures(pictures)
+            return self._backend.decoder.decode(self._codings, threshold, arena, plan.outputs)
+
+    def _run_pictures(self, pictures: list[Picture]) -> tuple[CudaPlan, DeviceArray]:
+        plan, arena = self._prepare(len(pictures))
+        self._backend.resizer.resize(pictures, arena, plan.input)
+        self._walk(plan, arena)
+        return plan, arena
+
+    def _empty_outputs(self, images: int) -> list[FloatArray]:
+        return [np.empty((images, *self._graph.nodes[node].shape), np.float32) for node in self._graph.outputs]
+
+    def _upload(self, batch: FloatArray, plan: CudaPlan, arena: DeviceArray) -> None:
+        device = self._device
+        planes = device.upload(batch, self._backend.planes.take(batch.size))
+        device.run(device.spread(transpose(True), batch.size, planes, plan.input), arena)
+
+    def _download(self, plan: CudaPlan, arena: DeviceArray, outputs: list[FloatArray]) -> None:
+        device = self._device
+        for tensor, output in zip(plan.outputs, outputs, strict=True):
+            planes = self._backend.planes.take(tensor.size)
+            device.run(device.spread(transpose(False), tensor.size, planes, tensor), arena)
+            output[...] = device.download(planes).reshape(output.shape)
+
+    def _prepare(self, images: int) -> tuple[CudaPlan, DeviceArray]:
+        if images not in self._plans:
+            self._plans[images] = CudaPlan(self._graph, images, self._device, self._backend.tables)
+        return self._plans[images], self._backend.arena.take(self._plans[images].floats)
+
+    def _walk(self, plan: CudaPlan, arena: DeviceArray, seconds: LayerTimes | None = None) -> None:
+        for layer, launch in plan.steps:
+            self._device.run(launch, arena)
+            if seconds is not None:  # time a second run: the first may have had to compile, and no op is in place
+                self._device.wait()
+                start = time.perf_counter()
+                self._device.run(launch, arena)
+                self._device.wait()
+                seconds[layer] += time.perf_counter() - start

@@ -1,0 +1,123 @@
+"""The one way to run a model."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+from pydarknet.darknet.architecture import Architecture
+from pydarknet.darknet.checks import build
+from pydarknet.engine.backend import Backend, LayerTimes, Program
+from pydarknet.engine.cpu.program import CpuBackend
+from pydarknet.engine.options import EngineOptions
+from pydarknet.engine.picture import Picture
+from pydarknet.engine.reference import ReferenceBackend
+from pydarknet.errors import ArgumentError, DarknetError
+from pydarknet.graph.detection import with_decoding, with_resampling
+from pydarknet.graph.graph import Graph
+from pydarknet.graph.params import Weights
+from pydarknet.support.arrays import FloatArray, Size
+from pydarknet.support.diagnostics import ModelError, Report
+from pydarknet.support.system import usable_threads
+
+_KEPT = 8  # sizes, and programs, each of which holds an arena
+
+
+class _Request(NamedTuple):
+    """What tells one of a model's programs from another."""
+
+    size: Size
+    nodes: tuple[int, ...] | None = None
+    """Whose outputs are wanted; None for the network's own."""
+    resamples: bool = False
+    decodes: bool = False
+
+
+class Engine:
+    """Runs one model at any input size that it allows, and keeps the programs that it has compiled.
+
+    It may be called from several threads, pickled, and used after a fork.
+    """
+
+    def __init__(self, architecture: Architecture, weights: Weights, options: EngineOptions) -> None:
+        self.weights = weights
+        self.options = options
+        self.backend = _create_backend(weights, options)
+        self._architecture = architecture
+        # Neither cache refers to the engine, so its memory goes as soon as it does.
+        self._architectures = lru_cache(_KEPT)(partial(_resized, architecture))
+        self._programs = lru_cache(_KEPT)(partial(_compile, self.backend, self._architectures))
+
+    def architecture_at(self, size: Size) -> Architecture:
+        """The same layers for another input. Their nodes may differ."""
+        return self._architectures(size)
+
+    def forward(
+        self, batch: FloatArray, nodes: tuple[int, ...] | None = None, seconds: LayerTimes | None = None
+    ) -> list[FloatArray]:
+        """The outputs of some nodes of the architecture at the batch's size; by default, the network's own."""
+        height, width = batch.shape[2:]
+        with _memory_errors():
+            return self._programs(_Request((width, height), nodes)).run(batch, seconds)
+
+    def forward_picture(self, picture: Picture) -> list[FloatArray]:
+        """As `forward` on the resized picture."""
+        with _memory_errors():
+            return self._programs(_Request(picture.sampling.canvas, resamples=True)).run_picture(picture)
+
+    def find_boxes(self, picture: Picture, threshold: float) -> FloatArray:
+        """The rows of `Decode`, for an architecture that has `codings`. The heads' outputs are never copied out."""
+        request = _Request(picture.sampling.canvas, resamples=True, decodes=True)
+        with _memory_errors():
+            return self._programs(request).find_boxes(picture, threshold)
+
+    def prepare(self, size: Size) -> None:
+        """Compile and pack for pictures once, before several threads would each set out to."""
+        decodes = bool(self.architecture_at(size).codings)
+        with _memory_errors():
+            self._programs(_Request(size, resamples=True, decodes=decodes))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._architecture, self.weights, self.options)
+
+
+def _create_backend(weights: Weights, options: EngineOptions) -> Backend:
+    if options.backend == "cuda":
+        from pydarknet.engine.cuda.program import CudaBackend
+
+        return CudaBackend(weights)
+    if options.backend == "reference":
+        return ReferenceBackend(weights)
+    return CpuBackend(weights, usable_threads(options.threads))
+
+
+def _compile(backend: Backend, architecture_at: Callable[[Size], Architecture], request: _Request) -> Program:
+    architecture = architecture_at(request.size)
+    graph = architecture.graph() if request.nodes is None else Graph(architecture.nodes, request.nodes)
+    if request.resamples:
+        graph = with_resampling(graph)
+    if request.decodes:
+        graph = with_decoding(graph, architecture.codings)
+    return backend.compile(graph)
+
+
+def _resized(own: Architecture, size: Size) -> Architecture:
+    if size == own.size:
+        return own
+    report = Report()
+    architecture = build(own.config, size, report)
+    if architecture is None:
+        raise ModelError(report.errors)
+    for needed, stored in zip(architecture.blobs, own.blobs, strict=True):
+        if needed != stored:
+            layer = f"layer {stored.layer} ([{own.layers[stored.layer].section.kind}])"
+            raise ArgumentError(f"the weights of {layer} tie this network to an input of {own.input}.")
+    return architecture
+
+
+@contextmanager
+def _memory_errors() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        raise DarknetError("there is not enough memory for this network. Use a smaller size or batch.") from error

@@ -1,0 +1,49 @@
+"""The back end that runs each op's NumPy definition, one after another."""
+
+import time
+
+import numpy as np
+
+from pydarknet.engine import host
+from pydarknet.engine.backend import Backend, LayerTimes
+from pydarknet.engine.picture import Picture
+from pydarknet.graph.detection import split_decoding
+from pydarknet.graph.graph import Graph
+from pydarknet.graph.numpy_ops import evaluate
+from pydarknet.graph.params import Weights
+from pydarknet.graph.passes import fuse
+from pydarknet.support.arrays import FloatArray
+
+
+class ReferenceBackend(Backend):
+    def __init__(self, weights: Weights) -> None:
+        self._weights = weights
+
+    def compile(self, graph: Graph) -> "ReferenceProgram":
+        return ReferenceProgram(fuse(graph, activations=()), self._weights)
+
+
+class ReferenceProgram:
+    def __init__(self, graph: Graph, weights: Weights) -> None:
+        self._graph, self._codings = split_decoding(graph)
+        self._weights = weights
+
+    def run(self, batch: FloatArray, seconds: LayerTimes | None = None) -> list[FloatArray]:
+        readers = self._graph.readers()
+        tensors = {0: batch}
+        for position, node in enumerate(self._graph.nodes[1:], 1):
+            start = time.perf_counter()
+            tensors[position] = evaluate(node, [tensors[source] for source in node.inputs], self._weights, len(batch))
+            if seconds is not None:
+                seconds[node.layer] += time.perf_counter() - start
+            for source in set(node.inputs):
+                if readers[source][-1] == position:
+                    del tensors[source]
+        return [np.array(tensors[output], order="C") for output in self._graph.outputs]
+
+    def run_picture(self, picture: Picture) -> list[FloatArray]:
+        return self.run(host.resample_picture(picture)[None])
+
+    def find_boxes(self, picture: Picture, threshold: float) -> FloatArray:
+        heads = zip(self._codings, self.run_picture(picture), strict=True)
+        return np.concatenate([host.decode_boxes(coding, output[0], threshold) for coding, output in heads])

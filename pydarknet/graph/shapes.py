@@ -1,0 +1,71 @@
+"""The sizes of tensors, and how windows move over them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+Pair: TypeAlias = tuple[int, int]
+"""Rows, then columns."""
+
+
+Triple: TypeAlias = tuple[int, int, int]
+"""Channels, rows, columns."""
+
+
+class Shape(NamedTuple):
+    channels: int
+    height: int
+    width: int
+
+    @property
+    def pixels(self) -> int:
+        return self.height * self.width
+
+    @property
+    def size(self) -> int:
+        return self.channels * self.pixels
+
+    def __str__(self) -> str:
+        """Width first, as Darknet prints it."""
+        return f"{self.width}x{self.height}x{self.channels}"
+
+
+class Sweep(NamedTuple):
+    """A window as the flat numbers that kernels take: its size, its stride, and the padding before it."""
+
+    height: int
+    width: int
+    down: int
+    across: int
+    top: int
+    left: int
+    dilation: int
+
+
+@dataclass(frozen=True)
+class Window:
+    """The geometry of a convolution or pool."""
+
+    size: Pair
+    stride: Pair = (1, 1)
+    before: Pair = (0, 0)
+    """Padding above and to the left."""
+    after: Pair = (0, 0)
+    dilation: int = 1
+
+    def slide(self, source: Shape, channels: int) -> Shape:
+        height, width = (
+            (source[axis + 1] + self.before[axis] + self.after[axis] - self.reach(axis)) // self.stride[axis] + 1
+            for axis in (0, 1)
+        )
+        return Shape(channels, height, width)
+
+    def reach(self, axis: int) -> int:
+        return (self.size[axis] - 1) * self.dilation + 1
+
+    @property
+    def taps(self) -> int:
+        return self.size[0] * self.size[1]
+
+    @property
+    def sweep(self) -> Sweep:
+        return Sweep(*self.size, *self.stride, *self.before, self.dilation)

@@ -1,1 +1,0 @@
-"""From the outputs of detection layers to boxes."""

@@ -1,3 +1,0 @@
-"""The LLVM code behind `simd`. Importing this teaches it to Numba."""
-
-from pydarknet.kernels.intrinsics import arithmetic, memory, products, threads  # noqa: F401

@@ -1,0 +1,66 @@
+"""Boxes and their labels, at a scale that suits the picture."""
+
+import colorsys
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pydarknet.media.lettering import render
+from pydarknet.media.opencv import cv2
+from pydarknet.support.arrays import BoolArray, FloatArray, Image
+
+_GOLDEN_RATIO = 0.6180339887
+_LEAST_LABEL_HEIGHT = 15
+_PLACES_TRIED = 4
+
+
+def class_colour(class_id: int) -> tuple[int, int, int]:
+    """Blue, green, red. Stepping the hue by the golden ratio keeps classes with near ids far apart."""
+    rgb = colorsys.hsv_to_rgb((0.58 + class_id * _GOLDEN_RATIO) % 1, (0.85, 0.6)[class_id // 5 % 2], 0.98)
+    red, green, blue = (round(255 * level) for level in rgb)
+    return blue, green, red
+
+
+def draw_boxes(
+    canvas: Image, xyxy: FloatArray, class_ids: Sequence[int], labels: Sequence[str], line_width: int | None = None
+) -> None:
+    """Draw on a BGR image. Earlier boxes go on top, and their labels get the best places."""
+    height, width = canvas.shape[:2]
+    corners = np.rint(np.nan_to_num(xyxy).clip(0, [width - 1, height - 1] * 2)).astype(int)
+    boxes = corners.tolist()
+    label_height = _label_height(corners, (height * width) ** 0.5)
+    line_width = line_width or max(round(label_height / 10), 1)
+    for (left, top, right, bottom), class_id in zip(boxes[::-1], class_ids[::-1], strict=True):
+        cv2.rectangle(canvas, (left, top), (right, bottom), class_colour(class_id), line_width)
+
+    taken = np.zeros((height, width), bool)
+    for (left, top, _, _), class_id, label in zip(boxes, class_ids, labels, strict=False):
+        strip = render(label, label_height)[:height, :width]
+        area = _free_area(taken, left - line_width // 2, top, *strip.shape)
+        if area is not None:
+            taken[area] = True
+            canvas[area] = _tinted(strip, class_colour(class_id))
+
+
+def _label_height(corners: NDArray[np.int_], side: float) -> int:
+    """Legible when the whole picture is on a screen; smaller if that would dwarf the objects."""
+    typical = np.median((corners[:, 2:] - corners[:, :2]).max(axis=1)) if len(corners) else side
+    return max(round(np.clip(typical / 2, side / 90, side / 30)), _LEAST_LABEL_HEIGHT)
+
+
+def _free_area(taken: BoolArray, left: int, top: int, height: int, width: int) -> tuple[slice, slice] | None:
+    """Above a box's corner, or else a line or two lower. In a crowd, a label that would hide another is left out."""
+    x = max(min(left, taken.shape[1] - width), 0)
+    for line in range(_PLACES_TRIED):
+        y = min(max(top - height, 0) + line * height, taken.shape[0] - height)
+        area = slice(y, y + height), slice(x, x + width)
+        if not taken[area].any():
+            return area
+    return None
+
+
+def _tinted(coverage: Image, background: tuple[int, int, int]) -> Image:
+    ink = 0 if np.dot(background, (0.114, 0.587, 0.299)) > 135 else 255
+    share = coverage[..., None] / np.float32(255)
+    return (share * ink + (1 - share) * np.array(background, np.float32)).astype(np.uint8)

@@ -1,0 +1,90 @@
+"""Reads and checks a model's files. Running a model and validating it both come through here."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TypeAlias
+
+from pydarknet.darknet.architecture import Architecture
+from pydarknet.darknet.cfg import read_config
+from pydarknet.darknet.checks import build
+from pydarknet.darknet.names import check_names, names_file_in, read_names
+from pydarknet.darknet.weights import read_weights
+from pydarknet.errors import ArgumentError
+from pydarknet.graph.params import Weights
+from pydarknet.models.locate import ModelFiles, locate
+from pydarknet.support.arrays import Size
+from pydarknet.support.diagnostics import Place, Report
+from pydarknet.support.reading import PathLike
+
+SizeLike: TypeAlias = int | Sequence[int]
+"""One side of a square, or width and height."""
+Names: TypeAlias = PathLike | Sequence[str]
+"""A .names file, or the names themselves."""
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """What a user says about a model. What they leave out is found beside it or in it."""
+
+    model: PathLike
+    """A zoo name, a cfg, a weights file or a folder."""
+    weights: PathLike | None = None
+    names: Names | None = None
+    size: SizeLike | None = None
+    data: PathLike | None = None
+    allow_long_weights: bool = False
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    architecture: Architecture
+    weights: Weights
+    names: tuple[str, ...]
+
+
+def load_model(spec: ModelSpec, *, named: bool = True) -> LoadedModel:
+    """A model that passed every check. Its class names are looked for only if it is to be `named`."""
+    files = locate(spec.model, spec.weights)
+    report = Report()
+    architecture = read_architecture(files, spec.size, report)
+    names: tuple[str, ...] = ()
+    weights: Weights = {}
+    if architecture:
+        with report.catching():
+            names = class_names(spec, files, architecture.classes, report) if named else ()
+        with report.catching():
+            weights = read_weights(files.require_weights(), architecture, report, spec.allow_long_weights)
+    report.emit()
+    assert architecture
+    return LoadedModel(architecture, weights, names)
+
+
+def read_architecture(files: ModelFiles, size: SizeLike | None, report: Report) -> Architecture | None:
+    with report.catching():
+        return build(read_config(files.cfg, report), None if size is None else as_size(size), report)
+    return None
+
+
+def class_names(spec: ModelSpec, files: ModelFiles, classes: int, report: Report) -> tuple[str, ...]:
+    names = spec.names
+    if names is None:
+        names = files.find_names(classes) if spec.data is None else names_file_in(spec.data, classes, report)
+    if names is None:
+        return tuple(f"class_{index}" for index in range(classes))
+    if isinstance(names, str | os.PathLike):
+        place = Place(str(names))
+        listed = read_names(names)
+    else:
+        place = Place("names")
+        listed = [str(name) for name in names]
+    check_names(listed, classes, place, report)
+    return tuple(listed[:classes])
+
+
+def as_size(size: SizeLike) -> Size:
+    sides = [*size] if isinstance(size, Sequence) else [size, size]
+    if len(sides) != 2 or not all(isinstance(side, Integral) and side > 0 for side in sides):
+        raise ArgumentError(f"size must be a whole number above 0, or a (width, height) pair of them; got {size!r}.")
+    return int(sides[0]), int(sides[1])

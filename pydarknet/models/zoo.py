@@ -1,0 +1,145 @@
+"""The well-known models that can be asked for by name."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydarknet.errors import DownloadError
+from pydarknet.support.reading import file_sha256, is_file
+from pydarknet.support.system import cache_folder
+
+DEFAULT_MODEL = "yolo-fastest-1.1-xl"
+BUNDLED_MODEL = "codes"
+
+_PACKAGE = Path(__file__).parent.parent
+CFG_FOLDER = _PACKAGE / "cfg" if (_PACKAGE / "cfg").is_dir() else _PACKAGE.parent / "cfg"  # a wheel, or a checkout
+_ALEXEYAB = "https://github.com/AlexeyAB/darknet/releases/download"
+_HANK_AI = "https://github.com/hank-ai/darknet/releases/download/v2.0"
+_YOLO_FASTEST = (
+    "https://raw.githubusercontent.com/dog-qiuqiu/Yolo-Fastest/96a2900d163196c396e73f3fdab04ca4dd9a2f70"
+    "/ModelZoo/yolo-fastest-1.1_coco"
+)
+
+
+@dataclass(frozen=True)
+class ZooModel:
+    name: str
+    mirrors: tuple[str, ...]
+    """Addresses of folders that hold the weights, in the order to try them."""
+    size: int
+    sha256: str
+
+    @property
+    def cfg(self) -> Path:
+        return CFG_FOLDER / f"{self.name}.cfg"
+
+    @property
+    def names(self) -> Path:
+        return CFG_FOLDER / "coco.names"
+
+    @property
+    def urls(self) -> list[str]:
+        return [f"{mirror}/{self.cache_path.name}" for mirror in self.mirrors]
+
+    @property
+    def cache_path(self) -> Path:
+        return cache_folder() / "models" / f"{self.name}.weights"
+
+    def find(self) -> Path | None:
+        """The weights, if they are in `$PYDARKNET_MODELS` or the cache."""
+        folder = os.environ.get("PYDARKNET_MODELS")
+        given = [Path(folder).expanduser() / self.cache_path.name] if folder else []
+        return next(filter(is_file, [*given, self.cache_path]), None)
+
+    def fetch(self) -> Path:
+        """The weights, checked, and downloaded first if need be."""
+        if path := self.find():
+            self._verify(path)
+            return path
+        from pydarknet.models.download import download
+
+        try:
+            download(self.urls, self.cache_path, self.size, self.sha256)
+        except DownloadError as error:
+            raise DownloadError(
+                f"cannot download {self.name}: {error}.\n"
+                f"Fetch {' or '.join(self.urls)} some other way, "
+                f"and save it as {self.cache_path} or in the folder $PYDARKNET_MODELS."
+                f"\nThe bundled model needs no download: -m {BUNDLED_MODEL} finds QR codes, barcodes and ArUco markers."
+            ) from error
+        return self.cache_path
+
+    def _verify(self, path: Path) -> None:
+        try:
+            sha256 = file_sha256(path)
+        except OSError as error:
+            raise DownloadError(f"{path}: cannot be read: {error.strerror}.") from error
+        if sha256 != self.sha256:
+            size = path.stat().st_size
+            fault = "its sha256 hash differs" if size == self.size else f"it has {size:,} bytes, not {self.size:,}"
+            advice = "Remove it to download that, or pass it with --weights if it is your own."
+            raise DownloadError(f"{path}: is not the published {self.name}: {fault}. {advice}")
+
+
+class BundledModel(ZooModel):
+    """Its weights and names ship beside its cfg."""
+
+    @property
+    def names(self) -> Path:
+        return self.cfg.with_suffix(".names")
+
+    def find(self) -> Path:
+        return self.cfg.with_suffix(".weights")
+
+    def fetch(self) -> Path:
+        return self.find()
+
+
+ZOO = {
+    model.name: model
+    for model in (
+        BundledModel(BUNDLED_MODEL, mirrors=(), size=1_544_308, sha256=""),
+        ZooModel(
+            "yolo-fastest-1.1",
+            (_YOLO_FASTEST,),
+            1_384_268,
+            "1c445c42bbd6df63edea2cc69f99667b5650d663ca11e34b116240740cd42890",
+        ),
+        ZooModel(
+            "yolo-fastest-1.1-xl",
+            (_YOLO_FASTEST,),
+            3_693_964,
+            "fac5fb41786c1f38f04972a658443b189f48720d7d117f9a044100e98a35b0c5",
+        ),
+        ZooModel(
+            "yolov3-tiny",
+            ("https://pjreddie.com/media/files", _HANK_AI),
+            35_434_956,
+            "dccea06f59b781ec1234ddf8d1e94b9519a97f4245748a7d4db75d5b7080a42c",
+        ),
+        ZooModel(
+            "yolov4-tiny",
+            (f"{_ALEXEYAB}/darknet_yolo_v4_pre",),
+            24_251_276,
+            "cf9fbfd0f6d4869b35762f56100f50ed05268084078805f0e7989efe5bb8ca87",
+        ),
+        ZooModel(
+            "yolov7-tiny",
+            (f"{_ALEXEYAB}/yolov4",),
+            24_967_560,
+            "06be302b1564f2e2c3e1db1f5ec02477ac05d0ae82405a8c1b2b8e4111101b66",
+        ),
+        ZooModel(
+            "yolov3",
+            (_HANK_AI,),
+            248_007_048,
+            "523e4e69e1d015393a1b0a441cef1d9c7659e3eb2d7e15f793f060a21b32f297",
+        ),
+        ZooModel(
+            "yolov4",
+            (f"{_ALEXEYAB}/darknet_yolo_v3_optimal",),
+            257_717_640,
+            "e8a4f6c62188738d86dc6898d82724ec0964d0eb9d2ae0f0a9d53d65d108d562",
+        ),
+    )
+}

@@ -1,0 +1,67 @@
+"""A parallel `map` that keeps the order and holds only a few items at a time."""
+
+import threading
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from queue import SimpleQueue
+from typing import TypeVar
+
+import numpy as np
+
+_Input = TypeVar("_Input")
+_Output = TypeVar("_Output")
+
+_AHEAD_PER_WORKER = 3
+_SECONDS_TO_STOP = 1
+_RECYCLED_BYTES = 30 << 20
+
+
+def ordered_map(
+    function: Callable[[_Input], _Output], inputs: Iterable[_Input], workers: int
+) -> Generator[_Output, None, None]:
+    """Read `inputs` on one thread and apply `function` on `workers` others, while the caller takes the results.
+
+    A result is handed over as soon as it is ready, even if the next input is slow to come. An error in reading is
+    raised after the results that precede it.
+    """
+    _keep_freed_memory()
+    pending: SimpleQueue[Future[_Output] | BaseException | None] = SimpleQueue()
+    room = threading.Semaphore(_AHEAD_PER_WORKER * workers)
+    stopped = threading.Event()
+    pool = ThreadPoolExecutor(workers, "pydarknet-worker")
+
+    def feed() -> None:
+        try:
+            for value in inputs:
+                room.acquire()
+                if stopped.is_set():
+                    return
+                pending.put(pool.submit(function, value))
+            pending.put(None)
+        except BaseException as error:
+            pending.put(error)
+        finally:
+            if isinstance(inputs, Generator):  # only the thread that runs one can safely close it
+                inputs.close()
+
+    feeder = threading.Thread(target=feed, name="pydarknet-feeder", daemon=True)  # it may wait on stdin for ever
+    feeder.start()
+    try:
+        while (task := pending.get()) is not None:
+            if isinstance(task, BaseException):
+                raise task
+            yield task.result()
+            room.release()
+    finally:
+        stopped.set()
+        room.release()
+        pool.shutdown(cancel_futures=True)
+        feeder.join(_SECONDS_TO_STOP)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands an image's buffers back to the system, and the next image faults them in again, a page at a time.
+
+    Once it has seen a block this large freed, it recycles smaller ones. Left untouched, the block costs nothing.
+    """
+    np.empty(_RECYCLED_BYTES, np.uint8)

@@ -1,0 +1,1 @@
+"""What every part needs: arrays, messages, reading and writing files, the machine's limits."""

@@ -1,0 +1,23 @@
+"""Array types and small integer helpers shared by every tier."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+FloatArray: TypeAlias = NDArray[Any]
+"""Of float32. NumPy's annotations widen that with every scalar, so the type does not insist."""
+IntArray: TypeAlias = NDArray[np.int64]
+BoolArray: TypeAlias = NDArray[np.bool_]
+Image: TypeAlias = NDArray[Any]
+"""Of uint8: rows, columns and, unless it is grey, channels in OpenCV's blue-green-red order."""
+Size: TypeAlias = tuple[int, int]
+"""Width, then height."""
+
+
+def ceil_div(value: int, divisor: int) -> int:
+    return -(-value // divisor)
+
+
+def round_up(value: int, multiple: int) -> int:
+    return ceil_div(value, multiple) * multiple

@@ -1,0 +1,101 @@
+"""Findings about a model's files, in the style of a compiler's."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from pydarknet.errors import DarknetError, DarknetWarning
+from pydarknet.support.text import quoted
+
+Severity = Literal["error", "warning"]
+_ERRORS_IN_A_MESSAGE = 5
+
+
+class Place(NamedTuple):
+    """A file, or one line of it."""
+
+    file: str
+    line: int | None = None
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """One finding. `code` is stable across releases; `message` says what is wrong and what to do."""
+
+    file: str
+    line: int | None
+    severity: Severity
+    code: str
+    message: str
+    text: str = ""
+    """The offending line."""
+
+    def __str__(self) -> str:
+        where = self.file if self.line is None else f"{self.file}:{self.line}"
+        quote = f"\n{self.line:>6} | {self.text}" if self.text else ""
+        return f"{where}: {self.severity}: {self.message} [{self.code}]{quote}"
+
+
+class ModelError(DarknetError):
+    """A cfg, weights, names or label file cannot be used. `diagnostics` holds every error found."""
+
+    def __init__(self, diagnostics: list[Diagnostic]) -> None:
+        super().__init__(diagnostics)
+        self.diagnostics = diagnostics
+
+    def __str__(self) -> str:
+        lines = [str(found) for found in self.diagnostics[:_ERRORS_IN_A_MESSAGE]]
+        if hidden := len(self.diagnostics) - len(lines):
+            lines.append(f"... and {hidden} more; `pydarknet validate` lists them all.")
+        return "\n".join(lines)
+
+
+def refusal(place: Place, code: str, message: str) -> ModelError:
+    """An error after which nothing more can be learnt from the file or layer in hand."""
+    return ModelError([_diagnostic(place, "error", code, message)])
+
+
+@dataclass
+class Report:
+    """Collects findings, so that one pass can show them all."""
+
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+
+    def error(self, place: Place, code: str, message: str) -> None:
+        self.diagnostics.append(_diagnostic(place, "error", code, message))
+
+    def warn(self, place: Place, code: str, message: str) -> None:
+        self.diagnostics.append(_diagnostic(place, "warning", code, message))
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        """Record a `ModelError` that ends the block, and go on after it."""
+        try:
+            yield
+        except ModelError as error:
+            self.diagnostics += error.diagnostics
+
+    @property
+    def errors(self) -> list[Diagnostic]:
+        return [found for found in self.ordered() if found.severity == "error"]
+
+    def ordered(self) -> list[Diagnostic]:
+        """Each finding once, by file in order of appearance and then by line."""
+        unique = dict.fromkeys(self.diagnostics)
+        files = {file: rank for rank, file in enumerate(dict.fromkeys(found.file for found in unique))}
+        return sorted(unique, key=lambda found: (files[found.file], found.line or 0))
+
+    def emit(self) -> None:
+        """Issue the warnings, which often explain an error, then raise the errors if there are any."""
+        for found in self.ordered():
+            if found.severity == "warning":
+                warnings.warn(DarknetWarning(found), stacklevel=3)
+        if errors := self.errors:
+            raise ModelError(errors)
+
+
+def _diagnostic(place: Place, severity: Severity, code: str, message: str) -> Diagnostic:
+    return Diagnostic(place.file, place.line, severity, code, message, quoted(place.text.strip()))

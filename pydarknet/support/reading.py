@@ -1,0 +1,86 @@
+"""Reading users' files defensively."""
+
+import hashlib
+import os
+import stat
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+from pydarknet.support.diagnostics import Place, refusal
+from pydarknet.support.filetypes import mistaken_type
+from pydarknet.support.text import decode_lines
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def is_file(path: Path) -> bool:
+    """Like `Path.is_file`, but also false for a name that the system rejects."""
+    return os.path.isfile(path)  # noqa: PTH113
+
+
+def is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112
+
+
+def absolute(path: str) -> str:
+    return os.path.abspath(path)  # noqa: PTH100 (this drops "..", yet keeps the name of a link)
+
+
+def open_regular(path: PathLike) -> BinaryIO:
+    """Open a file for reading, unless it is a folder, or a pipe or device that might never end."""
+    try:
+        mode = Path(path).stat().st_mode
+    except ValueError as error:
+        raise OSError(0, "Not a valid file name") from error
+    if not stat.S_ISREG(mode):
+        raise OSError(0, "Is a folder" if stat.S_ISDIR(mode) else "Not a regular file")
+    return Path(path).open("rb")
+
+
+def read_start(path: PathLike, count: int = -1) -> bytes | None:
+    """Up to `count` bytes, or by default all; None if the file cannot be read."""
+    try:
+        with open_regular(path) as file:
+            return file.read(count)
+    except OSError:
+        return None
+
+
+def file_sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def read_bytes(path: PathLike, limit: int) -> bytes:
+    """The whole of a small file."""
+    place = Place(str(path))
+    try:
+        with open_regular(path) as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise refusal(place, "unreadable-file", f"cannot be read: {error.strerror}. Check the path.") from error
+    if len(data) > limit:
+        raise refusal(place, "limit", f"is larger than the limit of {limit >> 20} MB for such a file. Check the path.")
+    return data
+
+
+def read_lines(path: PathLike, limit: int = 64 << 20) -> list[str]:
+    """The lines of a names, data, tree, list or label file."""
+    data = read_bytes(path, limit)
+    if data and (problem := mistaken_type(data)):
+        raise refusal(Place(str(path)), "wrong-file-type", f"should be plain text, but {problem}.")
+    lines = decode_lines(data, str(path))
+    if any("\0" in line for line in lines):
+        raise refusal(Place(str(path)), "wrong-file-type", "should be plain text, but is binary. Check the path.")
+    return lines
+
+
+def find_named_file(name: str, named_in: PathLike) -> Path:
+    """Resolve a path found inside a file: from the working folder as Darknet does, else beside that file."""
+    portable = Path(name.replace("\\", "/"))
+    home = Path(named_in).parent
+    candidates = (Path(name), portable, home / portable, home.parent / portable, home / portable.name)
+    return next(filter(is_file, candidates), Path(name))

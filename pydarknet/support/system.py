@@ -1,0 +1,61 @@
+"""What this machine lets the process use."""
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+def cache_folder() -> Path:
+    """Where downloaded weights and compiled kernels are kept."""
+    return Path(os.environ.get("PYDARKNET_CACHE") or platformdirs.user_cache_dir("pydarknet", appauthor=False))
+
+
+def usable_cores() -> int:
+    """The cores that the affinity mask and any container's quota allow."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    version_1 = _numbers(_CGROUP / "cpu/cpu.cfs_quota_us") + _numbers(_CGROUP / "cpu/cpu.cfs_period_us")
+    for quota in (version_1, *(_numbers(group / "cpu.max") for group in _own_groups())):
+        if len(quota) == 2:
+            cores = min(cores, math.ceil(quota[0] / quota[1]))
+    return cores
+
+
+def usable_threads(wanted: int | None) -> int:
+    """By default, one for each core. More than that would only wait for each other."""
+    cores = usable_cores()
+    return min(wanted or cores, cores)
+
+
+def memory_limit() -> float:
+    """Bytes of memory that the machine, a container or `ulimit -v` allows; infinite where nothing says."""
+    limits: list[float] = [math.inf, *_numbers(_CGROUP / "memory/memory.limit_in_bytes")]
+    for group in _own_groups():
+        limits += _numbers(group / "memory.max")
+    with suppress(ImportError, ValueError):  # Windows has neither
+        import resource
+
+        limits += [resource.getrlimit(resource.RLIMIT_AS)[0], os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    return min(limit for limit in limits if limit > 0)
+
+
+def _own_groups() -> list[Path]:
+    """This process's version 2 control group and its ancestors, any of which may set a limit."""
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            if line.startswith("0::/"):
+                own = Path(line.removeprefix("0::/"))
+                return [_CGROUP / group for group in (own, *own.parents)]
+    return []
+
+
+def _numbers(path: Path) -> list[int]:
+    """The plain numbers in a kernel file. No limit is written as "max" or -1, and so left out."""
+    try:
+        return [int(word) for word in path.read_text().split() if word.isdigit()]
+    except OSError:
+        return []

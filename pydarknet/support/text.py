@@ -1,0 +1,62 @@
+"""Users' text: from the bytes that an editor saved, and into messages and JSON."""
+
+import json
+import logging
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+# Unicode, and Windows' code pages. Among rarer encodings, a few short names would be guessed wrong more often.
+_ENCODINGS = """
+    utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be
+    cp874 cp932 cp949 cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 gb18030 big5
+""".split()
+_QUOTED_CHARACTERS = 120
+_log = logging.getLogger("pydarknet")
+
+
+def decode_lines(data: bytes, file: str | None = None) -> list[str]:
+    """Lines of text in whatever encoding an editor chose, less the blank ones at the end.
+
+    If it matters what the text says, name its `file`: the user is then told of a guess, which can be wrong.
+    """
+    text = _decode(data.rstrip(b"\x1a"), file)  # DOS's end mark
+    lines = re.split(r"\r*\n|\r", text.replace("\ufeff", ""))
+    while lines and not lines[-1].strip():
+        lines.pop()
+    return lines
+
+
+def _decode(data: bytes, file: str | None) -> str:
+    if data.isascii() and b"\0" not in data:  # loading chardet would add a fifth to every start
+        return data.decode()
+    import chardet
+
+    encoding = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data))["encoding"]
+    if file and encoding and not encoding.lower().startswith("utf"):
+        _log.info("%s is not UTF-8, so it is read as %s. If it looks garbled, save it as UTF-8.", file, encoding)
+    return data.decode(encoding or "latin-1", "replace")  # a binary file has none
+
+
+def quoted(text: str) -> str:
+    """A piece of a user's file, made short and safe to print."""
+    short = text if len(text) <= _QUOTED_CHARACTERS else text[:_QUOTED_CHARACTERS] + "..."
+    return printable(short)
+
+
+def printable(text: str) -> str:
+    """Without the control characters that would break a line or command a terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that proposes the known word nearest to a misspelt one, or nothing."""
+    spellings = {name.lower(): name for name in known}
+    nearest = get_close_matches(quoted(word).lower(), spellings, n=1)
+    return f" Did you mean '{spellings[nearest[0]]}'?" if nearest else ""
+
+
+def as_json(value: object) -> str:
+    """One line. Bytes of a file name that are not text become JSON escapes, as do Unicode's own line ends."""
+    text = json.dumps(value, ensure_ascii=False).encode("utf-8", "backslashreplace").decode()
+    return text.replace("\x85", r"\u0085").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029")

@@ -1,0 +1,52 @@
+"""Writing files so that nobody sees half of one."""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from pydarknet.errors import DarknetError
+
+PARTIAL_FILES = f".{'[0-9a-f]' * 12}.part"
+"""A glob for what `atomic_write` leaves if it is killed."""
+ANOTHER_FOLDER = "Choose another folder with -o"
+
+_FAULTS_OF_A_NAME = (errno.ENAMETOOLONG, errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.EINVAL, errno.EILSEQ)
+
+
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class StorageError(DarknetError):
+    """The disk is full or closed to us, so the next file would fail too."""
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """A file that appears at `path` only once the block has finished without error."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{os.urandom(6).hex()}.part")
+    try:
+        with partial.open("xb") as file:
+            yield file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def write_errors(path: Path, advice: str = ANOTHER_FOLDER) -> Iterator[None]:
+    """Explain a failure to write `path`."""
+    try:
+        yield
+    except OSError as error:
+        remedy = "Make room, and run it again" if error.errno in _FULL else advice
+        kind = DarknetError if error.errno in _FAULTS_OF_A_NAME else StorageError
+        raise kind(f"{path}: cannot be written: {error.strerror}. {remedy}.") from error
+
+
+def write_file(path: Path, data: bytes, advice: str = ANOTHER_FOLDER) -> None:
+    with write_errors(path, advice), atomic_write(path) as file:
+        file.write(data)

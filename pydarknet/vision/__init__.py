@@ -1,0 +1,1 @@
+"""Boxes, and the geometry between a picture and a network."""

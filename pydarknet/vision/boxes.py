@@ -1,0 +1,127 @@
+"""Boxes: their two forms, their overlap, and the columns of the tables that hold them.
+
+`xywh` is a centre and a size. `xyxy` is left, top, right and bottom. Either is the last axis of an array.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pydarknet.graph.detection import CANDIDATE_COLUMNS
+from pydarknet.support.arrays import FloatArray, IntArray
+
+_Self = TypeVar("_Self", bound="_Rows")
+
+
+def xywh_to_xyxy(xywh: FloatArray) -> FloatArray:
+    centres = xywh[..., :2]
+    halves = xywh[..., 2:] / 2
+    return np.concatenate([centres - halves, centres + halves], axis=-1)
+
+
+def xyxy_to_xywh(xyxy: FloatArray) -> FloatArray:
+    low, high = xyxy[..., :2], xyxy[..., 2:]
+    return np.concatenate([(low + high) / 2, high - low], axis=-1)
+
+
+def area(xyxy: FloatArray) -> FloatArray:
+    """0 for a box that is inside out, as `intersection` gives for two that are apart."""
+    return (xyxy[..., 2:] - xyxy[..., :2]).clip(0).prod(axis=-1)
+
+
+def intersection(first: FloatArray, second: FloatArray) -> FloatArray:
+    low = np.maximum(first[..., :2], second[..., :2])
+    high = np.minimum(first[..., 2:], second[..., 2:])
+    return np.concatenate([low, high], axis=-1)
+
+
+def iou(first: FloatArray, second: FloatArray) -> FloatArray:
+    """Of `xyxy` boxes, which broadcast: `iou(a[:, None], b)` compares every pair."""
+    shared = area(intersection(first, second))
+    union = area(first) + area(second) - shared
+    return shared / np.where(union > 0, union, 1)
+
+
+class ScoredBoxes(NamedTuple):
+    """A picture's objects after NMS, as parallel arrays in its pixels, best first."""
+
+    xyxy: FloatArray
+    confidence: FloatArray
+    class_id: IntArray
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """A row of floats for each box. Its named columns are views, and its boxes are relative to the picture."""
+
+    rows: FloatArray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self: _Self, chosen: slice | ArrayLike) -> _Self:
+        return type(self)(self.rows[chosen])  # type: ignore[index]
+
+    @classmethod
+    def of(cls: type[_Self], *columns: ArrayLike) -> _Self:
+        """From columns in the order that the class names them."""
+        return cls(np.column_stack(columns).astype(np.float32))
+
+    @classmethod
+    def join(cls: type[_Self], parts: Iterable[_Self]) -> _Self:
+        return cls(np.concatenate([part.rows for part in parts]))
+
+
+class Candidates(_Rows):
+    """What a network found: a class, a score and a box. A box with two classes has two rows."""
+
+    @classmethod
+    def none(cls) -> "Candidates":
+        return cls(np.zeros((0, CANDIDATE_COLUMNS), np.float32))
+
+    @property
+    def class_id(self) -> IntArray:
+        return self.rows[:, 0].astype(np.int64)
+
+    @property
+    def score(self) -> FloatArray:
+        return self.rows[:, 1]
+
+    @property
+    def xywh(self) -> FloatArray:
+        return self.rows[:, 2:]
+
+
+class Labels(_Rows):
+    """What a picture truly holds, as in a YOLO label file: a class and a box."""
+
+    @classmethod
+    def from_lines(cls, lines: Sequence[Sequence[float]] = ()) -> "Labels":
+        return cls(np.array(lines, np.float32).reshape(-1, 5))
+
+    @property
+    def class_id(self) -> IntArray:
+        return self.rows[:, 0].astype(np.int64)
+
+    @property
+    def xywh(self) -> FloatArray:
+        return self.rows[:, 1:]
+
+
+class BoxTable(_Rows):
+    """Each box once, as OpenCV lists them: the box, its objectness, and a score for every class."""
+
+    @property
+    def xywh(self) -> FloatArray:
+        return self.rows[:, :4]
+
+    @property
+    def objectness(self) -> FloatArray:
+        return self.rows[:, 4]
+
+    @property
+    def scores(self) -> FloatArray:
+        return self.rows[:, 5:]

@@ -1,0 +1,88 @@
+"""Head outputs to scored boxes."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from pydarknet.darknet.architecture import GridHead, Head, RegionHead, YoloHead
+from pydarknet.engine import host
+from pydarknet.support.arrays import FloatArray, Size
+from pydarknet.vision.boxes import BoxTable, Candidates
+
+
+def decode(heads: Sequence[Head], outputs: Sequence[FloatArray], size: Size, threshold: float) -> Candidates:
+    """All that scores above `threshold` in one image, in Darknet's order.
+
+    A score of NaN is let through, so that a broken model shows.
+    """
+    threshold = float(np.float32(threshold))
+    rows = []
+    for head, output in zip(heads, outputs, strict=True):
+        match head:
+            case YoloHead():
+                rows.append(host.decode_boxes(head.coding(size), output, threshold))
+            case RegionHead():
+                rows.append(_above(*_region_boxes(head, output, threshold), threshold))
+            case GridHead():
+                rows.append(_above(*_grid_boxes(head, output), threshold))
+    return Candidates(np.concatenate(rows, dtype=np.float32))
+
+
+def tabulate(head: Head, output: FloatArray, size: Size, threshold: float) -> BoxTable:
+    """Every box of one head and image. A score is 0 unless it is above `threshold`."""
+    threshold = float(np.float32(threshold))
+    match head:
+        case YoloHead():
+            return BoxTable(host.tabulate_boxes(head.coding(size), output, threshold))
+        case RegionHead():
+            boxes, scores = _region_boxes(head, output, threshold)
+            objectness = output.reshape(len(boxes), -1)[:, 4]
+        case GridHead():
+            boxes, scores = _grid_boxes(head, output)
+            objectness = output.ravel()[head.side**2 * head.classes :][: len(boxes)]
+    return BoxTable.of(boxes, objectness, np.where(scores > threshold, scores, 0))
+
+
+@lru_cache(maxsize=64)
+def cell_corners(width: int, height: int) -> FloatArray:
+    """The column of every cell of a grid, then its row: (2, cells)."""
+    corners = np.indices((height, width), np.float32)[::-1].reshape(2, -1)
+    corners.flags.writeable = False
+    return corners
+
+
+def _region_boxes(head: RegionHead, output: FloatArray, threshold: float) -> tuple[FloatArray, FloatArray]:
+    """Every box of a `[region]` layer, and its score for every class."""
+    _, height, width = output.shape
+    cells = output.reshape(height, width, len(head.anchors), -1)
+    corners = cell_corners(width, height).T.reshape(height, width, 1, 2)
+    with np.errstate(over="ignore"):
+        boxes = np.concatenate(
+            [corners + 1 / (1 + np.exp(-cells[..., :2])), np.exp(cells[..., 2:4]) * head.anchors], -1
+        )
+    boxes = boxes.reshape(-1, 4) / (width, height, width, height)
+    objectness = cells[..., 4].reshape(-1, 1)
+    classes = cells[..., 5:].reshape(len(boxes), -1)
+    objectness = np.where(objectness < head.min_objectness, 0, objectness)
+    if head.tree is None:
+        return boxes, objectness * classes
+    # Of a hierarchy, a box reports only the most specific class that is more likely than not.
+    likely = head.tree.absolute(classes)
+    last = head.classes - 1 - np.argmax(likely[:, ::-1] > 0.5, axis=1, keepdims=True)
+    return boxes, likely * ((np.arange(head.classes) == last) & (likely > 0.5) & (objectness > threshold))
+
+
+def _grid_boxes(head: GridHead, output: FloatArray) -> tuple[FloatArray, FloatArray]:
+    cells = head.side**2
+    classes, confidence, boxes = np.split(output.ravel(), [cells * head.classes, cells * (head.classes + head.boxes)])
+    boxes = boxes.reshape(cells, head.boxes, 4).copy()
+    boxes[..., :2] = (boxes[..., :2] + cell_corners(head.side, head.side).T[:, None]) / head.side
+    boxes[..., 2:] **= 2 if head.squared else 1
+    scores = confidence.reshape(cells, head.boxes, 1) * classes.reshape(cells, 1, head.classes)
+    return boxes.reshape(-1, 4), scores.reshape(-1, head.classes)
+
+
+def _above(boxes: FloatArray, scores: FloatArray, threshold: float) -> FloatArray:
+    box, label = np.nonzero(~(scores <= threshold))
+    return np.column_stack([label, scores[box, label], boxes[box]])

@@ -1,0 +1,91 @@
+"""Darknet's own resize, and its three ways of fitting a picture to a network."""
+
+from functools import lru_cache
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from pydarknet.darknet.architecture import Architecture
+from pydarknet.engine import host
+from pydarknet.engine.picture import Axis, Picture, Sampling
+from pydarknet.support.arrays import FloatArray, Image, IntArray, Size
+
+Fit: TypeAlias = Literal["stretch", "letterbox", "crop"]
+
+
+class Placement(NamedTuple):
+    """An image is resized to `inner` and centred on a `canvas`, which it may not fill or may overhang."""
+
+    inner: Size
+    canvas: Size
+
+    def to_image(self, boxes: FloatArray) -> FloatArray:
+        """Relative centre-form boxes, from the canvas to the image. As in Darknet, the margin is not rounded."""
+        scale = np.divide(self.canvas, self.inner)
+        return np.hstack([(boxes[:, :2] - 0.5) * scale + 0.5, boxes[:, 2:] * scale], dtype=np.float32)
+
+    def to_canvas(self, boxes: FloatArray) -> FloatArray:
+        return Placement(self.canvas, self.inner).to_image(boxes)
+
+
+def choose_fit(architecture: Architecture, letterbox: bool | None) -> Fit:
+    """What the user asks for, or else what Darknet does: a detector goes by its cfg, and a classifier crops."""
+    if letterbox is None and not architecture.heads:
+        return "crop"
+    wanted = architecture.letterbox if letterbox is None else letterbox
+    return "letterbox" if wanted else "stretch"
+
+
+def place(image: Size, canvas: Size, fit: Fit) -> Placement:
+    width, height = image
+    across, down = canvas
+    if fit == "stretch":
+        return Placement(canvas, canvas)
+    if fit == "crop":  # the short side becomes the network's width
+        side = min(width, height)
+        return Placement((width * across // side, height * across // side), canvas)
+    if np.float32(across) / np.float32(width) < np.float32(down) / np.float32(height):
+        return Placement((across, max(height * across // width, 1)), canvas)
+    return Placement((min(max(width * down // height, 1), across), down), canvas)
+
+
+@lru_cache(maxsize=64)
+def plan_sampling(shape: tuple[int, ...], canvas: Size, fit: Fit) -> tuple[Sampling, Placement]:
+    """How a contiguous image of (height, width, channels) is fitted to the canvas."""
+    height, width, channels = shape
+    placement = place((width, height), canvas, fit)
+    covered = placement.inner if fit == "letterbox" else canvas
+    left, top = (canvas[0] - covered[0]) // 2, (canvas[1] - covered[1]) // 2
+    columns = Axis(left, *_taps(width, placement.inner[0], covered[0], channels, False))
+    rows = Axis(top, *_taps(height, placement.inner[1], covered[1], width * channels, True))
+    return Sampling(canvas, rows, columns), placement
+
+
+def prepare(image: Image, canvas: Size, fit: Fit) -> tuple[FloatArray, Placement]:
+    """The network's input for a contiguous image: (channels, height, width), RGB, 0 to 1."""
+    sampling, placement = plan_sampling(image.shape, canvas, fit)
+    return host.resample_picture(Picture(image, sampling)), placement
+
+
+def as_image(planes: FloatArray) -> Image:
+    """A network input as a picture."""
+    picture = np.rint(planes * 255).astype(np.uint8).transpose(1, 2, 0)
+    return np.ascontiguousarray(picture[..., 2::-1] if len(planes) >= 3 else picture[..., :1])
+
+
+def _taps(source: int, resized: int, kept: int, pitch: int, is_rows: bool) -> tuple[IntArray, FloatArray]:
+    """Offsets and weights for the middle `kept` of `resized` samples. Corners are aligned, in float32 throughout."""
+    sample = np.clip(np.arange(kept) + int((resized - kept) / 2), 0, resized - 1)
+    position = sample.astype(np.float32) * (np.float32(source - 1) / np.float32(max(resized - 1, 1)))
+    first = position.astype(np.int64)
+    fraction = (position - first).astype(np.float32)
+    weights = np.stack([1 - fraction, fraction], axis=1)
+    last = sample == resized - 1
+    if is_rows:
+        # Darknet leaves out the last row's second term. When rounding puts it just short of the bottom, that row
+        # comes out almost black, and models have been measured and tuned that way.
+        weights[last, 1] = 0
+    else:
+        first[last] = source - 1
+        weights[last] = (1, 0)
+    return np.minimum(np.stack([first, first + 1], axis=1), source - 1) * pitch, weights

@@ -1,0 +1,19 @@
+"""Darknet's kinds of non-maximum suppression."""
+
+import numpy as np
+
+from pydarknet.engine import host
+from pydarknet.support.arrays import FloatArray, IntArray
+
+
+def survivors(
+    xyxy: FloatArray, scores: FloatArray, groups: IntArray, threshold: float, exponent: float | None
+) -> IntArray:
+    """Indices of the boxes that no better box of their group suppresses, best first. A threshold of 0 keeps all."""
+    best_first = (-scores).argsort(kind="stable")
+    if threshold == 0:
+        return best_first
+    ranks = groups[best_first].argsort(kind="stable")
+    order = best_first[ranks]
+    kept = host.suppress_sorted(xyxy[order], groups[order], threshold, exponent)
+    return best_first[np.sort(ranks[kept])]

@@ -1,0 +1,54 @@
+"""Write a data set of generated scenes, with YOLO labels.
+
+pip install '.[scenes]'
+python -m scripts.scenes.make_scenes OUT --count 1000 --seed 1
+"""
+
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from pathlib import Path
+
+import click
+import cv2
+
+from pydarknet import Detector
+from scripts.scenes.camera import scene
+from scripts.scenes.codes import NAMES
+
+_LEAST_SUSPICION = 0.05
+
+
+def label_text(rows: list[list[float]]) -> str:
+    return "".join("{} {:.5f} {:.5f} {:.5f} {:.5f}\n".format(*row) for row in rows)
+
+
+@cache
+def _detector(model: str) -> Detector:
+    return Detector(model, threads=1)
+
+
+def write_scene(folder: Path, seed: int, index: int, fooling: str | None = None) -> None:
+    picture, labels = scene(seed, index, has_codes=not fooling)
+    if fooling and not len(_detector(fooling).detect(picture, _LEAST_SUSPICION)):
+        return
+    stem = folder / f"{seed}-{index:06d}"
+    cv2.imwrite(f"{stem}.jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 45 + 7 * index % 51])
+    stem.with_suffix(".txt").write_text(label_text(labels))
+
+
+@click.command(help=__doc__)
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--count", default=1000, show_default=True)
+@click.option("--seed", default=1, show_default=True)
+@click.option("--fooling", metavar="MODEL", help="Make scenes with no codes, and keep those in which MODEL sees one.")
+def main(folder: Path, count: int, seed: int, fooling: str | None) -> None:
+    if folder.exists() and any(folder.iterdir()):
+        raise click.ClickException(f"{folder} is not empty.")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "codes.names").write_text("\n".join(NAMES) + "\n")
+    with ProcessPoolExecutor(initializer=cv2.setNumThreads, initargs=(1,)) as pool:
+        list(pool.map(partial(write_scene, folder, seed, fooling=fooling), range(count), chunksize=25))
+
+
+if __name__ == "__main__":
+    main()

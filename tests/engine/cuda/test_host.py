@@ -1,0 +1,78 @@
+"""The parts of the CUDA back end that need neither a GPU nor its simulator."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from pydarknet import Detector, Network
+from pydarknet.engine.cuda.batcher import Batcher
+from pydarknet.engine.cuda.target import GPU_BATCH, TILES, Gpu
+
+
+@pytest.mark.parametrize(("setup", "reason"), [("", "no GPU was found"), ("sys.modules['numba'] = None", "not load")])
+def test_no_gpu_is_one_message(setup, reason, tiny, photo):
+    program = f"import sys\n{setup}\nfrom pydarknet.cli import main\nmain()"
+    result = subprocess.run(
+        [sys.executable, "-c", program, "detect", photo, "-m", tiny.cfg, "--backend", "cuda"],
+        env=os.environ | {"CUDA_VISIBLE_DEVICES": "", "NUMBA_ENABLE_CUDASIM": "0"},
+        capture_output=True,
+        text=True,
+    )
+    (message,) = (line for line in result.stderr.splitlines() if "tiny" not in line)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert reason in message
+    assert "pydarknet[cuda]" in message
+
+
+def test_large_layers_get_large_tiles():
+    gpu = Gpu(processors=80)
+    assert gpu.tile_for(16 * 52 * 52, 256, 1) == max(TILES)
+    assert gpu.tile_for(13 * 13, 256, 1) == min(TILES)
+    assert gpu.tile_for(416 * 416, 32, 1).filters == 32
+
+
+def test_calls_that_wait_form_batches_and_share_a_failure():
+    batcher = Batcher(limit=3)
+    batches = []
+    release = threading.Event()
+    calls = [("first", 0), *(("good", item) for item in range(1, 6)), ("bad", 6), ("bad", 7)]
+
+    def run(key, items):
+        batches.append((key, len(items)))
+        release.wait()
+        if key == "bad":
+            raise ValueError(key)
+        return [-item for item in items]
+
+    with ThreadPoolExecutor(len(calls)) as pool:
+        results = []
+        for waiting, call in enumerate(calls):
+            results.append(pool.submit(batcher.submit, run, *call))
+            while not batches or len(batcher._waiting) < waiting:
+                time.sleep(0.001)
+        release.set()
+    assert sorted(batches) == [("bad", 2), ("first", 1), ("good", 2), ("good", 3)]
+    assert [result.result() for result in results[:6]] == [0, -1, -2, -3, -4, -5]
+    assert [str(result.exception()) for result in results[6:]] == ["bad", "bad"]
+
+
+def test_a_folder_has_enough_images_in_flight_to_fill_a_batch(cli, tiny, photo, tmp_path, monkeypatch):
+    (tmp_path / "in").mkdir()
+    for number in range(GPU_BATCH):
+        (tmp_path / "in" / f"{number}.png").write_bytes(photo.read_bytes())
+    full = threading.Barrier(GPU_BATCH, timeout=60)
+    detect = Detector.detect
+
+    def detect_together(*arguments, **settings):
+        full.wait()
+        return detect(*arguments, **settings)
+
+    monkeypatch.setattr(Network, "batch_size", GPU_BATCH)
+    monkeypatch.setattr(Detector, "detect", detect_together)
+    result = cli("detect", "in", "-m", tiny.cfg, "--backend", "reference", "--format", "jsonl", "--save", "none")
+    assert len(result.stdout.splitlines()) == GPU_BATCH

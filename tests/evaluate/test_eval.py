@@ -1,0 +1,111 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pydarknet import Detector
+from pydarknet.evaluate.matching import average_precision, claims, curve, first_claims
+from pydarknet.vision.boxes import Candidates, Labels
+from tests.helpers.common import extra, shared
+
+
+@pytest.fixture
+def evaluate(cli):
+    return lambda *arguments: json.loads(cli("eval", *arguments, "--format", "json").stdout)
+
+
+@pytest.mark.parametrize(("options", "expected"), [([], 0.337202), (["--iou", 0.75, "--points", 101], 0.149473)])
+def test_darknets_map(evaluate, options, expected):
+    result = evaluate(shared("coco-sample"), "-m", shared("models/yolo-fastest-1.1-xl.cfg"), *options)
+    assert result["map"] == pytest.approx(expected, abs=1e-3)
+    assert len(result["classes"]) == 80
+
+
+def test_a_taken_truth_gives_no_second_choice():
+    truth = Labels.from_lines([[0, 0.5, 0.5, 0.4, 0.4], [0, 0.56, 0.5, 0.4, 0.4]])
+    found = Candidates.of([0, 0, 1], [0.9, 0.8, 0.7], [[x, 0.5, 0.4, 0.4] for x in (0.5, 0.52, 0.56)])
+    assert first_claims(claims(found, truth, 0.5)[0]).tolist() == [True, False, False]
+    assert claims(found, truth[:0], 0.5)[0].tolist() == [-1] * 3
+
+
+def test_average_precision():
+    line = curve(np.array([True, False, True, False]), 4)
+    assert average_precision(*line) == pytest.approx((1 + 2 / 3) / 4)
+    assert average_precision(*line, points=11) == pytest.approx((3 + 3 * 2 / 3) / 11)
+    assert average_precision(*curve(np.zeros(0, bool), 4), points=11) == 0
+
+
+@pytest.fixture
+def labelled(tiny, photo):
+    """A data set whose truths are the model's own best boxes, in each form that `eval` takes."""
+    found = Detector(tiny.cfg).detect(photo, clip=False)
+    found = found[(found.xyxy >= 0).all(axis=1) & (found.xyxy <= [120, 90] * 2).all(axis=1)][:30]
+    for folder in ("set/images", "set/labels"):
+        Path(folder).mkdir(parents=True)
+    shutil.copy(photo, "set/images/a b.png")
+    np.savetxt("set/labels/a b.txt", np.column_stack([found.class_id, found.xywhn]), "%.8g", newline="\r\n")
+    Path("set/list.txt").write_text("images\\a b.png\r\n", encoding="utf-16")
+    Path("set/obj.data").write_text("valid = list.txt")
+    boxes = [
+        {"image_id": "x", "category_id": 10 - box.class_id, "bbox": [box.x1, box.y1, box.x2 - box.x1, box.y2 - box.y1]}
+        for box in found
+    ]
+    categories = [{"id": 10 - index, "name": name} for index, name in enumerate(found.names)]
+    images = [{"id": "x", "file_name": "a b.png", "width": 120, "height": 90}]
+    Path("set/coco.json").write_text(json.dumps({"images": images, "annotations": boxes, "categories": categories}))
+    return found
+
+
+@pytest.mark.parametrize("protocol", ["darknet", "coco"])
+def test_every_form_of_data_set_scores_the_same(evaluate, tiny, labelled, protocol):
+    extra("pycocotools")
+    results = [
+        evaluate(source, "-m", tiny.cfg, "--protocol", protocol)
+        for source in ("set", "set/list.txt", "set/obj.data", "set/coco.json")
+    ]
+    assert [result["map"] for result in results] == pytest.approx([results[0]["map"]] * 4) and results[0]["map"] > 0
+    assert ("map50" in results[0]) == (protocol == "coco")
+
+
+def test_best_f1_threshold_gives_that_f1(evaluate, tiny, labelled):
+    result = evaluate("set", "-m", tiny.cfg)
+    assert result["recall"] == 1 and result["true_positives"] == len(labelled)
+    assert (
+        evaluate("set", "-m", tiny.cfg, "--conf", result["best_f1"]["threshold"])["f1"]
+        == result["best_f1"]["f1"]
+        > result["f1"]
+    )
+
+
+def test_the_charts_show_each_classs_curve(evaluate, cli, tiny, labelled, charts):
+    classes = {score["name"]: score for score in evaluate("set", "-m", tiny.cfg)["classes"] if score["truths"]}
+    assert "mAP@0.50" in cli("eval", "set", "-m", tiny.cfg, "-o", "plots").stdout
+    chart = charts["plots/precision-recall.png"]
+    assert (chart.x_title, chart.y_title, chart.lines.keys()) == ("recall", "precision", classes.keys())
+    for name, score in classes.items():
+        assert average_precision(*chart.lines[name]) == pytest.approx(score["ap"])
+        assert [*charts[f"plots/precision-recall/class-{score['class_id']}.png"].lines] == [name]
+
+
+def test_an_unreadable_image_stops_the_run(cli, tiny, labelled):
+    Path("set/images/a b.png").write_text("<html>")
+    assert "a b.png: is an HTML web page" in cli("eval", "set", "-m", tiny.cfg, code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "file", "text", "message"),
+    [
+        ("set", "set/labels/a b.txt", "0 60 45 20 20", "pixel coordinates"),
+        ("set/list.txt", "set/list.txt", "gone.png", "gone.png"),
+        ("set/obj.data", "set/obj.data", "train=list.txt", "'valid='"),
+        ("set/coco.json", "set/coco.json", '{"images": []}', "'categories' is missing"),
+        ("set/coco.json", "set/coco.json", "[1, 2", "not a COCO data set"),
+        ("photo.png", "unused", "", "is an image"),
+        ("model", "unused", "", "no images"),
+    ],
+)
+def test_bad_data_sets(cli, tiny, labelled, source, file, text, message):
+    Path(file).write_text(text)
+    assert message in cli("eval", source, "-m", tiny.cfg, code=1).stderr

@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+from pydarknet.detections import Detections
+from pydarknet.media import lettering
+from pydarknet.media.drawing import class_colour
+
+
+def one_box(name, side):
+    box = np.array([[0.1, 0.5, 0.9, 0.9]], np.float32) * side
+    return Detections(box, np.ones(1, np.float32), np.zeros(1, np.int64), [name], side, side)
+
+
+@pytest.mark.parametrize("side", [100, 640, 4000])
+def test_labels_scale_with_the_picture(side):
+    blank = np.zeros((side, side, 3), np.uint8)
+    picture = one_box("dog", side).draw(blank)
+    assert not blank.any()
+    assert tuple(picture[round(0.9 * side), side // 2]) == class_colour(0)
+    assert picture[: side // 2].any(axis=(1, 2)).sum() >= max(14, side // 40)
+
+
+@pytest.mark.parametrize("name", ["собака", "狗", "كلب", "café", "a\tb"])
+def test_names_are_never_drawn_as_question_marks(name):
+    blank = np.zeros((400, 400, 3), np.uint8)
+    drawn = one_box(name, 400).draw(blank)
+    for count in (len(name), len(name.encode())):
+        assert not np.array_equal(drawn, one_box("?" * count, 400).draw(blank))
+
+
+def test_names_with_no_font(monkeypatch):
+    monkeypatch.setattr(lettering, "_font_path", lambda _: None)
+    assert [lettering.drawable.__wrapped__(name, "class 7") for name in ("café", "狗")] == ["cafe", "class 7"]

@@ -1,0 +1,94 @@
+"""On real Ray clusters, which listen on loopback only."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.helpers.common import unavailable
+from tests.helpers.runs import command, copies, journal, many, parse, sources_of, visible_files, wait_for, write_video
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds the worker through /proc")
+
+HOST = """
+import sys
+from pydarknet.pipeline.cluster import open_cluster
+with open_cluster("local", 2):
+    import ray
+    print(ray.get_runtime_context().gcs_address, file=sys.__stdout__, flush=True)
+    sys.stdin.read()
+"""
+
+
+@pytest.fixture
+def environment(tmp_path):
+    if subprocess.run([sys.executable, "-c", "import ray"], capture_output=True).returncode:
+        unavailable("needs the optional package ray")
+    loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
+    return os.environ | loopback | {"HOME": str(tmp_path)}
+
+
+def descendants(pid):
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    children = [int(child) for path in lists for child in read(path).split()]
+    return [*children, *(grandchild for child in children for grandchild in descendants(child))]
+
+
+def read(path):
+    try:
+        return Path(path).read_bytes()
+    except OSError:  # the process has ended
+        return b""
+
+
+def test_a_private_cluster_gives_the_same_records_and_files(cli, tiny, photo, environment):
+    names = many(photo, 12) + copies(photo, os.fsdecode(b"in/z\xff.png"))
+    Path(names[3]).write_text("<html>")
+    Path(names[7]).write_bytes(photo.read_bytes()[:300])
+    write_video("in/0005.avi", photo, 3)
+    options = ["in", "--conf", "0.5", "--save", "images,labels"]
+    expected = cli("detect", "-m", tiny.cfg, "--format", "jsonl", "-q", *options, "-o", "here", code=1)
+    result = subprocess.run(command(tiny, *options, "--ray", "local"), capture_output=True, text=True, env=environment)
+    assert (result.returncode, result.stdout) == (1, expected.stdout) and result.stderr.endswith(expected.stderr)
+    assert journal() == journal("here") and visible_files("predictions") == visible_files("here")
+
+
+def test_a_resumed_run_outlives_a_killed_worker(cli, tiny, photo, environment):
+    names = many(photo, 400)
+    options = ["--conf", "0.6", "--save", "images"]
+    cli("detect", "-m", tiny.cfg, *names[:10], *options)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "env": environment}
+    with subprocess.Popen([sys.executable, "-c", HOST], **pipes) as host:
+        address = host.stdout.readline().strip()
+        assert address.startswith("127.0.0.1:")
+        joining = command(tiny, "in", *options, "--resume", "--ray", address, "--threads", "1")
+        with subprocess.Popen(joining, **pipes) as run:
+            wait_for(Path("predictions/0050.png").exists)
+            processes = {pid: read(f"/proc/{pid}/cmdline") for pid in descendants(host.pid)}
+            [worker] = [pid for pid, title in processes.items() if title.startswith(b"ray::MapWorker")]
+            os.kill(worker, signal.SIGKILL)
+            assert not Path("predictions/0399.png").exists()
+            output, _ = run.communicate()
+    assert not any(b"dashboard.py" in title for title in processes.values())
+    assert run.returncode == 0 and sources_of(parse(output)) == sources_of(journal()) == names
+    assert all(Path("predictions", Path(name).name).exists() for name in names)
+
+
+def test_a_wrong_address_fails_at_once(cli, tiny, photo):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        assert "no cluster answers" in cli("detect", photo, "-m", tiny.cfg, "--ray", address, code=1).stderr
+        assert "HOST:PORT" in cli("detect", photo, "-m", tiny.cfg, "--ray", f"ray://{address}", code=1).stderr
+    assert not Path("predictions").exists()
+
+
+def test_without_ray(cli, tiny, photo, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    monkeypatch.setitem(sys.modules, "ray.data", None)
+    monkeypatch.setattr(os, "environ", {**os.environ})
+    assert "pydarknet[ray]" in cli("detect", photo, "-m", tiny.cfg, "--ray", "local", code=1).stderr

@@ -1,0 +1,158 @@
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pydarknet import Detector
+from pydarknet.media.opencv import cv2
+from pydarknet.pipeline.journal import open_journal
+from tests.helpers.common import ROOT
+from tests.helpers.runs import command, journal, many, parse, sources_of, start, visible_files, write_video
+
+RESULTS = Path("predictions/results.jsonl")
+STATE = Path("predictions/.pydarknet/run.json")
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and resource limits")
+
+
+@pytest.fixture
+def detect(cli, tiny):
+    return lambda *arguments, **settings: cli("detect", "-m", tiny.cfg, "--format", "jsonl", *arguments, **settings)
+
+
+@pytest.fixture
+def inferences(monkeypatch):
+    calls = []
+    original = Detector.detect
+    monkeypatch.setattr(Detector, "detect", lambda *args, **named: calls.append(1) or original(*args, **named))
+    return calls
+
+
+@posix
+@pytest.mark.parametrize("how", ["SIGKILL", "SIGINT"])
+def test_a_stopped_run_is_finished_with_each_image_once(detect, tiny, photo, inferences, how):
+    names = many(photo, 40)
+    with start(tiny, "in", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+        process.stdout.readline()
+        process.send_signal(getattr(signal, how))
+        _, messages = process.communicate()
+    assert (process.returncode, messages) in [(-9, b""), (130, b"Stopped. Add --resume to carry on.\n")]
+    done = RESULTS.read_bytes().count(b"\n")
+    assert 0 < done < len(names)
+    printed = parse(detect("in", "--resume").stdout)
+    assert sources_of(printed) == names and journal() == printed
+    assert len(inferences) == len(names) - done
+    assert len(visible_files("predictions")) == len(names) + 1
+
+
+@posix
+@pytest.mark.parametrize("room", [5_000, 200_000], ids=["for no picture", "for some records"])
+def test_a_full_disk(detect, tiny, photo, room):
+    import resource
+
+    names = many(photo, 30)
+    detect(photo, "--save", "none")  # so that the kernels are in the cache
+    limited = subprocess.run(
+        command(tiny, "in"),
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+    )
+    assert limited.returncode == 1 and limited.stderr.count("\n") == 1 and "Make room" in limited.stderr
+    detect("in", "--resume")
+    assert sources_of(journal()) == names and len(visible_files("predictions")) == len(names) + 1
+
+
+def test_a_torn_line_and_a_repeated_failure(detect, photo):
+    Path(many(photo, 5)[1]).write_text("broken")
+    expected = detect("in", code=1).stdout
+    whole = RESULTS.read_bytes()
+    for length in (0, 5, len(whole) // 2, len(whole) - 1, len(whole)):
+        RESULTS.write_bytes(whole[:length])
+        assert detect("in", "--resume", code=1).stdout == expected
+        assert RESULTS.read_bytes() == whole
+
+
+def test_a_mended_file_and_a_damaged_line_are_done_again(detect, photo, inferences):
+    names = many(photo, 4)
+    Path(names[0]).write_text("broken")
+    detect("in", code=1)
+    RESULTS.write_bytes(RESULTS.read_bytes().replace(b'0002.png"', b"\0\0"))
+    shutil.copy(photo, names[0])
+    inferences.clear()
+    assert sources_of(parse(detect("in", "--resume").stdout)) == names
+    assert sorted(sources_of(journal())) == names and len(inferences) == 2
+
+
+def test_another_spelling_of_a_path_is_the_same_image(detect, photo, inferences):
+    detect("photo.png", "--resume")
+    detect(photo.absolute(), "--resume")
+    assert len(journal()) == len(inferences) == 1
+
+
+@pytest.mark.parametrize("option", ["--conf=0.3", "--size=96", "--flip", "--tile", "--classes=0", "--save=labels"])
+def test_other_settings_are_refused(detect, photo, option):
+    detect(photo)
+    before = RESULTS.read_bytes()
+    assert f"{option.split('=')[0]} changed" in detect(photo, "--resume", option, code=1).stderr
+    assert RESULTS.read_bytes() == before
+
+
+def test_another_model_is_refused_but_a_moved_one_is_not(cli, detect, tiny, photo):
+    detect(photo)
+    cli("detect", photo, "-m", shutil.copytree(tiny.folder, "moved"), "--resume", "--threads", 1)
+    weights = np.fromfile(tiny.weights, "<f4")
+    weights[-1] += 1
+    weights.tofile(tiny.weights)
+    assert "the model's weights changed" in detect(photo, "--resume", code=1).stderr
+
+
+@pytest.mark.parametrize(("state", "message"), [("{", "is damaged"), ('{"version": 2}', "newer pydarknet")])
+def test_state_that_cannot_be_used(detect, photo, state, message):
+    detect(photo)
+    STATE.write_text(state)
+    assert message in detect(photo, "--resume", code=1).stderr
+
+
+def test_a_users_results_file_is_left_alone(detect, photo):
+    RESULTS.parent.mkdir()
+    RESULTS.write_text('{"source": "mine"}\n')
+    for options in ([], ["--resume"]):
+        assert "one of your files" in detect(photo, *options, code=1).stderr
+    assert journal() == [{"source": "mine"}]
+
+
+def test_two_runs_never_share_a_journal(detect, photo):
+    with open_journal(RESULTS.parent, {}, resume=False):
+        assert "another run" in detect(photo, "--resume", code=1).stderr
+        result = detect(photo)
+    assert "keeps no results.jsonl" in result.stderr and parse(result.stdout) and journal() == []
+
+
+def test_a_video_carries_on_from_its_last_frame(detect, photo, inferences):
+    write_video("clip.avi", photo, 10)
+    expected = detect("clip.avi").stdout
+    whole = RESULTS.read_bytes()
+    RESULTS.write_bytes(b"".join(whole.splitlines(keepends=True)[:6]))
+    Path("predictions/clip.avi.mp4").unlink()
+    inferences.clear()
+    for _ in range(2):
+        assert detect("clip.avi", "--resume").stdout == expected
+        assert len(inferences) == 4 and RESULTS.read_bytes() == whole
+    assert cv2.VideoCapture("predictions/clip.avi.mp4").get(cv2.CAP_PROP_FRAME_COUNT) == 10
+
+
+def test_a_stored_run_of_version_1_resumes(cli, photo, inferences):
+    stored = ROOT / "tests/recorded/resume-v1"
+    shutil.copytree(stored / "out", "predictions")
+    assert json.loads(STATE.read_text())["version"] == 1
+    names = many(photo, 3)
+    printed = parse(cli("detect", "in", "-m", stored, "--format", "jsonl", "--resume").stdout)
+    assert (
+        printed[0]["detections"] == json.loads((stored / "out/results.jsonl").read_text().splitlines()[0])["detections"]
+    )
+    assert sources_of(printed) == sources_of(journal()) == names and len(inferences) == 2

@@ -1,0 +1,71 @@
+"""Ordered steps between the two parallel stages."""
+
+import threading
+from contextlib import closing
+from dataclasses import replace
+from itertools import count, islice
+from pathlib import Path
+
+import pytest
+
+from pydarknet.data.sources import Sources
+from pydarknet.detector import Detector
+from pydarknet.pipeline.detecting import DetectOptions, DetectStage
+from pydarknet.pipeline.job import DetectJob
+from pydarknet.pipeline.journal import open_journal
+from pydarknet.pipeline.outputs import Outputs
+from pydarknet.pipeline.rendering import RenderStage
+from pydarknet.pipeline.run import Run
+from pydarknet.pipeline.stages import process
+from tests.helpers.runs import many, wait_for, write_video
+
+
+@pytest.fixture
+def job(tiny):
+    detect = DetectStage(Detector(tiny.cfg, threads=1), DetectOptions(conf=0.4))
+    return DetectJob(detect, RenderStage(Outputs(Path("out"), frozenset({"results"}))))
+
+
+class KeepOneMore:
+    """Has state, as a tracker does: it keeps one box of the first picture, two of the second, and so on."""
+
+    def __init__(self):
+        self.seen = []
+
+    def __call__(self, result):
+        self.seen.append((result.item.source, result.earlier is not None))
+        return replace(result, found=result.found[: len(self.seen)])
+
+
+def run(job, step, *sources):
+    with open_journal(Path("out"), {}, resume=True) as journal:
+        return [outcome.record for outcome in Run(job, 3, journal, [step]).outcomes(Sources(sources))]
+
+
+def test_a_step_sees_every_result_in_order_and_changes_what_is_rendered(job, photo):
+    names = many(photo, 8)
+    write_video("clip.avi", photo, 4)
+    first = KeepOneMore()
+    records = run(job, first, "clip.avi", *names[:5])
+    assert [len(record["detections"]) for record in records] == [*range(1, 10)]
+    assert first.seen == [(source, False) for source in ["clip.avi"] * 4 + names[:5]]
+
+    resumed = KeepOneMore()
+    records = run(job, resumed, "clip.avi", *names)
+    assert [len(record["detections"]) for record in records] == [*range(1, 13)]
+    assert [is_earlier for _, is_earlier in resumed.seen] == [True] * 9 + [False] * 3
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_an_error_in_a_step_comes_after_the_results_before_it(workers):
+    results = process([1, 0], int, [lambda number: 1 // number], str, workers)
+    assert next(results) == "1"
+    with pytest.raises(ZeroDivisionError):
+        next(results)
+
+
+def test_stopping_early_leaves_no_thread_behind():
+    before = {*threading.enumerate()}
+    with closing(process(count(), int, [abs], str, 2)) as results:
+        assert [*islice(results, 3)] == ["0", "1", "2"]
+    wait_for(lambda: {*threading.enumerate()} <= before)

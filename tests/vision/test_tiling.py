@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+
+from pydarknet.media.opencv import cv2
+from pydarknet.vision.boxes import ScoredBoxes
+from pydarknet.vision.tiling import Tiling
+from tests.helpers.common import shared
+from tests.helpers.runs import parse
+
+
+def find_blobs(view):
+    """An exact detector that, like a network, misses what is under a fortieth of its view. Brightness is the class."""
+    width = view.shape[1]
+    boxes = []
+    classes = []
+    for level in (1, 2):
+        _, _, blobs, _ = cv2.connectedComponentsWithStats((view[..., 0] == level).astype(np.uint8))
+        for left, top, across, down, _ in blobs[1:]:
+            if max(across, down) >= width / 40:
+                boxes.append((left, top, left + across, top + down))
+                classes.append(level - 1)
+    xyxy = np.array(boxes, np.float32).reshape(-1, 4)
+    return ScoredBoxes(xyxy, np.full(len(xyxy), 0.9, np.float32), np.array(classes, np.int64))
+
+
+def scene(boxes, width=4000, height=3000):
+    image = np.zeros((height, width, 1), np.uint8)
+    for left, top, right, bottom in boxes:
+        image[top:bottom, left:right] = 1
+    return image
+
+
+def boxes_of(found):
+    return sorted(map(tuple, found.xyxy.astype(int).tolist()))
+
+
+@pytest.mark.parametrize("size", [(4000, 3000), (321, 100), (320, 320), (10, 700)])
+@pytest.mark.parametrize("overlap", [0, 0.2, 0.9])
+def test_tiles_cover_the_image_and_overlap(size, overlap):
+    whole, *tiles = Tiling((320, 320), overlap).windows(*size)
+    assert whole == (0, 0, *size) and bool(tiles) == (max(size) > 320)
+    for axis, length in enumerate(size):
+        starts, ends = np.array(sorted({(tile[axis], tile[axis + 2]) for tile in tiles or [whole]})).T
+        assert (starts[0], ends[-1]) == (0, length) and {*ends - starts} == {min(length, 320)}
+        assert (ends[:-1] - starts[1:] >= int(320 * overlap)).all()
+
+
+@pytest.mark.parametrize("overlap", [0.1, 0.2, 0.5])
+def test_small_objects_are_each_found_exactly_once(overlap):
+    random = np.random.default_rng(1)
+    corners = [(x, y) for x in range(0, 3900, 131) for y in range(0, 2900, 127)]
+    boxes = [(x, y, x + int(random.integers(20, 95)), y + int(random.integers(20, 95))) for x, y in corners]
+    assert len(find_blobs(scene(boxes)).xyxy) == 0
+    assert boxes_of(Tiling((320, 320), overlap).detect(find_blobs, scene(boxes), 0.45, False)) == sorted(boxes)
+
+
+@pytest.mark.parametrize("overlap", [0, 0.2])
+def test_pieces_are_joined_and_neighbours_are_not(overlap):
+    boxes = [(280, 280, 370, 370), (280, 373, 370, 440), (900, 100, 1900, 1500), (2000, 1900, 3900, 1930)]
+    assert boxes_of(Tiling((320, 320), overlap).detect(find_blobs, scene(boxes), 0.45, False)) == boxes
+
+
+def test_a_small_object_on_a_large_one_is_kept():
+    image = scene([(500, 500, 2500, 2500)])
+    image[1000:1030, 1010:1040] = 2
+    found = Tiling((320, 320), 0.2).detect(find_blobs, image, 0.45, False)
+    assert boxes_of(found) == [(500, 500, 2500, 2500), (1010, 1000, 1040, 1030)]
+
+
+def test_an_image_that_fits_one_tile_is_seen_once(cli, tiny, photo):
+    plain = ["detect", photo, "-m", tiny.cfg, "--format", "jsonl"]
+    assert cli(*plain, "--tile", "--tile-size", 200).stdout == cli(*plain).stdout != cli(*plain, "--tile").stdout
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_real_model_finds_each_small_person_once(cli, monkeypatch, seed):
+    monkeypatch.setenv("PYDARKNET_MODELS", str(shared("models")))
+    person = cv2.imread(str(shared("images/person.jpg")))[80:390, 175:290]
+    person = cv2.resize(person, (46, 124), interpolation=cv2.INTER_AREA)
+    image = np.full((3000, 4000, 3), (90, 140, 110), np.uint8)
+    random = np.random.default_rng(seed)
+    corners = np.array([(x, y) for y in range(100, 2800, 370) for x in range(100, 3800, 410)])
+    corners += random.integers(0, 100, corners.shape)
+    for x, y in corners:
+        image[y : y + 124, x : x + 46] = person
+    cv2.imwrite("field.jpg", image)
+    plain = ["detect", "field.jpg", "--format", "jsonl", "--save", "none"]
+    assert parse(cli(*plain).stdout)[0]["detections"] == []
+    [record] = parse(cli(*plain, "--tile").stdout)
+    centres = np.array([((box["x1"] + box["x2"]) / 2, (box["y1"] + box["y2"]) / 2) for box in record["detections"]])
+    is_on = (np.abs(centres[:, None] - corners - (23, 62)) < (23, 62)).all(axis=2)
+    assert len(centres) == len(corners) and (is_on.sum(axis=0) == 1).all()
+    assert {box["name"] for box in record["detections"]} == {"person"}
