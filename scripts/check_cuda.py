@@ -16,14 +16,13 @@ from typing import Any
 import click
 import numpy as np
 
-from scripts.benchmarks.torch_peer import TorchNetwork
-
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))  # for `scripts` and `tests`
 
 from pydarknet import DarknetError, DarknetWarning, Detector, Network
 from pydarknet.models.zoo import BUNDLED_MODEL, ZOO
 from scripts.benchmarks.seeded import architecture_of, write_seeded_weights
 from scripts.benchmarks.timing import describe_machine, race
+from scripts.benchmarks.torch_peer import TorchNetwork
 
 cases = import_module("tests.helpers.cases")
 random_networks = import_module("tests.helpers.random_networks")
