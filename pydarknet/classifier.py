@@ -37,12 +37,13 @@ class Classifier:
         *,
         data: PathLike | None = None,
         allow_long_weights: bool = False,
+        precision: str = "float32",
     ) -> None:
         """The arguments are those of `Detector`, except that `letterbox=None` crops and `False` stretches."""
         loaded = load_model(ModelSpec(model, weights, names, size, data, allow_long_weights))
         if loaded.architecture.heads:
             raise DarknetError(f"{model}: is a detector, not a classifier. Use `detect`, or name a classifier with -m.")
-        self.network = Network(loaded.architecture, loaded.weights, backend, threads)
+        self.network = Network(loaded.architecture, loaded.weights, backend, threads, precision=precision)
         self.names = loaded.names
         self._fit = choose_fit(loaded.architecture, letterbox)
         self._tree = loaded.architecture.outputs[0].tree

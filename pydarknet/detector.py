@@ -45,12 +45,13 @@ class Detector:
         *,
         data: PathLike | None = None,
         allow_long_weights: bool = False,
+        precision: str = "float32",
     ) -> None:
         """`model` is a zoo name, a cfg, a weights file or a folder. What is not given is found beside it or in it."""
         loaded = load_model(ModelSpec(model, weights, names, size, data, allow_long_weights))
         if not loaded.architecture.heads:
             raise DarknetError(f"{model}: has no detection layer, such as [yolo]. For a classifier, use `classify`.")
-        self.network = Network(loaded.architecture, loaded.weights, backend, threads)
+        self.network = Network(loaded.architecture, loaded.weights, backend, threads, precision=precision)
         self.names = loaded.names
         self.letterbox = choose_fit(loaded.architecture, letterbox) == "letterbox"
 

@@ -27,10 +27,16 @@ class Network:
     """
 
     def __init__(
-        self, architecture: Architecture, weights: Weights, backend: str = "cpu", threads: int | None = None
+        self,
+        architecture: Architecture,
+        weights: Weights,
+        backend: str = "cpu",
+        threads: int | None = None,
+        *,
+        precision: str = "float32",
     ) -> None:
         self.architecture = architecture
-        self.engine = Engine(architecture, weights, EngineOptions(backend, threads))
+        self.engine = Engine(architecture, weights, EngineOptions(backend, threads, precision))
 
     @classmethod
     def load(
@@ -42,10 +48,14 @@ class Network:
         threads: int | None = None,
         *,
         allow_long_weights: bool = False,
+        precision: str = "float32",
     ) -> "Network":
-        """`cfg` may also be a zoo name, a weights file or a folder. `size` is (width, height); the cfg's by default."""
+        """`cfg` may also be a zoo name, a weights file or a folder. `size` is (width, height); the cfg's by default.
+
+        `precision` may be "int16" or "int8", which are faster and need no calibration.
+        """
         model = load_model(ModelSpec(cfg, weights, size=size, allow_long_weights=allow_long_weights), named=False)
-        return cls(model.architecture, model.weights, backend, threads)
+        return cls(model.architecture, model.weights, backend, threads, precision=precision)
 
     @property
     def size(self) -> Size:
@@ -55,6 +65,10 @@ class Network:
     @property
     def channels(self) -> int:
         return self.architecture.input.channels
+
+    @property
+    def precision(self) -> str:
+        return self.engine.options.precision
 
     @property
     def batch_size(self) -> int:

@@ -11,16 +11,16 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from pydarknet.errors import DarknetError
+from pydarknet.graph.budget import stays_on_disk
 from pydarknet.graph.params import Weights
 from pydarknet.support.arrays import FloatArray
 
-_LARGE_FILE = 128 << 20
 _LARGE_ARRAY = 1 << 15
 
 
 def leave_on_disk(weights: Weights, offsets: Mapping[str, int], file: BinaryIO) -> Weights:
     """`offsets` locates the arrays that the file holds just as they are. It may then be renamed or deleted."""
-    if hasattr(os, "preadv") and sum(array.nbytes for array in weights.values()) > _LARGE_FILE:
+    if stays_on_disk(sum(array.nbytes for array in weights.values())):
         return _OnDisk(weights, offsets, file)
     return weights
 

@@ -88,7 +88,7 @@ def _create_backend(weights: Weights, options: EngineOptions) -> Backend:
         return CudaBackend(weights)
     if options.backend == "reference":
         return ReferenceBackend(weights)
-    return CpuBackend(weights, usable_threads(options.threads))
+    return CpuBackend(weights, usable_threads(options.threads), precision=options.precision)
 
 
 def _compile(backend: Backend, architecture_at: Callable[[Size], Architecture], request: _Request) -> Program:

@@ -8,6 +8,7 @@ from pathlib import Path
 import platformdirs
 
 _CGROUP = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
 
 
 def cache_folder() -> Path:
@@ -33,7 +34,9 @@ def usable_threads(wanted: int | None) -> int:
 
 def memory_limit() -> float:
     """Bytes of memory that the machine, a container or `ulimit -v` allows; infinite where nothing says."""
-    limits: list[float] = [math.inf, *_numbers(_CGROUP / "memory/memory.limit_in_bytes")]
+    limits: list[float] = [math.inf]
+    for group in _own_groups("memory"):
+        limits += _numbers(group / "memory.limit_in_bytes")
     for group in _own_groups():
         limits += _numbers(group / "memory.max")
     with suppress(ImportError, ValueError):  # Windows has neither
@@ -43,14 +46,15 @@ def memory_limit() -> float:
     return min(limit for limit in limits if limit > 0)
 
 
-def _own_groups() -> list[Path]:
-    """This process's version 2 control group and its ancestors, any of which may set a limit."""
+def _own_groups(controller: str = "") -> list[Path]:
+    """This process's control group and its ancestors, any of which may set a limit. Version 2 names no controller."""
+    own = Path()
     with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            if line.startswith("0::/"):
-                own = Path(line.removeprefix("0::/"))
-                return [_CGROUP / group for group in (own, *own.parents)]
-    return []
+        for line in _MEMBERSHIP.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers == controller:
+                own = Path(path.removeprefix("/"))
+    return [_CGROUP / controller / group for group in (own, *own.parents)]
 
 
 def _numbers(path: Path) -> list[int]:

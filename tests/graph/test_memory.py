@@ -22,7 +22,7 @@ def test_buffers_alive_together_never_overlap(seed):
     assert size < sum(lease.size for lease in leases.values()) / 2
 
 
-@pytest.mark.parametrize(("limit", "packed"), [(24e9, 780e6), (700e6, 397e6), (100e6, 257e6)])
+@pytest.mark.parametrize(("limit", "packed"), [(24e9, 780e6), (700e6, 377e6), (500e6, 177e6)])
 def test_packing_takes_only_what_the_limit_leaves(limit, packed, monkeypatch):
     monkeypatch.setattr("pydarknet.graph.budget.memory_limit", lambda: limit)
     graph = architecture_of(ZOO["yolov4"].cfg, (416, 416)).graph()

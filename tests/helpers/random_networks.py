@@ -76,7 +76,7 @@ def write_model(folder, text):
     return cfg
 
 
-def assert_close(outputs, expected):
+def assert_close(outputs, expected, tolerance=1e-4):
     for index, (got, want) in enumerate(zip(outputs, expected, strict=True)):
         assert got.shape == want.shape
-        assert np.linalg.norm(got - want) <= 1e-4 * np.linalg.norm(want) + 1e-6, f"output {index}"
+        assert np.linalg.norm(got - want) <= tolerance * np.linalg.norm(want) + 1e-6, f"output {index}"

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from pydarknet.engine.backend import Backend, LayerTimes
 from pydarknet.engine.cpu.jobs import collect_candidates, resize_job
 from pydarknet.engine.cpu.kernels.activations import ACTIVATIONS
+from pydarknet.engine.cpu.plan.costs import choose_methods
 from pydarknet.engine.cpu.plan.outputs import with_copies_out
 from pydarknet.engine.cpu.plan.packing import Packs
 from pydarknet.engine.cpu.plan.planner import CpuPlan
-from pydarknet.engine.cpu.plan.schemes import choose_schemes
 from pydarknet.engine.cpu.plan.target import Target, host_target
 from pydarknet.engine.picture import Picture
 from pydarknet.graph.detection import USUAL_CANDIDATES
@@ -25,15 +25,18 @@ from pydarknet.support.arrays import FloatArray
 
 
 class CpuBackend(Backend):
-    def __init__(self, weights: Weights, threads: int, target: Target | None = None) -> None:
+    def __init__(
+        self, weights: Weights, threads: int, target: Target | None = None, precision: str = "float32"
+    ) -> None:
         self.packs = Packs(weights)
         self.threads = threads
         self.target = target or host_target()
+        self._precision = precision
 
     def compile(self, graph: Graph) -> "CpuProgram":
         graph = merge_pointwise(fuse(graph, ACTIVATIONS))
-        for key, scheme in choose_schemes(graph, self.target).items():
-            self.packs.schemes.setdefault(key, scheme)
+        for key, method in choose_methods(graph, self.target, self._precision).items():
+            self.packs.methods.setdefault(key, method)
         return CpuProgram(with_copies_out(graph), self)
 
 

@@ -1,56 +1,29 @@
 """The CPU back end equals the reference on random graphs, for every vector width, and stays inside its buffers."""
 
-import ctypes
-import mmap
-import random
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from pydarknet import Network
 from pydarknet.darknet.weights import read_weights
-from pydarknet.engine.cpu import program
 from pydarknet.engine.cpu.kernels.activations import ACTIVATIONS
 from pydarknet.engine.cpu.kernels.cook_toom import scheme
-from pydarknet.engine.cpu.plan import arena, buffers, chains, planner, schemes
+from pydarknet.engine.cpu.plan import costs, planner
 from pydarknet.engine.cpu.plan.schedule import split
 from pydarknet.engine.cpu.plan.target import TARGETS
 from pydarknet.engine.cpu.program import CpuBackend
-from pydarknet.engine.host import resample_picture
 from pydarknet.engine.picture import Picture
 from pydarknet.engine.reference import ReferenceBackend
-from pydarknet.graph.detection import USUAL_CANDIDATES, with_resampling
+from pydarknet.graph.detection import USUAL_CANDIDATES
 from pydarknet.models.zoo import ZOO
-from pydarknet.support.arrays import ceil_div, round_up
 from pydarknet.support.diagnostics import Report
 from pydarknet.vision.decoding import decode
 from pydarknet.vision.fitting import plan_sampling
 from scripts.benchmarks.seeded import architecture_of, write_seeded_weights
-from tests.helpers.random_networks import assert_close, random_network, write_model
-
-PAGE = mmap.PAGESIZE // 4
-
-
-def compare(seed, folder, target=None, activations=("leaky",), place=np.copy):
-    architecture, weights, x = random_network(seed, folder, activations)
-    everything = range(len(architecture.layers))
-    rng = random.Random(seed)
-    backend = CpuBackend(weights, rng.randint(1, 4), target)
-    for layers in ([everything[-1], *rng.sample(everything, 2)], everything):
-        graph = architecture.graph(layers)
-        expected = ReferenceBackend(weights).compile(graph).run(x)
-        compiled = backend.compile(graph)
-        for _ in range(2):  # the second run finds the arena dirty
-            assert_close(compiled.run(place(x)), expected)
-    pixels = np.random.default_rng(seed).integers(
-        0, 256, (rng.randint(1, 60), rng.randint(1, 60), x.shape[1]), np.uint8
-    )
-    sampling, _ = plan_sampling(pixels.shape, architecture.size, rng.choice(["stretch", "letterbox"]))
-    picture = Picture(place(pixels), sampling)
-    outputs = backend.compile(with_resampling(graph)).run_picture(picture)
-    assert_close(outputs, compiled.run(resample_picture(picture)[None]))
+from tests.engine.cpu.comparing import chain_everything, compare
+from tests.engine.cpu.guards import install_guards
+from tests.helpers.random_networks import assert_close, write_model
 
 
 @pytest.mark.parametrize("seed", range(150))
@@ -69,17 +42,11 @@ def test_every_vector_unit(target, seed, tmp_path):
     compare(seed, tmp_path, TARGETS[target])
 
 
-def chain_everything(monkeypatch, seed):
-    """As if these small maps were large: strips of a row or a few, at any cost."""
-    monkeypatch.setattr(chains, "_strip_target", lambda _: (1, 300, 2000)[seed % 3])
-    monkeypatch.setattr(chains, "_pays", lambda *_: True)
-
-
 @pytest.mark.parametrize("seed", range(150))
 def test_chains_on_a_random_graph(seed, tmp_path, monkeypatch):
     chain_everything(monkeypatch, seed)
     if seed % 2:
-        monkeypatch.setattr(schemes, "TRANSFORM_COST", -1e9)
+        monkeypatch.setattr(costs, "TRANSFORM_COST", -1e9)
     compare(seed, tmp_path, activations=("leaky", "linear"))
 
 
@@ -87,7 +54,7 @@ def test_chains_on_a_random_graph(seed, tmp_path, monkeypatch):
 def test_a_band_that_reads_only_padding(last, tmp_path, monkeypatch):
     chain_everything(monkeypatch, 0)
     monkeypatch.setattr(planner, "bands_of", lambda chain, _: split(chain[-1].height, 99))
-    monkeypatch.setattr(schemes, "TRANSFORM_COST", -1e9)
+    monkeypatch.setattr(costs, "TRANSFORM_COST", -1e9)
     convs = (f"[convolutional] activation=leaky {keys}" for keys in ("filters=16", f"{last} size=3 padding=6"))
     cfg = write_model(tmp_path, f"[net] width=9 height=7 channels=3 {' '.join(convs)}".replace(" ", "\n"))
     x = np.random.default_rng(0).random((1, 3, 7, 9), np.float32)
@@ -132,8 +99,8 @@ def test_large_maps_are_chained_and_give_the_same_answers(model, threads, tmp_pa
 @pytest.mark.parametrize("side", [3, 4, 5, 6])
 @pytest.mark.parametrize("seed", range(300, 310))
 def test_every_winograd_tile(side, seed, tmp_path, monkeypatch):
-    monkeypatch.setattr(schemes, "TILE_SIDES", {1: [side], 2: [min(side, 4)]})
-    monkeypatch.setattr(schemes, "TRANSFORM_COST", -1e9)  # so that it always wins
+    monkeypatch.setattr(costs, "TILE_SIDES", {1: [side], 2: [min(side, 4)]})
+    monkeypatch.setattr(costs, "TRANSFORM_COST", -1e9)  # so that it always wins
     compare(seed, tmp_path)
 
 
@@ -150,63 +117,16 @@ def test_winograd_matrices_correlate(outputs, stride):
         assert method.products(count).sum() == count * stride + 3 - stride
 
 
-class Guards:
-    """Puts an unreadable page against one end of every buffer, and of every tensor within the arena."""
-
-    def __init__(self, at_end):
-        self.at_end = at_end
-        self.arena_gaps = None
-
-    def _span(self, floats):
-        room = round_up(floats, PAGE)
-        return room, room - floats if self.at_end else 0
-
-    def allocate(self, leases):
-        offsets = {}
-        self.arena_gaps = []
-        size = 0
-        for key, lease in leases.items():
-            room, slack = self._span(lease.size)
-            offsets[key] = size + slack
-            self.arena_gaps.append(size + room)
-            size += room + PAGE
-        return offsets, size
-
-    def aligned(self, floats):
-        room, slack = self._span(floats)
-        memory = np.frombuffer(mmap.mmap(-1, 4 * (room + 2 * PAGE)), np.float32)
-        for gap in (-PAGE, room, *(self.arena_gaps or ())):
-            address = ctypes.c_void_p(memory.ctypes.data + 4 * (PAGE + gap))
-            assert ctypes.CDLL(None).mprotect(address, mmap.PAGESIZE, 0) == 0
-        self.arena_gaps = None
-        return memory[PAGE + slack :][:floats]
-
-    def empty(self, shape, dtype=np.float32):
-        size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-        memory = self.aligned(ceil_div(size, 4)).view(np.uint8)
-        return memory[(len(memory) - size) * self.at_end :][:size].view(dtype).reshape(shape)
-
-    def copy(self, array):
-        guarded = self.empty(array.shape, array.dtype)
-        guarded[...] = array
-        return guarded
-
-
 @pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 @pytest.mark.parametrize("at_end", [False, True])
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("seed", range(200, 215))
 def test_no_kernel_leaves_its_buffers(seed, target, at_end, tmp_path, monkeypatch):
     """A stray read or write ends the test run with a segmentation fault."""
-    guards = Guards(at_end)
-    monkeypatch.setattr(buffers, "aligned", guards.aligned)
-    for module in (arena, buffers):
-        monkeypatch.setattr(module, "LINE", 1)  # no rounding to hide behind
-    monkeypatch.setattr(arena, "allocate", guards.allocate)
-    monkeypatch.setattr(program, "np", SimpleNamespace(empty=guards.empty, require=np.require, float32=np.float32))
+    guards = install_guards(monkeypatch, at_end)
     if seed % 2:  # small networks would seldom meet Winograd's kernels otherwise
-        monkeypatch.setattr(schemes, "TRANSFORM_COST", -1e9)
-        monkeypatch.setattr(schemes, "TILE_SIDES", {1: [4], 2: [3]})
+        monkeypatch.setattr(costs, "TRANSFORM_COST", -1e9)
+        monkeypatch.setattr(costs, "TILE_SIDES", {1: [4], 2: [3]})
     compare(seed, tmp_path, TARGETS[target], place=guards.copy)
     chain_everything(monkeypatch, seed)
     compare(seed, tmp_path, TARGETS[target], place=guards.copy)

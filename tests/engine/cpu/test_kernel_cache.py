@@ -6,6 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+from pydarknet.support.system import usable_cores
 from tests.helpers.common import ROOT
 
 PROGRAM = """
@@ -30,7 +33,7 @@ def run(cache="cache"):
 def test_first_runs_at_once_then_a_warm_one_then_a_damaged_cache():
     assert all(process.communicate()[0].startswith("[0 2]") for process in [start() for _ in range(8)])
     assert run() == "[0 2] False"
-    [stored] = Path("cache/kernels").glob("*/*")
+    [stored] = Path("cache/kernels").glob("*/*.o")
     stored.write_bytes(stored.read_bytes()[:-50] + bytes(50))
     assert [run(), run()] == ["[0 2] True", "[0 2] False"]
 
@@ -47,3 +50,33 @@ def test_changed_source_is_compiled_again():
     source = Path("pydarknet/engine/cpu/kernels/nms.py")
     source.write_text(source.read_text().replace("keep[b] = not ", "keep[b] = "))
     assert run() == "[0 1 2] True"
+
+
+NETWORK = """
+import sys, numpy as np
+from pydarknet import Network
+from pydarknet.engine.cpu.jit import batch
+{setup}
+x = np.random.default_rng(0).random((1, 3, 32, 32), np.float32)
+fast, plain = (Network.load(sys.argv[1], backend=name).forward(x)[0] for name in ("cpu", "reference"))
+print(np.allclose(fast, plain, atol=1e-4), "numba" in sys.modules)
+"""
+
+
+def start_network(tiny, setup=""):
+    command = [sys.executable, "-c", NETWORK.format(setup=setup), tiny.cfg]
+    return subprocess.Popen(command, env=os.environ | {"PYDARKNET_CACHE": "cache"}, text=True, stdout=subprocess.PIPE)
+
+
+def test_children_compile_once_for_all_who_ask(tiny):
+    count_children = 'batch._CHILD = \'open("children", "a").write("x"); \' + batch._CHILD'
+    askers = [start_network(tiny, count_children) for _ in range(4)]
+    assert [asker.communicate()[0].strip() for asker in askers] == ["True False"] * 4
+    assert 1 <= len(Path("children").read_text()) <= usable_cores()
+
+
+@pytest.mark.parametrize(
+    "setup", ["batch._CHILD = 'raise SystemExit(1)'", "sys.executable = 'gone'", "sys.frozen = True"]
+)
+def test_the_parent_compiles_if_children_cannot(tiny, setup):
+    assert start_network(tiny, setup).communicate()[0].strip() == "True True"

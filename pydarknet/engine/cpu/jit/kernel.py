@@ -16,22 +16,25 @@ ENTRY_POINT = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)  # ctypes
 
 
 class Call(NamedTuple):
-    """A kernel's entry point, and its arguments as 64-bit words."""
+    """A kernel, which may not be compiled yet, and its arguments as 64-bit words."""
 
-    address: int
+    kernel: "Kernel[Any]"
     words: list[int]
 
     def run(self) -> None:
         words = array("q", self.words)
-        ENTRY_POINT(self.address)(words.buffer_info()[0], None)
+        ENTRY_POINT(self.kernel.address)(words.buffer_info()[0], None)
 
 
 class Kernel(Generic[Arguments]):
     """A function for Numba to compile. Its parameters are ints, floats, pointers and named tuples of those."""
 
-    def __init__(self, name: str, function: Callable[Arguments, None]) -> None:
-        self.name = name
+    def __init__(
+        self, factory: Callable[..., Any], variant: tuple[Any, ...], function: Callable[Arguments, None]
+    ) -> None:
+        self.name = "_".join(map(str, ("pydarknet", factory.__name__, *variant)))
         self.function = function
+        self._recipe = factory, variant
         self._kinds = [kind for parameter, kind in function.__annotations__.items() if parameter != "return"]
 
     @cached_property
@@ -45,18 +48,22 @@ class Kernel(Generic[Arguments]):
                 words += argument
             else:
                 words.append(struct.unpack("q", struct.pack("d", argument))[0] if kind is float else argument)
-        return Call(self.address, words)
+        return Call(self, words)
 
     def __call__(self, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> None:
         self.bind(*arguments, **keywords).run()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._recipe
 
 
 def kernel(factory: Callable[Variant, Callable[Arguments, None]]) -> Callable[Variant, Kernel[Arguments]]:
     """Decorate a function that takes compile-time constants and returns the function to compile for them."""
 
+    @cache
     @wraps(factory)
     def specialize(*variant: Variant.args, **keywords: Variant.kwargs) -> Kernel[Arguments]:
         assert not keywords
-        return Kernel("_".join(map(str, ("pydarknet", factory.__name__, *variant))), factory(*variant, **keywords))
+        return Kernel(specialize, variant, factory(*variant, **keywords))
 
-    return cache(specialize)  # type: ignore[return-value]
+    return specialize  # type: ignore[return-value]

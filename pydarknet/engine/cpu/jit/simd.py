@@ -175,6 +175,16 @@ def store(
     _kernel_only()
 
 
+def broadcast(layout: Layout, at: Floats, down: int, rows: int) -> Block:
+    """Row r is filled with the float at `at + r * down`. Memory past `rows` is not read."""
+    _kernel_only()
+
+
+def store_integers(number: Static, rounded: Block, at: Floats, down: int) -> None:
+    """Store each row of n + ROUNDER as narrow integers. The vectors of a row are interleaved, lane by lane."""
+    _kernel_only()
+
+
 def prefetch(layout: Layout, at: Pointer, across: int) -> None:
     """Start to bring a row of vectors into the second-level cache. Any address will do."""
     _kernel_only()
@@ -192,6 +202,43 @@ def maximum(a: Block | float, b: Block) -> Block:
 
 def minimum(a: Block | float, b: Block) -> Block:
     """The smaller; `b` if either is NaN."""
+    _kernel_only()
+
+
+def highest(a: Block, b: Block) -> Block:
+    """The larger, if either is at least 0. It compares bits, so it is cheap, and a positive NaN always wins."""
+    _kernel_only()
+
+
+def lowest(a: Block, b: Block) -> Block:
+    """The smaller, if either is at most -0.0. A negative NaN always wins."""
+    _kernel_only()
+
+
+def square_root(block: Block) -> Block:
+    _kernel_only()
+
+
+def row_sums(column: Block) -> Block:
+    """Of a column of vectors: one short vector, with a lane for each row."""
+    _kernel_only()
+
+
+def row_highest(column: Block) -> Block:
+    _kernel_only()
+
+
+def row_lowest(column: Block) -> Block:
+    _kernel_only()
+
+
+def copies(layout: Layout, vector: Block) -> Block:
+    """A block of copies of one vector."""
+    _kernel_only()
+
+
+def spread(layout: Layout, vector: Block) -> Block:
+    """Row r is filled with lane r."""
     _kernel_only()
 
 
@@ -218,11 +265,18 @@ def with_row(rows: tuple[Floats, ...], index: int, at: Floats) -> tuple[Floats, 
 
 
 def accumulate(
-    tile: Block, rows: tuple[Floats, ...], count: int, weights: Floats, depth: int, streams: tuple[Stream, ...]
+    number: Static,
+    tile: Block,
+    rows: tuple[Floats, ...],
+    count: int,
+    weights: Floats,
+    depth: int,
+    streams: tuple[Stream, ...],
 ) -> Block:
     """The product under every convolution: tile[r] + rows[r][:depth] @ weights, for the first `count` rows.
 
     `weights` is `depth` packed rows as wide as the tile. Every `UNROLL` steps, one line of each stream is prefetched.
+    For an integer `number`, `depth` counts words, the tile must be zeros, and the exact sums are returned as floats.
     """
     _kernel_only()
 

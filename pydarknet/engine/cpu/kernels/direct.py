@@ -6,10 +6,13 @@ pixels pass by, and the next one is prefetched meanwhile, as are the next pixels
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from pydarknet.engine.cpu.jit.kernel import kernel
+from pydarknet.engine.cpu.jit.numbers import FLOAT32, Number
 from pydarknet.engine.cpu.jit.simd import (
     LINE,
+    UNROLL,
     Floats,
     Layout,
     Map,
@@ -24,10 +27,18 @@ from pydarknet.engine.cpu.jit.simd import (
     with_row,
 )
 from pydarknet.engine.cpu.kernels.activations import ACTIVATIONS, Finish
+from pydarknet.engine.cpu.kernels.quantize import Rows, integer_product, rows_from
 from pydarknet.graph.shapes import Sweep
 from pydarknet.support.arrays import ceil_div
 
 _DEEP = 64  # channels: enough for a tile's outputs to be fetched during its product, at little cost
+
+
+class Upcoming(NamedTuple):
+    """Floats that will be quantized next, to prefetch while the core is busy multiplying."""
+
+    data: Floats
+    pace: int
 
 
 @kernel
@@ -55,8 +66,59 @@ def pointwise(
                         prefetch(lines, target.data + (pixel + row) * target.pitch + first, LINE)
                 following = inputs[0] + rows * source.pitch
                 streams = (ahead, pace), (following, input_pace), (following + LINE, input_pace)
-                tile = activate(accumulate(tile, inputs, count, weights + first * depth, depth, streams))
+                tile = activate(accumulate(FLOAT32, tile, inputs, count, weights + first * depth, depth, streams))
                 ahead += pace * depth
+                if finish.pitch:
+                    tile += load(layout, finish.residual + pixel * finish.pitch + first, finish.pitch, lanes, count)
+                store(tile, target.data + pixel * target.pitch + first, target.pitch, lanes, count)
+
+    return run
+
+
+@kernel
+def multiply_rows(
+    number: Number, rows: int, columns: int, lanes: int, activation: str
+) -> Callable[[Rows, int, Map, Floats, Finish, Span, Span, Upcoming], None]:
+    """Any convolution in integers, given a quantized row of `words` for each of the pixels."""
+    layout = Layout(rows, columns, lanes)
+    multiply = integer_product(number, layout)
+    activate = ACTIVATIONS[activation]
+    panel = columns * lanes
+    lines = Layout(1, ceil_div(panel, LINE), lanes)
+    trailer = number.trailer
+
+    def run(
+        source: Rows,
+        words: int,
+        target: Map,
+        weights: Floats,
+        finish: Finish,
+        pixels: Span,
+        filters: Span,
+        upcoming: Upcoming,
+    ) -> None:
+        size = words + trailer
+        following = upcoming.data
+        apart = UNROLL * upcoming.pace // 3
+        pace = panel * rows // (pixels.stop - pixels.start) + 1
+        for first in range(filters.start, filters.stop, panel):
+            ahead = weights + (first + panel) * size
+            for pixel in range(pixels.start, pixels.stop, rows):
+                count = min(rows, pixels.stop - pixel)
+                own = rows_from(source, pixel - pixels.start)
+                inputs = spaced(layout, own.data, own.pitch)
+                for row in range(rows):
+                    prefetch(lines, target.data + (pixel + row) * target.pitch + first, LINE)
+                streams = (
+                    (ahead, pace),
+                    (following, upcoming.pace),
+                    (following + apart, upcoming.pace),
+                    (following + 2 * apart, upcoming.pace),
+                )
+                tile = multiply(inputs, count, weights + first * size, words, own.steps, own.zero_points, 1, streams)
+                tile = activate(tile + load(layout, finish.bias + first))
+                ahead += pace * words
+                following += upcoming.pace * words
                 if finish.pitch:
                     tile += load(layout, finish.residual + pixel * finish.pitch + first, finish.pitch, lanes, count)
                 store(tile, target.data + pixel * target.pitch + first, target.pitch, lanes, count)
@@ -122,7 +184,7 @@ def windowed(
                                     at_y = at_y + sweep.down
                                     at_x = j * sweep.dilation - sweep.left
                                     column = 0
-                            tile = accumulate(tile, inputs, count, taps, depth, ((ahead, pace),))
+                            tile = accumulate(FLOAT32, tile, inputs, count, taps, depth, ((ahead, pace),))
                             taps += depth * panel
                             ahead += pace * depth
                 tile = activate(tile)

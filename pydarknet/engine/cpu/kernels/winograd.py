@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pydarknet.engine.cpu.jit.kernel import kernel
+from pydarknet.engine.cpu.jit.numbers import Number
 from pydarknet.engine.cpu.jit.simd import (
     LINE,
     Floats,
@@ -17,6 +18,7 @@ from pydarknet.engine.cpu.jit.simd import (
     Span,
     accumulate,
     fill,
+    inline,
     load,
     load_patch,
     prefetch,
@@ -26,7 +28,9 @@ from pydarknet.engine.cpu.jit.simd import (
 )
 from pydarknet.engine.cpu.kernels.activations import ACTIVATIONS, Finish
 from pydarknet.engine.cpu.kernels.cook_toom import scheme
+from pydarknet.engine.cpu.kernels.quantize import GROUP, Rows, group_quantizer, integer_product, rows_from
 from pydarknet.graph.shapes import Sweep
+from pydarknet.support.arrays import round_up
 
 STREAMS = 4
 """Weights are prefetched from this many places at once, which memory serves faster than one."""
@@ -34,7 +38,7 @@ _CHUNK = 64  # channels that go through a transform's first pass before its seco
 
 
 class Spectra(NamedTuple):
-    """Transformed tiles."""
+    """Transformed tiles. In integers, a tile's rows come in whole groups, and then their steps and zero points."""
 
     data: Floats
     point_pitch: int
@@ -61,7 +65,7 @@ class Tile(NamedTuple):
 
 
 class Product(NamedTuple):
-    """One register tile's work: a few tiles at one point. The last three count floats for each input channel."""
+    """One register tile's work: a few tiles at one point. The last three count floats for each row of a panel."""
 
     point: int
     first: int
@@ -77,16 +81,33 @@ def spare_pitch(points: int) -> int:
     return points * _CHUNK + LINE
 
 
+@inline
+def _rows_of(spectra: Spectra, tile: int, rows: int) -> Rows:
+    data = spectra.data + tile * spectra.tile_pitch
+    steps = data + rows * spectra.point_pitch
+    return Rows(data, spectra.point_pitch, steps, steps + rows)
+
+
 @kernel
-def to_spectra(outputs: int, stride: int, lanes: int) -> Callable[[Map, Spectra, Table, Sweep, Floats, Floats], None]:
-    """Transforms the rows of a tile into `spare`, and then its columns, while the next patch is prefetched."""
+def to_spectra(
+    number: Number, outputs: int, stride: int, lanes: int
+) -> Callable[[Map, Spectra, Table, Sweep, Floats, Floats, Spectra], None]:
+    """Transforms the rows of a tile into `spare`, and then its columns, while the next patch is prefetched.
+
+    The result goes to `floats`. That is `target`, or else room for one tile, from which it is quantized.
+    """
     matrices = scheme(outputs, stride).data
     points = scheme(outputs, stride).points
     row = Layout(1, points, lanes)
     column = Layout(points, 1, lanes)
     line = spare_pitch(points)
+    is_integer = number.is_integer
+    quantize = group_quantizer(number, lanes)
+    rows = round_up(points**2, GROUP)
 
-    def run(source: Map, target: Spectra, tiles: Table, sweep: Sweep, zeros: Floats, spare: Floats) -> None:
+    def run(
+        source: Map, target: Spectra, tiles: Table, sweep: Sweep, zeros: Floats, spare: Floats, floats: Spectra
+    ) -> None:
         for index in range(tiles.total):
             at = tiles.words + 4 * index
             tile = Tile(at[0], at[1], at[2], at[3])
@@ -100,34 +121,48 @@ def to_spectra(outputs: int, stride: int, lanes: int) -> Callable[[Map, Spectra,
                 ahead = source.data + (top * source.width + left) * source.pitch
                 ahead += first + count if first + count < source.channels else outputs * stride * source.pitch
                 for j in range(points):
-                    write = target.data + index * target.tile_pitch + j * target.point_pitch + first
+                    write = floats.data + index * floats.tile_pitch + j * floats.point_pitch + first
                     for channel in range(0, count, lanes):
                         prefetch(row, ahead + j * source.width * source.pitch + channel, source.pitch)
                         cells = load(column, spare + j * _CHUNK + channel, line)
-                        store(transform(matrices, tile.high - 1, cells), write + channel, points * target.point_pitch)
+                        store(transform(matrices, tile.high - 1, cells), write + channel, points * floats.point_pitch)
+            if is_integer:
+                for point in range(0, rows, GROUP):
+                    read = floats.data + point * floats.point_pitch
+                    group = rows_from(_rows_of(target, index, rows), point)
+                    quantize(read, floats.point_pitch, source.channels, points**2 - point, group)
 
     return run
 
 
 @kernel
-def multiply_spectra(rows: int, columns: int, lanes: int) -> Callable[[Spectra, Spectra, Floats, Table, int], None]:
-    """For one panel of filters, packed as (point, channel, filter): (tiles x depth) by (depth x panel) products."""
+def multiply_spectra(
+    number: Number, rows: int, columns: int, lanes: int
+) -> Callable[[Spectra, Spectra, Floats, Table, int, int], None]:
+    """For one panel of filters, packed as (point, word, filter): (tiles x words) by (words x panel) products."""
     layout = Layout(rows, columns, lanes)
     width = columns * lanes
+    is_integer = number.is_integer
+    multiply = integer_product(number, layout)
+    trailer = number.trailer
 
-    def run(source: Spectra, target: Spectra, weights: Floats, products: Table, depth: int) -> None:
+    def run(source: Spectra, target: Spectra, weights: Floats, products: Table, words: int, tile_rows: int) -> None:
+        size = words + trailer
         for index in range(products.total):
             at = products.words + 6 * index
             step = Product(at[0], at[1], at[2], at[3], at[4], at[5])
-            read = source.data + step.first * source.tile_pitch + step.point * source.point_pitch
-            sums = fill(layout, 0.0)
-            inputs = spaced(layout, read, source.tile_pitch)
-            panel = weights + step.weights * depth
-            ahead = weights + step.ahead * depth
-            apart = width * depth // STREAMS
+            own = rows_from(_rows_of(source, step.first, tile_rows), step.point)
+            down = source.tile_pitch
+            inputs = spaced(layout, own.data, down)
+            panel = weights + step.weights * size
+            ahead = weights + step.ahead * size
+            apart = width * size // STREAMS
             pace = step.pace
             streams = (ahead, pace), (ahead + apart, pace), (ahead + 2 * apart, pace), (ahead + 3 * apart, pace)
-            sums = accumulate(sums, inputs, step.tiles, panel, depth, streams)
+            if is_integer:
+                sums = multiply(inputs, step.tiles, panel, words, own.steps, own.zero_points, down, streams)
+            else:
+                sums = accumulate(number, fill(layout, 0.0), inputs, step.tiles, panel, words, streams)
             write = target.data + step.first * target.tile_pitch + step.point * target.point_pitch
             store(sums, write, target.tile_pitch, lanes, step.tiles)
 

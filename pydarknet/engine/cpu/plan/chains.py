@@ -13,7 +13,6 @@ from pydarknet.engine.cpu.plan.context import MOVE_COST, Context
 from pydarknet.engine.cpu.plan.convolution import row_unit
 from pydarknet.engine.cpu.plan.outputs import CopyOut
 from pydarknet.engine.cpu.plan.schedule import split
-from pydarknet.engine.cpu.plan.schemes import key_of
 from pydarknet.graph.graph import Graph, Node
 from pydarknet.graph.ops import Conv, Pool, Yolo
 from pydarknet.graph.shapes import Window
@@ -152,8 +151,8 @@ def _link(position: int, node: Node, context: Context) -> Link:
     work = MOVE_COST * row_floats
     weights = 0
     if isinstance(op, Conv):
-        scheme = context.packs.schemes.get(key_of(op))
-        unit = row_unit(op, scheme)
+        method = context.packs.method_of(op)
+        unit = row_unit(op, method.scheme)
         work = work + prod(op.weights.shape) * shape.width
-        weights = prod(op.weights.shape[:2]) * (scheme.distinct**2 if scheme else window.taps)
+        weights = shape.channels * method.filter_floats(op)
     return Link(position, shape.height, window, unit, row_floats, work, weights)

@@ -1,33 +1,56 @@
 """Weights in the order that kernels read them, packed once for all of a model's programs."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from pydarknet.engine.cpu.jit.kernel import Kernel
 from pydarknet.engine.cpu.jit.simd import Floats, Map, Span
 from pydarknet.engine.cpu.kernels.activations import Finish
 from pydarknet.engine.cpu.kernels.cook_toom import Scheme
 from pydarknet.engine.cpu.kernels.direct import pointwise
+from pydarknet.engine.cpu.kernels.quantize import quantize_filters
 from pydarknet.engine.cpu.plan import buffers
+from pydarknet.engine.cpu.plan.methods import Method, key_of
 from pydarknet.engine.cpu.plan.target import Panel
+from pydarknet.graph.ops import Conv
 from pydarknet.graph.params import Param, Weights
 from pydarknet.support.arrays import FloatArray
+
+
+@dataclass
+class _Pack:
+    array: FloatArray
+    fill: Callable[[FloatArray], None] | None
+    """None once it has been done."""
 
 
 class Packs:
     def __init__(self, weights: Weights) -> None:
         self.weights = weights
-        self.schemes: dict[Hashable, Scheme | None] = {}
-        """How each 3x3 convolution runs. The first input size decides, so that others need no second copy."""
-        self._arrays: dict[Hashable, FloatArray] = {}
+        self.methods: dict[Hashable, Method] = {}
+        """How each convolution runs. The first input size decides, so that others need no second copy."""
+        self.kernels: dict[Kernel[Any], None] = {}
+        """Those that filling needs."""
+        self._packs: dict[Hashable, _Pack] = {}
+
+    def method_of(self, op: Conv) -> Method:
+        return self.methods[key_of(op)]
 
     def get(self, key: Hashable, floats: int, fill: Callable[[FloatArray], None]) -> Floats:
-        """The array that `key` stands for. The first time, `fill` writes it over zeros."""
-        if key not in self._arrays:
-            array = buffers.aligned(floats)
-            fill(array)
-            self._arrays.setdefault(key, array)  # if two threads race, both must end up with the one that is kept
-        return Floats.to(self._arrays[key])
+        """The array that `key` stands for. It is zeros until `fill_all`, and so takes no memory while we compile."""
+        if key not in self._packs:
+            self._packs.setdefault(key, _Pack(buffers.aligned(floats), fill))  # if two threads race, one is kept
+        return Floats.to(self._packs[key].array)
+
+    def fill_all(self) -> None:
+        """Two threads may fill one array, and one may be reading it, so a fill writes only its final values."""
+        for pack in [*self._packs.values()]:
+            if fill := pack.fill:
+                fill(pack.array)
+                pack.fill = None
 
     def zeros(self, floats: int) -> Floats:
         return self.get(("zeros", floats), floats, lambda _: None)
@@ -41,35 +64,56 @@ class Packs:
 
         return self.get((key, floats), floats, fill)
 
+    def dense(self, op: Conv, panels: Sequence[Panel]) -> Floats:
+        method = self.method_of(op)
+        self.kernels.update(dict.fromkeys(kernel for panel in panels for kernel in _packers(panel, method)))
+        floats = method.filter_floats(op) * panels[-1].stop
+        return self.get(
+            (op.weights, method), floats, lambda out: pack_dense(op.weights.value(self.weights), panels, method, out)
+        )
+
     def bias(self, param: Param, floats: int) -> Floats:
         return self.vector(param, floats, lambda: param.value(self.weights))
 
 
-def pack_panels(filters: FloatArray, panels: Sequence[Panel], out: FloatArray) -> None:
-    """(filter, channel, height, width) to panels of (tap, channel, filter)."""
-    size = filters[0].size
+def pack_dense(filters: FloatArray, panels: Sequence[Panel], method: Method, out: FloatArray) -> None:
+    """(filter, channel, height, width) to panels of (tap or Winograd point, channel, filter)."""
+    size = len(out) // panels[-1].stop
     for panel in panels:
-        out[panel.first * size : panel.stop * size] = _filters_last(filters, panel).swapaxes(0, 1).ravel()
-
-
-def pack_transformed(filters: FloatArray, panels: Sequence[Panel], method: Scheme, out: FloatArray) -> None:
-    """3x3 filters to panels of (Winograd point, channel, filter).
-
-    The transform is a matrix product, which our own kernel does: BLAS's threads would go on spinning on our cores.
-    """
-    matrix = np.kron(method.filter, method.filter).astype(np.float32)
-    points, taps = matrix.shape
-    depth = filters.shape[1]
-    for panel in panels:
+        home = out[panel.first * size : panel.stop * size]
         block = _filters_last(filters, panel)
-        width = depth * panel.width
-        zeros = np.zeros(width, np.float32)
-        at = Floats.to(out) + panel.first * depth * points
-        source = Map(Floats.to(matrix), 1, points, taps, taps)
-        target = Map(at, 1, points, width, width)
-        product = pointwise(panel.rows, panel.columns, panel.lanes, "linear")
-        finish = Finish(Floats.to(zeros), at, 0)
-        product(source, target, Floats.to(block), finish, Span(0, points), Span(0, width))
+        floats = _transformed(block, panel, method.scheme) if method.scheme else block.swapaxes(0, 1).ravel()
+        if method.number.is_integer:
+            depth = len(floats) // (method.points * panel.width)
+            quantize = quantize_filters(method.number, panel.lanes)
+            quantize(Floats.to(floats), Floats.to(home), method.points, depth, panel.width)
+        else:
+            home[...] = floats
+
+
+def _packers(panel: Panel, method: Method) -> Iterator[Kernel[Any]]:
+    if method.scheme:
+        yield _matrix_product(panel)
+    if method.number.is_integer:
+        yield quantize_filters(method.number, panel.lanes)
+
+
+def _matrix_product(panel: Panel) -> Kernel[Any]:
+    return pointwise(panel.rows, panel.columns, panel.lanes, "linear")
+
+
+def _transformed(block: FloatArray, panel: Panel, scheme: Scheme) -> FloatArray:
+    """A matrix product, which our own kernel does: BLAS's threads would go on spinning on our cores."""
+    matrix = np.kron(scheme.filter, scheme.filter).astype(np.float32)
+    points, taps = matrix.shape
+    width = len(block) * panel.width
+    zeros = np.zeros(width, np.float32)
+    result = np.empty(points * width, np.float32)
+    source = Map(Floats.to(matrix), 1, points, taps, taps)
+    target = Map(Floats.to(result), 1, points, width, width)
+    product = _matrix_product(panel)
+    product(source, target, Floats.to(block), Finish(Floats.to(zeros), target.data, 0), Span(0, points), Span(0, width))
+    return result
 
 
 def _filters_last(filters: FloatArray, panel: Panel) -> FloatArray:

@@ -9,9 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pydarknet.engine.backend import LayerTimes
+from pydarknet.engine.cpu.jit.batch import compile_all
 from pydarknet.engine.cpu.jit.simd import LINE, SCRATCH, Ints, Span, address
+from pydarknet.engine.cpu.kernels.nms import suppress
 from pydarknet.engine.cpu.kernels.pixelwise import IMAGE_CHANNELS, interleave
 from pydarknet.engine.cpu.kernels.resize import resample
+from pydarknet.engine.cpu.kernels.walker import walk
 from pydarknet.engine.cpu.plan import buffers
 from pydarknet.engine.cpu.plan.arena import Arena
 from pydarknet.engine.cpu.plan.chains import Chain, bands_of, find_chains, strip_floats, turns_of
@@ -21,7 +24,7 @@ from pydarknet.engine.cpu.plan.packing import Packs
 from pydarknet.engine.cpu.plan.schedule import Segment, Stage, Task, split
 from pydarknet.engine.cpu.plan.target import Target
 from pydarknet.graph import ops
-from pydarknet.graph.detection import Resample
+from pydarknet.graph.detection import Decode, Resample
 from pydarknet.graph.graph import Graph, Node
 from pydarknet.graph.memory import Home, is_view
 from pydarknet.graph.numpy_ops import evaluate
@@ -54,7 +57,13 @@ class CpuPlan:
         self._context = Context(target, threads, packs, Ints.to(self._slots) + 1)
         self._chains = find_chains(graph, self._context)
         self._arena = Arena(graph, self._chains, self._context)
-        self._steps = [*_in_segments(self._all_steps())]
+        steps = [*self._all_steps()]
+        kernels = [call.kernel for step in steps if isinstance(step, Stage) for call in step.calls]
+        if any(isinstance(node.op, Decode) for node in graph.nodes):
+            kernels += suppress(False), suppress(True)  # the caller's next step
+        compile_all([*kernels, *packs.kernels, walk()])
+        packs.fill_all()
+        self._steps = [*_in_segments(steps)]
         self._scratch = [buffers.aligned(self._context.needs.scratch_floats) for _ in range(threads)]
 
     def run(self, arrays: Sequence[NDArray[Any]], in_use: object = None, seconds: LayerTimes | None = None) -> None:

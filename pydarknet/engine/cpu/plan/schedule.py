@@ -26,6 +26,10 @@ class Stage(NamedTuple):
     layer: int
     tasks: list[Task]
 
+    @property
+    def calls(self) -> list[Call]:
+        return [call for task in self.tasks for call in task]
+
 
 def split(count: int, parts: int, unit: int = 1) -> list[Span]:
     """Up to `parts` nearly equal spans that cover 0 to `count` and start at multiples of `unit`."""
@@ -43,14 +47,14 @@ class Segment:
 
     def __init__(self, stages: Sequence[Stage]) -> None:
         tasks = [task for stage in stages for task in stage.tasks]
-        calls = [call for task in tasks for call in task]
+        calls = [call for stage in stages for call in stage.calls]
         self._layers = [stage.layer for stage in stages]
         self._words = np.array([*chain.from_iterable(call.words for call in calls)], np.int64)
         starts = accumulate((8 * len(call.words) for call in calls), initial=self._words.ctypes.data)
         self._tables = [
             np.cumsum([0, *(len(stage.tasks) for stage in stages)], dtype=np.int64),
             np.cumsum([0, *map(len, tasks)], dtype=np.int64),
-            np.array([(call.address, start) for call, start in zip(calls, starts, strict=False)], np.int64),
+            np.array([(call.kernel.address, start) for call, start in zip(calls, starts, strict=False)], np.int64),
         ]
         self._schedule = Schedule(len(stages), *map(Ints.to, self._tables))
         self._walk = walk()

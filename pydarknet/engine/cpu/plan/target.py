@@ -4,7 +4,8 @@ import platform
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from pydarknet.engine.cpu.jit.loader import host_features
+from pydarknet.engine.cpu.jit import processor
+from pydarknet.engine.cpu.jit.numbers import INT8, INT16, UINT8, Number
 from pydarknet.support.arrays import ceil_div, round_up
 
 _MOST_ROWS = 8  # each row of a tile takes an address register
@@ -27,6 +28,12 @@ class Panel(NamedTuple):
         return self.first + self.width
 
 
+class Rate(NamedTuple):
+    number: Number
+    speed: float
+    """Products in the time of one in float32."""
+
+
 @dataclass(frozen=True)
 class Target:
     lanes: int
@@ -37,6 +44,8 @@ class Target:
     """Floats that we count on a core's second-level cache to hold."""
     fetch_time: int = 12
     """How many multiplications a core can do in the time that a float takes to stream in from main memory."""
+    integers: tuple[Rate, ...] = ()
+    """Those that it multiplies faster than floats."""
 
     @property
     def granule(self) -> int:
@@ -76,11 +85,24 @@ TARGETS = {
 }
 
 
+VNNI = (Rate(INT16, 2), Rate(UINT8, 4))
+PAIRWISE = (Rate(INT16, 1.55),)  # x86 before VNNI, whose product of bytes saturates
+SDOT = (Rate(INT8, 4),)
+
+
 def host_target() -> Target:
-    features = host_features().split(",")
-    if "+avx512vl" in features:
-        is_amd = "+sse4a" in features  # one of its cores draws far more from memory than one of Intel's
-        return replace(TARGETS["avx512"], fetch_time=12) if is_amd else TARGETS["avx512"]
-    if "+avx" in features:
+    target = _vector_unit()
+    if processor.has_vnni(32 * target.lanes):
+        return replace(target, integers=VNNI)
+    if processor.has("avx2"):
+        return replace(target, integers=PAIRWISE)
+    return replace(target, integers=SDOT) if processor.has("dotprod") else target
+
+
+def _vector_unit() -> Target:
+    if processor.has("avx512vl"):
+        # One of AMD's cores draws far more from memory than one of Intel's.
+        return replace(TARGETS["avx512"], fetch_time=12) if processor.is_amd() else TARGETS["avx512"]
+    if processor.has("avx"):
         return TARGETS["avx2"]
     return TARGETS["neon" if platform.machine().lower() in ("aarch64", "arm64") else "plain"]

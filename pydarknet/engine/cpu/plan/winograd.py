@@ -9,6 +9,7 @@ from pydarknet.engine.cpu.jit.kernel import Call
 from pydarknet.engine.cpu.jit.simd import LINE, SCRATCH, Floats, Map, Span
 from pydarknet.engine.cpu.kernels.activations import Finish
 from pydarknet.engine.cpu.kernels.cook_toom import Scheme
+from pydarknet.engine.cpu.kernels.quantize import GROUP
 from pydarknet.engine.cpu.kernels.winograd import (
     STREAMS,
     Product,
@@ -21,7 +22,6 @@ from pydarknet.engine.cpu.kernels.winograd import (
     to_spectra,
 )
 from pydarknet.engine.cpu.plan.context import Context
-from pydarknet.engine.cpu.plan.packing import pack_transformed
 from pydarknet.engine.cpu.plan.schedule import Task, split
 from pydarknet.engine.cpu.plan.target import Panel
 from pydarknet.graph.ops import Conv
@@ -34,26 +34,30 @@ _FEWEST_TILES = 18  # in a block
 class WinogradLayer:
     """Transforms a block of tiles, then runs each panel of filters over them."""
 
-    def __init__(self, op: Conv, method: Scheme, source: Map, target: Map, finish: Finish, context: Context) -> None:
+    def __init__(self, op: Conv, source: Map, target: Map, weights: Floats, finish: Finish, context: Context) -> None:
+        method = context.packs.method_of(op)
+        assert method.scheme
         self._op = op
-        self._method = method
+        self._scheme = method.scheme
+        self._number = method.number
         self._target = target
+        self._weights = weights
         self._finish = finish
         self._context = context
-        self._source = source._replace(channels=context.target.padded(source.channels))
-        self._depth = source.channels
-        self._panels = context.target.panels(target.channels)
-        self._filter_floats = method.distinct**2 * self._depth
-        self._weights = context.packs.get(
-            (op.weights, method),
-            self._filter_floats * target.channels,
-            lambda out: pack_transformed(op.weights.value(context.packs.weights), self._panels, method, out),
+        self._words = method.words(op)
+        self._source = (
+            source if method.number.is_integer else source._replace(channels=context.target.padded(source.channels))
         )
-        # Scratch holds the transforms' spare room, and then one panel's sums.
-        self._sums = self._spectra(context.scratch + method.points * spare_pitch(method.points), self._panels[0].width)
+        self._panels = context.target.panels(target.channels)
+        self._filter_floats = method.filter_floats(op)
+        self._tile_rows = round_up(self._scheme.points**2, GROUP)
+        # Scratch holds the transforms' spare room, and then one panel's sums, or before those a tile to quantize.
+        points = self._scheme.points
+        self._sums = self._spectra(context.scratch + points * spare_pitch(points), self._panels[0].width)
+        self._unquantized = Spectra(self._sums.data, _odd_lines(source.channels), tile_pitch=0)
 
     def stages(self, rows: Span) -> list[list[Task]]:
-        side = self._method.outputs
+        side = self._scheme.outputs
         threads = self._context.threads
         width = self._target.width
         corners = product(range(*rows, side), range(0, width, side))
@@ -69,18 +73,18 @@ class WinogradLayer:
         caches = self._filter_floats * self._target.channels / target.cache
         distance = 0 if caches <= 1 else 2 if caches <= 16 else 4
         # At stride 2, a tile uses each weight about twice.
-        return max(distance * target.fetch_time // self._method.stride, _FEWEST_TILES)
+        return max(distance * target.fetch_time // self._scheme.stride, _FEWEST_TILES)
 
     def _blocks(self, tiles: list[Tile], count: int) -> list[list[Tile]]:
         def place(tile: Tile) -> Pair:
             """Right edge, whole, bottom edge, corner: whichever of them use a point are then side by side."""
-            return -tile.high, tile.wide if tile.high == self._method.outputs else -tile.wide
+            return -tile.high, tile.wide if tile.high == self._scheme.outputs else -tile.wide
 
         return [sorted(tiles[start:stop], key=place) for start, stop in split(len(tiles), count)]
 
     def _alone(self, tiles: list[Tile]) -> Task:
         """One thread does all of a block, in its scratch."""
-        inputs = self._inputs(self._sums.after(len(tiles)))
+        inputs = self._inputs(self._end_of_sums(len(tiles)))
         table = self._table(tiles)
         self._context.reserve_scratch(inputs.after(len(tiles)))
         calls = [self._transform(table, inputs)]
@@ -93,7 +97,7 @@ class WinogradLayer:
         filters = []
         inputs = self._inputs(context.shared(sum(map(len, blocks)) * self._inputs(SCRATCH).tile_pitch))
         for tiles in blocks:
-            context.reserve_scratch(self._sums.after(len(tiles)))
+            context.reserve_scratch(self._end_of_sums(len(tiles)))
             for start, stop in split(len(tiles), 2 * context.threads):
                 transforms.append([self._transform(self._table(tiles[start:stop]), self._inputs(inputs.after(start)))])
             table = self._table(tiles)
@@ -104,19 +108,20 @@ class WinogradLayer:
     def _transform(self, tiles: Table, inputs: Spectra) -> Call:
         context = self._context
         channels = self._source.channels
-        kernel = to_spectra(self._method.outputs, self._method.stride, context.target.lanes_for(channels))
+        kernel = to_spectra(self._number, self._scheme.outputs, self._scheme.stride, context.target.lanes_for(channels))
         zeros = context.packs.zeros(channels)
-        return kernel.bind(self._source, inputs, tiles, self._op.window.sweep, zeros, context.scratch)
+        floats = self._unquantized if self._number.is_integer else inputs
+        return kernel.bind(self._source, inputs, tiles, self._op.window.sweep, zeros, context.scratch, floats)
 
     def _filter(self, panel: Panel, tiles: list[Tile], table: Table, inputs: Spectra) -> Task:
-        method = self._method
+        scheme = self._scheme
         weights = self._weights + panel.first * self._filter_floats
-        products = _products(method, tuple((tile.high, tile.wide) for tile in tiles), panel.rows, panel.width)
-        multiply = multiply_spectra(panel.rows, panel.columns, panel.lanes)
-        transform_back = from_spectra(method.outputs, method.stride, panel.lanes, self._op.activation)
+        products = _products(scheme, tuple((tile.high, tile.wide) for tile in tiles), panel.rows, panel.width)
+        multiply = multiply_spectra(self._number, panel.rows, panel.columns, panel.lanes)
+        transform_back = from_spectra(scheme.outputs, scheme.stride, panel.lanes, self._op.activation)
         filters = Span(panel.first, panel.stop)
         return [
-            multiply.bind(inputs, self._sums, weights, self._table(products), self._depth),
+            multiply.bind(inputs, self._sums, weights, self._table(products), self._words, self._tile_rows),
             transform_back.bind(self._sums, self._target, self._finish, table, filters, self._context.scratch),
         ]
 
@@ -124,32 +129,38 @@ class WinogradLayer:
         return Table(self._context.keep(rows), len(rows))
 
     def _inputs(self, data: Floats) -> Spectra:
-        return self._spectra(data, self._source.channels)
+        if not self._number.is_integer:
+            return self._spectra(data, self._source.channels)
+        return Spectra(data, self._words, _odd_lines(self._tile_rows * (self._words + self._number.trailer)))
+
+    def _end_of_sums(self, tiles: int) -> Floats:
+        unquantized = self._tile_rows * self._unquantized.point_pitch * self._number.is_integer
+        return max(self._sums.after(tiles), self._sums.data + unquantized)
 
     def _spectra(self, data: Floats, channels: int) -> Spectra:
         pitch = _odd_lines(channels)
-        return Spectra(data, pitch, _odd_lines(self._method.points**2 * pitch))
+        return Spectra(data, pitch, _odd_lines(self._scheme.points**2 * pitch))
 
 
 @lru_cache(maxsize=256)
-def _products(method: Scheme, sizes: tuple[Pair, ...], rows: int, width: int) -> IntArray:
+def _products(scheme: Scheme, sizes: tuple[Pair, ...], rows: int, width: int) -> IntArray:
     """The `Product`s of tiles of these sizes, in the order of the packed weights.
 
     Weights come from main memory, so while one point's are in use, the next point's are prefetched at an even pace.
     """
-    used = method.used[np.array(sizes) - 1]
+    used = scheme.used[np.array(sizes) - 1]
     users = used[:, 0, :, None] & used[:, 1, None, :]  # tile, row, column
     firsts = users.argmax(axis=0).tolist()
     counts = users.sum(axis=0).tolist()
 
     def weights_of(point: tuple[int, ...]) -> int:
-        row, column = (min(index, method.distinct - 1) for index in point)
-        return (row * method.distinct + column) * width
+        row, column = (min(index, scheme.distinct - 1) for index in point)
+        return (row * scheme.distinct + column) * width
 
     products = []
-    for weights, points in groupby(sorted(product(range(method.points), repeat=2), key=weights_of), weights_of):
+    for weights, points in groupby(sorted(product(range(scheme.points), repeat=2), key=weights_of), weights_of):
         groups = [
-            (i * method.points + j, firsts[i][j] + start, stop - start)
+            (i * scheme.points + j, firsts[i][j] + start, stop - start)
             for i, j in points
             if counts[i][j]
             for start, stop in split(counts[i][j], ceil_div(counts[i][j], rows))

@@ -2,13 +2,21 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 
 from pydarknet.engine.cpu.jit import simd
-from pydarknet.engine.cpu.jit.intrinsics.base import INT32, BlockType, Definition, Value, Vectors, defines
+from pydarknet.engine.cpu.jit.intrinsics.base import (
+    BlockType,
+    Definition,
+    Value,
+    Vectors,
+    as_integers,
+    call_llvm,
+    defines,
+)
 
 
 def _elementwise(function: Any, emit_vector: Callable[..., Value], *patterns: Sequence[Any]) -> None:
@@ -31,9 +39,19 @@ def _arithmetic(instruction: str) -> Callable[..., Value]:
 
 
 def _power_of_two(builder: Any, rounded: Value) -> Value:
-    integers = ir.VectorType(INT32, rounded.type.count)
-    exponent = builder.add(builder.bitcast(rounded, integers), integers([127] * integers.count))
-    return builder.bitcast(builder.shl(exponent, integers([23] * integers.count)), rounded.type)
+    bits = as_integers(builder, rounded)
+    exponent = builder.add(bits, bits.type([127] * bits.type.count))
+    return builder.bitcast(builder.shl(exponent, bits.type([23] * bits.type.count)), rounded.type)
+
+
+def _greater_bits(builder: Any, a: Value, b: Value, intrinsic: str) -> Value:
+    bits = as_integers(builder, a)
+    greater = call_llvm(builder, f"{intrinsic}.v{a.type.count}i32", bits.type, bits, as_integers(builder, b))
+    return builder.bitcast(greater, a.type)
+
+
+highest = partial(_greater_bits, intrinsic="smax")
+lowest = partial(_greater_bits, intrinsic="umax")
 
 
 _OPERANDS = ((BlockType, BlockType), (BlockType, types.Number), (types.Number, BlockType))
@@ -46,3 +64,6 @@ _elementwise(simd.maximum, lambda builder, a, b: builder.select(builder.fcmp_ord
 _elementwise(simd.minimum, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 _elementwise(simd.where, lambda builder, c, a, b: builder.select(builder.fcmp_ordered("!=", c, c.type(None)), a, b))
 _elementwise(simd.power_of_two, _power_of_two)
+_elementwise(simd.highest, highest)
+_elementwise(simd.lowest, lowest)
+_elementwise(simd.square_root, lambda builder, a: call_llvm(builder, f"sqrt.v{a.type.count}f32", a.type, a))

@@ -100,6 +100,15 @@ def defines(function: Any, *patterns: Sequence[Any]) -> Callable[[Callable[..., 
     return register
 
 
+def as_integers(builder: Any, vector: Value) -> Value:
+    """The bits of a vector of floats."""
+    return builder.bitcast(vector, ir.VectorType(INT32, vector.type.count))
+
+
+def shuffle(builder: Any, a: Value, b: Value, lanes: Sequence[int]) -> Value:
+    return builder.shuffle_vector(a, b, ir.VectorType(INT32, len(lanes))([*lanes]))
+
+
 def call_llvm(builder: Any, name: str, result: Any, *arguments: Value) -> Value:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), arguments)

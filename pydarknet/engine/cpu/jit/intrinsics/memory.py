@@ -18,8 +18,10 @@ from pydarknet.engine.cpu.jit.intrinsics.base import (
     PointerType,
     StaticType,
     Value,
+    as_integers,
     call_llvm,
     defines,
+    shuffle,
 )
 
 
@@ -63,9 +65,20 @@ def _fill(layout: StaticType, _: Any) -> Definition:
     return block, lambda builder, _, value: block.pack(builder, block.grid(lambda *_: block.splat(builder, value)))
 
 
+@defines(simd.copies)
+def _copies(layout: StaticType, _: BlockType) -> Definition:
+    block = BlockType(layout.value)
+    return block, lambda builder, _, one: block.pack(builder, block.grid(lambda *_: builder.extract_value(one, 0)))
+
+
 def _extent(layout: simd.Layout, given: Sequence[Value]) -> list[Value]:
     """`down`, `across`, `rows` and `columns`, with the defaults filled in."""
     return [*given, *map(WORD, (0, layout.lanes, layout.rows, layout.columns)[len(given) :])]
+
+
+def _offset(builder: Any, index: int, count: Value, step: Value) -> Value:
+    """Past `count`, the first is read again."""
+    return builder.select(builder.icmp_signed("<", WORD(index), count), builder.mul(step, WORD(index)), WORD(0))
 
 
 @defines(simd.load)
@@ -75,11 +88,22 @@ def _load(layout: StaticType, *_: Any) -> Definition:
     def emit(builder: Any, _: Value, at: Value, *given: Value) -> Value:
         down, across, rows, columns = _extent(block.layout, given)
 
-        def offset(index: int, count: Value, step: Value) -> Value:
-            return builder.select(builder.icmp_signed("<", WORD(index), count), builder.mul(step, WORD(index)), WORD(0))
-
         def read(row: int, column: int) -> Value:
-            return block.read(builder, builder.gep(at, [offset(row, rows, down)]), offset(column, columns, across))
+            start = builder.gep(at, [_offset(builder, row, rows, down)])
+            return block.read(builder, start, _offset(builder, column, columns, across))
+
+        return block.pack(builder, block.grid(read))
+
+    return block, emit
+
+
+@defines(simd.broadcast)
+def _broadcast(layout: StaticType, *_: Any) -> Definition:
+    block = BlockType(layout.value)
+
+    def emit(builder: Any, _: Value, at: Value, down: Value, rows: Value) -> Value:
+        def read(row: int, _: int) -> Value:
+            return block.splat(builder, builder.load(builder.gep(at, [_offset(builder, row, rows, down)])))
 
         return block.pack(builder, block.grid(read))
 
@@ -97,6 +121,23 @@ def _store(block: BlockType, *_: Any) -> Definition:
                     with builder.if_then(builder.icmp_signed("<", WORD(column), columns), likely=True):
                         builder.store(vector, builder.bitcast(cell, block.vector.as_pointer()), align=4)
                     cell = builder.gep(cell, [across])
+
+    return types.none, emit
+
+
+@defines(simd.store_integers)
+def _store_integers(number: StaticType, block: BlockType, *_: Any) -> Definition:
+    narrow = ir.VectorType(ir.IntType(32 // number.value.per_word), block.layout.lanes)
+
+    def emit(builder: Any, _: Value, value: Value, at: Value, down: Value) -> None:
+        for row, vectors in enumerate(block.unpack(builder, value)):
+            parts = [builder.trunc(as_integers(builder, vector), narrow) for vector in vectors]
+            while (half := len(parts) // 2) > 0:
+                count = parts[0].type.count
+                zipper = [lane // 2 + lane % 2 * count for lane in range(2 * count)]
+                parts = [shuffle(builder, a, b, zipper) for a, b in zip(parts[:half], parts[half:], strict=True)]
+            cell = builder.gep(at, [builder.mul(down, WORD(row))])
+            builder.store(parts[0], builder.bitcast(cell, parts[0].type.as_pointer()), align=4)
 
     return types.none, emit
 
@@ -148,7 +189,7 @@ def _transpose(block: BlockType) -> Definition:
         rows = [vector for [vector] in block.unpack(builder, value)]
         for _ in range(half.bit_length()):  # perfect shuffles, as many as there are bits in an index
             pairs = zip(rows[:half], rows[half:], strict=True)
-            rows = [builder.shuffle_vector(a, b, ir.VectorType(INT32, lanes)(mask)) for a, b in pairs for mask in masks]
+            rows = [shuffle(builder, a, b, mask) for a, b in pairs for mask in masks]
         return block.pack(builder, [rows])
 
     return block, emit
@@ -156,10 +197,10 @@ def _transpose(block: BlockType) -> Definition:
 
 @defines(simd.permute)
 def _permute(block: BlockType, order: StaticType) -> Definition:
-    mask = ir.VectorType(INT32, block.layout.lanes)(order.value.lanes)
+    mask = order.value.lanes
 
     def emit(builder: Any, value: Value, _: Value) -> Value:
         grid = block.unpack(builder, value)
-        return block.pack(builder, [[builder.shuffle_vector(vector, vector, mask) for vector in row] for row in grid])
+        return block.pack(builder, [[shuffle(builder, vector, vector, mask) for vector in row] for row in grid])
 
     return block, emit

@@ -9,46 +9,58 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from pydarknet.engine.cpu.jit import simd
+from pydarknet.engine.cpu.jit import processor, simd
 from pydarknet.engine.cpu.jit.intrinsics.base import (
     WORD,
     BlockType,
     Definition,
     StaticType,
     Value,
-    Vectors,
-    call_llvm,
+    as_integers,
     defines,
 )
+from pydarknet.engine.cpu.jit.intrinsics.dots import add_dots, multiply_add
 from pydarknet.engine.cpu.jit.intrinsics.matrices import apply_matrix
 from pydarknet.engine.cpu.jit.intrinsics.memory import prefetch_line
+from pydarknet.engine.cpu.jit.numbers import FLOAT32, Number
 
 
-def _multiply_add(builder: Any, a: Value, b: Value, c: Value) -> Value:
-    return call_llvm(builder, f"fmuladd.v{a.type.count}f32", a.type, a, b, c)
+class _Sums:
+    """A tile's running sums, as variables, which LLVM turns into registers."""
 
+    def __init__(self, builder: Any, number: Number, tile: BlockType, start: Value) -> None:
+        self._builder = builder
+        self._number = number
+        self._tile = tile
+        grid = tile.unpack(builder, start)
+        if number.is_integer:
+            grid = [[as_integers(builder, vector) for vector in row] for row in grid]
+        self._totals = [[cgutils.alloca_once_value(builder, vector) for vector in row] for row in grid]
 
-def _add_step(builder: Any, tile: BlockType, sums: Vectors, rows: Sequence[Value], weights: Value, step: Value) -> None:
-    """One input of each row, times one row of weights. `sums` holds variables, which LLVM turns into registers."""
-    _, columns, lanes = astuple(tile.layout)
-    line = builder.gep(weights, [builder.mul(step, WORD(columns * lanes))])
-    filters = [tile.read(builder, line, WORD(column * lanes)) for column in range(columns)]
-    for pointer, totals in zip(rows, sums, strict=False):
-        x = tile.splat(builder, builder.load(builder.gep(pointer, [step])))
-        for vector, total in zip(filters, totals, strict=True):
-            builder.store(_multiply_add(builder, x, vector, builder.load(total)), total)
+    def add_step(self, rows: Sequence[Value], weights: Value, step: Value) -> None:
+        """One word of each row, times one row of weights."""
+        builder = self._builder
+        _, columns, lanes = astuple(self._tile.layout)
+        line = builder.gep(weights, [builder.mul(step, WORD(columns * lanes))])
+        filters = [self._tile.read(builder, line, WORD(column * lanes)) for column in range(columns)]
+        for pointer, totals in zip(rows, self._totals, strict=False):
+            x = self._tile.splat(builder, builder.load(builder.gep(pointer, [step])))
+            for vector, total in zip(filters, totals, strict=True):
+                builder.store(add_dots(builder, self._number, builder.load(total), x, vector), total)
 
-
-def _variables(builder: Any, tile: BlockType, start: Value) -> Vectors:
-    return [[cgutils.alloca_once_value(builder, vector) for vector in row] for row in tile.unpack(builder, start)]
+    def result(self) -> Value:
+        grid = [[self._builder.load(total) for total in row] for row in self._totals]
+        if self._number.is_integer:
+            grid = [[self._builder.sitofp(vector, self._tile.vector) for vector in row] for row in grid]
+        return self._tile.pack(self._builder, grid)
 
 
 @defines(simd.accumulate)
-def _accumulate(tile: BlockType, *_: Any) -> Definition:
+def _accumulate(number: StaticType, tile: BlockType, *_: Any) -> Definition:
     def emit(
-        builder: Any, start: Value, rows: Value, count: Value, weights: Value, depth: Value, streams: Value
+        builder: Any, _: Value, start: Value, rows: Value, count: Value, weights: Value, depth: Value, streams: Value
     ) -> Value:
-        sums = _variables(builder, tile, start)
+        sums = _Sums(builder, number.value, tile, start)
         unrolled = builder.and_(depth, WORD(-simd.UNROLL))
         pointers = [_opaque(builder, pointer) for pointer in cgutils.unpack_tuple(builder, rows)]
         # Each count of rows has its own loops, so a short tile wastes nothing.
@@ -57,11 +69,11 @@ def _accumulate(tile: BlockType, *_: Any) -> Definition:
                 for turn in range(simd.UNROLL):
                     for stream in cgutils.unpack_tuple(builder, streams)[turn :: simd.UNROLL]:
                         ahead, pace = cgutils.unpack_tuple(builder, stream)
-                        prefetch_line(builder, builder.gep(ahead, [builder.mul(step, pace)]))
-                    _add_step(builder, tile, sums, pointers[:used], weights, builder.add(step, WORD(turn)))
+                        _prefetch_stream(builder, tile, builder.gep(ahead, [builder.mul(step, pace)]))
+                    sums.add_step(pointers[:used], weights, builder.add(step, WORD(turn)))
             with _loop(builder, unrolled, depth, 1) as step:
-                _add_step(builder, tile, sums, pointers[:used], weights, step)
-        return tile.pack(builder, [[builder.load(total) for total in row] for row in sums])
+                sums.add_step(pointers[:used], weights, step)
+        return sums.result()
 
     return tile, emit
 
@@ -69,14 +81,21 @@ def _accumulate(tile: BlockType, *_: Any) -> Definition:
 @defines(simd.accumulate_runs)
 def _accumulate_runs(tile: BlockType, runs: StaticType, *_: Any) -> Definition:
     def emit(builder: Any, start: Value, _: Value, at: Value, weights: Value) -> Value:
-        sums = _variables(builder, tile, start)
+        sums = _Sums(builder, FLOAT32, tile, start)
         for step in range(runs.value.length):
             at = _opaque(builder, at)  # or LLVM keeps inputs that rows share, and runs out of registers
             rows = [builder.gep(at, [WORD(row * runs.value.spacing)]) for row in range(tile.layout.rows)]
-            _add_step(builder, tile, sums, rows, weights, WORD(step))
-        return tile.pack(builder, [[builder.load(total) for total in row] for row in sums])
+            sums.add_step(rows, weights, WORD(step))
+        return sums.result()
 
     return tile, emit
+
+
+def _prefetch_stream(builder: Any, tile: BlockType, at: Value) -> None:
+    """A wide tile's stream may pass two lines in a turn. AMD's cores must be asked for both, or lose a third."""
+    prefetch_line(builder, at)
+    if processor.is_amd() and tile.layout.columns * tile.layout.lanes > 2 * simd.LINE:
+        prefetch_line(builder, builder.gep(at, [WORD(simd.LINE)]))
 
 
 def _cases(builder: Any, selector: Value, values: range) -> Iterator[int]:
@@ -130,7 +149,7 @@ def _correlate(result: BlockType, area: BlockType, window: BlockType, stride: St
         for y, x, (row, column) in product(range(area.layout.rows), range(area.layout.columns), outputs):
             i, j = y - row * stride.value.step, x - column * stride.value.step
             if 0 <= i < window.layout.rows and 0 <= j < window.layout.columns:
-                sums[row][column] = _multiply_add(builder, cells[y][x], weights[i][j], sums[row][column])
+                sums[row][column] = multiply_add(builder, cells[y][x], weights[i][j], sums[row][column])
         return result.pack(builder, sums)
 
     return result, emit
@@ -150,7 +169,7 @@ def _transform(matrices: StaticType, _: Any, line: BlockType) -> Definition:
                 return builder.fmul(constant, vector) if factor else constant
             if abs(factor) == 1:
                 return builder.fadd(total, vector) if factor == 1 else builder.fsub(total, vector)
-            return _multiply_add(builder, constant, vector, total)
+            return multiply_add(builder, constant, vector, total)
 
         vectors = [vector for row in line.unpack(builder, value) for vector in row]
         outcome = cgutils.alloca_once(builder, result.llvm)

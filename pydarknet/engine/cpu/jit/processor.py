@@ -1,0 +1,41 @@
+"""What LLVM knows of the processor that it compiles for."""
+
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+
+@cache
+def _features() -> str:
+    """Such as "+avx2,-avx512f"."""
+    try:
+        return llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # some systems do not tell
+        return ""
+
+
+def has(feature: str) -> bool:
+    return f"+{feature}" in _features().split(",")
+
+
+def is_amd() -> bool:
+    return has("sse4a")
+
+
+def has_vnni(bits: int) -> bool:
+    """Whether vectors of that size have x86's integer dot products."""
+    return (has("avx512vnni") and has("avx512vl")) or (has("avxvnni") and bits <= 256)
+
+
+def identity() -> str:
+    """All that machine code depends on."""
+    return f"{llvm.get_process_triple()} {llvm.get_host_cpu_name()} {_features()}"
+
+
+def target_machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    relocation = "static" if target.name.startswith("x86") else "default"  # what LLVM's JIT linker expects
+    return target.create_target_machine(llvm.get_host_cpu_name(), _features(), opt=3, reloc=relocation, jit=True)

@@ -1,0 +1,223 @@
+"""Floats to integers with no calibration: each row of inputs, and each filter, gets a step of its own.
+
+No sum of products can leave an int32, whatever the values. In int16 the steps bound the lengths of the two vectors,
+whose product bounds the sum (Cauchy-Schwarz). In int8 the depth does. A NaN makes its row's step NaN.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple, TypeAlias
+
+from pydarknet.engine.cpu.jit.kernel import kernel
+from pydarknet.engine.cpu.jit.numbers import Number
+from pydarknet.engine.cpu.jit.simd import (
+    ROUNDER,
+    Block,
+    Floats,
+    Layout,
+    Map,
+    Span,
+    Stream,
+    accumulate,
+    broadcast,
+    copies,
+    fill,
+    highest,
+    inline,
+    load,
+    lowest,
+    maximum,
+    minimum,
+    row_highest,
+    row_lowest,
+    row_sums,
+    spread,
+    square_root,
+    store,
+    store_integers,
+)
+from pydarknet.graph.shapes import Sweep
+
+GROUP = 4
+"""Rows are quantized this many at a time, so their target has room for whole groups."""
+DEEPEST = 1 << 16
+"""The most values in a row. 255 * 127 times this fits an int32, and rounding adds at most 128 to a length."""
+_INPUT_LENGTH = 32_600  # with rounding, no value passes 32,767
+_FILTER_LENGTH = 65_300  # with rounding, the two lengths multiply to under 2**31
+_LOST_SQUARES = 1e-33  # more than those that underflow can add up to
+_SHRINK = 2.0**-74  # after which no sum of squares overflows
+_LEAST_STEP = 1e-36  # keeps a reciprocal finite
+
+
+class Rows(NamedTuple):
+    """Quantized rows. An integer q stands for (q - zero point) * step."""
+
+    data: Floats
+    pitch: int
+    steps: Floats
+    zero_points: Floats
+
+
+GroupQuantizer: TypeAlias = Callable[[Floats, int, int, int, Rows], None]
+"""Takes the first float, the pitch, the depth, how many of the group's rows there are, and their target."""
+
+
+@inline
+def rows_from(rows: Rows, first: int) -> Rows:
+    return Rows(rows.data + first * rows.pitch, rows.pitch, rows.steps + first, rows.zero_points + first)
+
+
+@cache
+def group_quantizer(number: Number, lanes: int) -> GroupQuantizer:
+    group = Layout(GROUP, 1, lanes)
+    per_word = number.per_word
+    least = number.least_input or 0
+
+    def by_length(at: Floats, pitch: int, depth: int, count: int, target: Rows) -> None:
+        def step_after(gain: float) -> Block:
+            squares = fill(group, 0.0)
+            for channel in range(0, depth, lanes):
+                x = load(group, at + channel, pitch, lanes, count) * gain
+                squares = x * x + squares
+            return square_root(row_sums(squares) + _LOST_SQUARES) * (1 / (gain * _INPUT_LENGTH))
+
+        step = step_after(1.0)
+        store(step, target.steps)
+        if target.steps[0] + target.steps[1] + target.steps[2] + target.steps[3] > 1e30:  # squares overflowed
+            step = minimum(step, step_after(_SHRINK))
+            store(step, target.steps)
+        gain = spread(group, 1.0 / step)
+        for channel in range(0, depth, lanes):
+            x = load(group, at + channel, pitch, lanes, count)
+            store_integers(number, x * gain + ROUNDER, target.data + channel // per_word, target.pitch)
+
+    def by_range(at: Floats, pitch: int, depth: int, count: int, target: Rows) -> None:
+        high = fill(group, 0.0)
+        low = fill(group, -0.0)
+        for channel in range(0, depth, lanes):
+            x = load(group, at + channel, pitch, lanes, count)
+            high = highest(high, x)
+            low = lowest(low, x)
+        bottom = row_lowest(low)
+        # One step of the 255 is spare, so that the zero point can be a whole number, and zeros stay exact.
+        step = row_highest(high) * (1 / 254) + (_LEAST_STEP - bottom * (1 / 254))
+        reciprocal = 1.0 / step
+        rounded_zero = (least + 0.5 - bottom * reciprocal) + ROUNDER
+        store(step, target.steps)
+        store(rounded_zero - ROUNDER, target.zero_points)
+        gain = spread(group, reciprocal)
+        shift = spread(group, rounded_zero)
+        for channel in range(0, depth, lanes):
+            x = load(group, at + channel, pitch, lanes, count)
+            store_integers(number, x * gain + shift, target.data + channel // per_word, target.pitch)
+
+    return inline(by_range if number.has_zero_point else by_length)
+
+
+@cache
+def integer_product(
+    number: Number, layout: Layout
+) -> Callable[[tuple[Floats, ...], int, Floats, int, Floats, Floats, int, tuple[Stream, ...]], Block]:
+    """`accumulate` from zero, in the floats that the integers stand for. Steps and zero points lie `down` apart."""
+    width = layout.columns * layout.lanes
+    has_zero_point = number.has_zero_point
+
+    @inline
+    def product(
+        inputs: tuple[Floats, ...],
+        count: int,
+        weights: Floats,
+        words: int,
+        steps: Floats,
+        zero_points: Floats,
+        down: int,
+        streams: tuple[Stream, ...],
+    ) -> Block:
+        sums = accumulate(number, fill(layout, 0.0), inputs, count, weights, words, streams)
+        trailer = weights + words * width
+        if has_zero_point:
+            sums = sums - broadcast(layout, zero_points, down, count) * load(layout, trailer + width)
+        return sums * load(layout, trailer) * broadcast(layout, steps, down, count)
+
+    return product
+
+
+@kernel
+def quantize_pixels(number: Number, lanes: int) -> Callable[[Map, Span, Rows], None]:
+    quantize = group_quantizer(number, lanes)
+
+    def run(source: Map, pixels: Span, target: Rows) -> None:
+        for pixel in range(pixels.start, pixels.stop, GROUP):
+            at = source.data + pixel * source.pitch
+            quantize(at, source.pitch, source.channels, pixels.stop - pixel, rows_from(target, pixel - pixels.start))
+
+    return run
+
+
+@kernel
+def quantize_windows(number: Number, lanes: int) -> Callable[[Map, Span, Rows, Sweep, int, Floats, Floats], None]:
+    """A row for each output pixel, of all that its window covers. `spare` has room for a group of those as floats."""
+    quantize = group_quantizer(number, lanes)
+    vector = Layout(1, 1, lanes)
+
+    def run(source: Map, pixels: Span, target: Rows, sweep: Sweep, width: int, zeros: Floats, spare: Floats) -> None:
+        depth = sweep.height * sweep.width * source.channels
+        for first in range(pixels.start, pixels.stop, GROUP):
+            count = min(pixels.stop - first, GROUP)
+            write = spare
+            for pixel in range(first, first + count):
+                top = pixel // width * sweep.down - sweep.top
+                left = pixel % width * sweep.across - sweep.left
+                for i in range(sweep.height):
+                    for j in range(sweep.width):
+                        y, x = top + i * sweep.dilation, left + j * sweep.dilation
+                        inside = (y >= 0) & (y < source.height) & (x >= 0) & (x < source.width)
+                        read = source.data + (y * source.width + x) * source.pitch if inside else zeros
+                        for channel in range(0, source.channels, lanes):
+                            store(load(vector, read + channel), write + channel)
+                        write += source.channels
+            quantize(spare, depth, depth, count, rows_from(target, first - pixels.start))
+
+    return run
+
+
+@kernel
+def quantize_filters(number: Number, lanes: int) -> Callable[[Floats, Floats, int, int, int], None]:
+    """From `count` blocks of (depth, width) floats, to as many of (words and trailer, width)."""
+    vector = Layout(1, 1, lanes)
+    per_word = number.per_word
+    word = Layout(1, per_word, lanes)
+    trailer = number.trailer
+    has_zero_point = number.has_zero_point
+
+    def run(source: Floats, target: Floats, count: int, depth: int, width: int) -> None:
+        words = depth // per_word
+        for block in range(count):
+            for first in range(0, width, lanes):
+                read = source + block * depth * width + first
+                write = target + block * (words + trailer) * width + first
+                peak = fill(vector, _LEAST_STEP * 32_767)
+                for row in range(depth):
+                    w = load(vector, read + row * width)
+                    peak = maximum(peak, maximum(w, 0.0 - w))
+                reciprocal = 1.0 / peak
+                squares = fill(vector, 0.0)
+                for row in range(depth):
+                    w = load(vector, read + row * width) * reciprocal
+                    squares = w * w + squares
+                if has_zero_point:
+                    step = peak * (squares * 0.0 + 1 / 127)  # a NaN among the squares stays
+                else:
+                    step = peak * maximum(1 / 32_767, square_root(squares) * (1 / _FILTER_LENGTH))
+                gain = 1.0 / step
+                for row in range(words):
+                    values = load(word, read + row * per_word * width, 0, width)
+                    store_integers(number, values * copies(word, gain) + ROUNDER, write + row * width, 0)
+                store(step, write + words * width)
+                if has_zero_point:
+                    total = fill(vector, 0.0)
+                    for row in range(depth):
+                        total += (load(vector, read + row * width) * gain + ROUNDER) - ROUNDER
+                    store(total, write + (words + 1) * width)
+
+    return run

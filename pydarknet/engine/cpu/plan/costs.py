@@ -1,0 +1,105 @@
+"""The cost model: for each convolution, the fastest method that the precision and the memory budget allow."""
+
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pydarknet.engine.cpu.jit.numbers import FLOAT32, INT16
+from pydarknet.engine.cpu.kernels.cook_toom import scheme
+from pydarknet.engine.cpu.kernels.quantize import DEEPEST
+from pydarknet.engine.cpu.plan.methods import Method, key_of
+from pydarknet.engine.cpu.plan.target import Rate, Target
+from pydarknet.graph.budget import FLOAT_BYTES, packing_bytes
+from pydarknet.graph.graph import Graph
+from pydarknet.graph.ops import Conv
+from pydarknet.graph.shapes import Shape
+
+TILE_SIDES = {1: (3, 4, 5, 6), 2: (3, 4)}  # by stride
+BYTE_TILE_SIDES = {1: (2,), 2: ()}  # larger tiles magnify the rounding of bytes too much
+_INTEGER_SHARE = 0.46  # of the memory that packed floats may take; with more, yolov3 and yolov4 are no faster
+
+# Measured costs, in multiplications of floats.
+TRANSFORM_COST = 9  # of one value
+_STORE_COST = 4  # of a sum, which Winograd's method stores and loads again
+_FETCH_COST = 2  # of a word of weights that comes from main memory, although it is prefetched
+ROW_COST = 160  # of working out the step of a row of integers
+_SPECTRUM_COST = 2  # of quantizing a value, or scaling a sum, in the nearest cache
+_MAP_COST = 5  # the same for a direct product, which then has less time in which to read and write its maps
+_GATHER_COST = 2  # of copying a value of a window, to quantize it
+_REFETCH_COST = 4  # of a word of integer weights: faster products hide less of each block's fetching them again
+
+
+class _Offer(NamedTuple):
+    method: Method
+    time: float
+    floats: int
+    """Of packed weights."""
+
+
+def choose_methods(graph: Graph, target: Target, precision: str) -> dict[Hashable, Method]:
+    """Raise the price of a weight until the cheapest choices fit the budget."""
+    rates = [Rate(FLOAT32, 1), *(rate for rate in target.integers if _is_within(rate, precision))]
+    layers = {key_of(node.op): (node.op, node.shape) for node in graph.nodes if isinstance(node.op, Conv)}
+    by_form: dict[Hashable, list[_Offer]] = {}  # most layers have twins
+    offers = {}
+    for key, (op, shape) in layers.items():
+        form = op.weights.shape, op.window, op.groups, shape
+        if form not in by_form:
+            by_form[form] = [*_offers(op, shape, target, rates)]
+        offers[key] = by_form[form]
+    plain = sum(each[0].floats for each in offers.values())
+    least = sum(min(offer.floats for offer in each) for each in offers.values())
+    share = 1 if len(rates) == 1 else _INTEGER_SHARE
+    budget = max(packing_bytes(graph, FLOAT_BYTES * plain, share) / FLOAT_BYTES, least)
+    price = _FETCH_COST
+    while True:
+        chosen = {key: min(each, key=lambda offer: offer.time + price * offer.floats) for key, each in offers.items()}
+        if sum(offer.floats for offer in chosen.values()) <= budget:
+            break
+        price += 1 + price // 32
+    return {key: offer.method for key, offer in chosen.items()}
+
+
+def _is_within(rate: Rate, precision: str) -> bool:
+    return precision == "int8" or (precision == "int16" and rate.number == INT16)
+
+
+def _offers(op: Conv, shape: Shape, target: Target, rates: list[Rate]) -> Iterator[_Offer]:
+    """The first is the direct method in floats, which can do anything."""
+    padded = shape._replace(channels=target.padded(shape.channels))
+    for number, speed in rates:
+        sides = (BYTE_TILE_SIDES if number.has_zero_point else TILE_SIDES) if _suits_winograd(op) else {}
+        stride = op.window.stride[0]
+        for tiling in (None, *(scheme(side, stride) for side in sides.get(stride, ()))):
+            method = Method(number, tiling)
+            if not number.is_integer or _suits_integers(op, method, target):
+                yield _Offer(
+                    method, _time(op, padded, method, speed, target), shape.channels * method.filter_floats(op)
+                )
+
+
+def _suits_winograd(op: Conv) -> bool:
+    window = op.window
+    return op.groups == 1 and window.size == (3, 3) and window.dilation == 1 and window.stride in ((1, 1), (2, 2))
+
+
+def _suits_integers(op: Conv, method: Method, target: Target) -> bool:
+    """A row must be whole vectors: the junk in a map's padding would spoil its step."""
+    return op.groups == 1 and op.weights.shape[1] % target.granule == 0 and method.depth(op) <= DEEPEST
+
+
+def _time(op: Conv, shape: Shape, method: Method, speed: float, target: Target) -> float:
+    """A weight takes as long as its products or as its arrival, whichever is longer."""
+    number, tiling = method
+    depth = method.depth(op)
+    filters = shape.channels
+    products = np.outer(*map(tiling.products, shape[1:])) if tiling else np.array(shape.pixels)
+    multiplying = depth * filters * np.maximum(products / speed, target.fetch_time / number.per_word).sum()
+    each_row = TRANSFORM_COST * (target.padded(depth) + filters) + _STORE_COST * filters if tiling else 0
+    if number.is_integer:
+        is_gathered = not tiling and op.window.taps > 1
+        each_row += ROW_COST + (_SPECTRUM_COST if tiling else _MAP_COST) * (depth + filters)
+        each_row += _GATHER_COST * depth * is_gathered
+        multiplying += _REFETCH_COST * filters * method.filter_floats(op)
+    return float(multiplying + each_row * products.sum())

@@ -1,0 +1,34 @@
+"""The ways in which a dense convolution can run."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from pydarknet.engine.cpu.jit.numbers import FLOAT32, Number
+from pydarknet.engine.cpu.kernels.cook_toom import Scheme
+from pydarknet.graph.ops import Conv
+
+
+class Method(NamedTuple):
+    number: Number = FLOAT32
+    scheme: Scheme | None = None
+    """Winograd's, or else the product is direct."""
+
+    def depth(self, op: Conv) -> int:
+        """The values in one sum of products."""
+        return op.weights.shape[1] * (1 if self.scheme else op.window.taps)
+
+    def words(self, op: Conv) -> int:
+        return self.depth(op) // self.number.per_word
+
+    @property
+    def points(self) -> int:
+        """How many vectors of that depth a filter becomes."""
+        return self.scheme.distinct**2 if self.scheme else 1
+
+    def filter_floats(self, op: Conv) -> int:
+        """The size of one packed filter."""
+        return self.points * (self.words(op) + self.number.trailer)
+
+
+def key_of(op: Conv) -> Hashable:
+    return op.weights, op.window

@@ -1,0 +1,42 @@
+"""The CPU back end against the reference, on a random graph."""
+
+import random
+
+import numpy as np
+
+from pydarknet.engine.cpu.plan import chains
+from pydarknet.engine.cpu.program import CpuBackend
+from pydarknet.engine.host import resample_picture
+from pydarknet.engine.picture import Picture
+from pydarknet.engine.reference import ReferenceBackend
+from pydarknet.graph.detection import with_resampling
+from pydarknet.vision.fitting import plan_sampling
+from tests.helpers.random_networks import assert_close, random_network
+
+TOLERANCES = {"float32": 1e-4, "int16": 2e-3, "int8": 6e-2}
+
+
+def compare(seed, folder, target=None, activations=("leaky",), place=np.copy, precision="float32"):
+    architecture, weights, x = random_network(seed, folder, activations)
+    everything = range(len(architecture.layers))
+    rng = random.Random(seed)
+    backend = CpuBackend(weights, rng.randint(1, 4), target, precision)
+    for layers in ([everything[-1], *rng.sample(everything, 2)], everything):
+        graph = architecture.graph(layers)
+        expected = ReferenceBackend(weights).compile(graph).run(x)
+        compiled = backend.compile(graph)
+        for _ in range(2):  # the second run finds the arena dirty
+            assert_close(compiled.run(place(x)), expected, TOLERANCES[precision])
+    pixels = np.random.default_rng(seed).integers(
+        0, 256, (rng.randint(1, 60), rng.randint(1, 60), x.shape[1]), np.uint8
+    )
+    sampling, _ = plan_sampling(pixels.shape, architecture.size, rng.choice(["stretch", "letterbox"]))
+    picture = Picture(place(pixels), sampling)
+    outputs = backend.compile(with_resampling(graph)).run_picture(picture)
+    assert_close(outputs, compiled.run(resample_picture(picture)[None]), TOLERANCES[precision])
+
+
+def chain_everything(monkeypatch, seed):
+    """As if these small maps were large: strips of a row or a few, at any cost."""
+    monkeypatch.setattr(chains, "_strip_target", lambda _: (1, 300, 2000)[seed % 3])
+    monkeypatch.setattr(chains, "_pays", lambda *_: True)

@@ -1,0 +1,196 @@
+"""int16 and int8 stay near float32, for every kind of processor and whatever the input."""
+
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from pydarknet import Network
+from pydarknet.engine.cpu.jit.numbers import FLOAT32, INT8, INT16, UINT8
+from pydarknet.engine.cpu.kernels.cook_toom import scheme
+from pydarknet.engine.cpu.kernels.quantize import DEEPEST
+from pydarknet.engine.cpu.plan import costs
+from pydarknet.engine.cpu.plan.methods import Method, key_of
+from pydarknet.engine.cpu.plan.target import PAIRWISE, SDOT, TARGETS, VNNI, host_target
+from pydarknet.engine.cpu.program import CpuBackend
+from pydarknet.engine.reference import ReferenceBackend
+from pydarknet.graph.ops import Conv
+from pydarknet.graph.passes import fuse
+from pydarknet.models.zoo import ZOO
+from scripts.benchmarks.seeded import architecture_of
+from tests.engine.cpu.comparing import chain_everything, compare
+from tests.engine.cpu.guards import install_guards
+from tests.helpers.random_networks import write_model
+
+UNITS = {
+    "avx512-vnni": replace(TARGETS["avx512"], integers=VNNI),
+    "avx-vnni": replace(TARGETS["avx2"], integers=VNNI),
+    "avx2": replace(TARGETS["avx2"], integers=PAIRWISE),
+    "neon-sdot": replace(TARGETS["neon"], integers=SDOT),
+}
+CASES = [
+    ("avx512-vnni", "int16"),
+    ("avx512-vnni", "int8"),
+    ("avx-vnni", "int8"),
+    ("avx2", "int16"),
+    ("neon-sdot", "int8"),
+]
+NUMBERS = [INT16, UINT8, INT8]
+
+
+def prefer_integers(monkeypatch, seed):
+    """Small networks would seldom meet their kernels otherwise. Odd seeds also prefer Winograd's method."""
+    monkeypatch.setattr(costs, "TILE_SIDES", {1: [4], 2: [3]})
+
+    def time(op, shape, method, speed, target):
+        return -1e15 * (speed + (bool(method.scheme) == seed % 2) / 4)
+
+    monkeypatch.setattr(costs, "_time", time)
+
+
+@pytest.mark.parametrize("precision", ["int16", "int8"])
+@pytest.mark.parametrize("seed", range(60))
+def test_random_graph(seed, precision, tmp_path, monkeypatch):
+    prefer_integers(monkeypatch, seed)
+    if seed % 4 > 1:
+        chain_everything(monkeypatch, seed)
+    compare(seed, tmp_path, precision=precision)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@pytest.mark.parametrize("at_end", [False, True])
+@pytest.mark.parametrize(("unit", "precision"), CASES)
+@pytest.mark.parametrize("seed", range(200, 210))
+def test_no_kernel_leaves_its_buffers(seed, unit, precision, at_end, tmp_path, monkeypatch):
+    prefer_integers(monkeypatch, seed)
+    guards = install_guards(monkeypatch, at_end)
+    compare(seed, tmp_path, UNITS[unit], place=guards.copy, precision=precision)
+    chain_everything(monkeypatch, seed)
+    compare(seed, tmp_path, UNITS[unit], place=guards.copy, precision=precision)
+
+
+def convolve(folder, method, filters, x, stride=1):
+    """One convolution with no bias by a given method, and by the reference."""
+    count, channels, size, _ = filters.shape
+    text = f"[net] width={x.shape[3]} height={x.shape[2]} channels={channels} [convolutional] activation=linear"
+    network = Network.load(
+        write_model(folder, f"{text} filters={count} size={size} stride={stride} pad=1".replace(" ", "\n"))
+    )
+    weights = {name: array * 0 if array.ndim == 1 else filters for name, array in network.engine.weights.items()}
+    graph = network.architecture.graph()
+    backend = CpuBackend(weights, threads=2)
+    backend.packs.methods[key_of(graph.nodes[1].op)] = method
+    with np.errstate(all="ignore"):
+        return backend.compile(graph).run(x)[0], ReferenceBackend(weights).compile(graph).run(x)[0]
+
+
+def error_of(got, want):
+    return np.linalg.norm(got.astype(float) - want) / np.linalg.norm(want.astype(float))
+
+
+def uniform(*shape):
+    return np.random.default_rng(shape).uniform(-1, 1, shape).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("number", "side", "stride", "most"),
+    [
+        *((INT16, side, 1, most) for side, most in ((0, 3e-4), (3, 1e-3), (4, 1e-3), (5, 2e-3), (6, 2e-3))),
+        *((INT16, side, 2, 5e-4) for side in (0, 3, 4)),
+        *((number, side, stride, 2e-2) for number in (UINT8, INT8) for side, stride in ((0, 1), (2, 1), (0, 2))),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("side_of_map", [5, 23])  # the threads share out the filters, or the pixels
+def test_every_method(number, side, stride, most, side_of_map, tmp_path):
+    method = Method(number, scheme(side, stride) if side else None)
+    x = uniform(1, 80, side_of_map, side_of_map + 2)
+    assert 1e-5 < error_of(*convolve(tmp_path, method, uniform(256, 80, 3, 3), x, stride)) < most
+
+
+@pytest.mark.parametrize("number", NUMBERS, ids=str)
+@pytest.mark.parametrize("depth", [16, 1024, DEEPEST])
+def test_no_sum_overflows(number, depth, tmp_path):
+    """A sum is largest where the input points the same way as the filter."""
+    spike = np.eye(1, depth, dtype=np.float32)[0]
+    signs = np.sign(uniform(depth))
+    rows = np.stack(
+        [np.ones(depth, np.float32), spike, signs, uniform(depth), spike + 0.002, np.roll(spike, 1) + spike]
+    )
+    rows = np.concatenate([rows, -rows])
+    got, want = convolve(tmp_path, Method(number), np.resize(rows, (64, depth, 1, 1)), rows.T[None, :, None])
+    lengths = np.linalg.norm(rows, axis=1)
+    np.testing.assert_allclose(np.diag(got[0, :12, 0]), np.diag(want[0, :12, 0]), rtol=0.25)
+    assert (np.abs(got - want)[0, :12, 0] < 0.5 * np.outer(lengths, lengths)).all()
+    assert error_of(got, want) < 0.02
+
+
+@pytest.mark.parametrize(
+    "method", [*map(Method, NUMBERS), Method(INT16, scheme(4, 1))], ids=lambda each: str(each.number)
+)
+class TestExtremes:
+    @pytest.mark.parametrize(
+        ("gain", "weight"), [(1e-12, 1), (1e19, 1), (1e33, 1), (1, 1e-25), (1, 1e25), (1e30, 1e-30)]
+    )
+    def test_any_scale(self, method, gain, weight, tmp_path):
+        x = uniform(1, 32, 9, 9) * np.float32(gain)
+        assert error_of(*convolve(tmp_path, method, uniform(64, 32, 3, 3) * np.float32(weight), x)) < 0.02
+
+    def test_zeros_stay_zeros(self, method, tmp_path):
+        filters = uniform(64, 32, 3, 3)
+        filters[5] = 0
+        x = uniform(1, 32, 9, 9)
+        assert not convolve(tmp_path, method, filters, x)[0][0, 5].any()
+        assert not convolve(tmp_path, method, filters, 0 * x)[0].any()
+        assert np.abs(convolve(tmp_path, method, filters, x * np.float32(1e-30))[0]).max() < 1e-18
+
+    def test_a_bright_pixel_spoils_no_distant_one(self, method, tmp_path):
+        x = uniform(1, 32, 12, 9)
+        x[..., 0, 0] = 1e25
+        got, want = convolve(tmp_path, method, uniform(64, 32, 3, 3), x)
+        assert error_of(got[:, :, 4:], want[:, :, 4:]) < 0.02
+
+    @pytest.mark.parametrize("bad", [np.nan, -np.nan, np.inf, -np.inf])
+    def test_a_nan_or_infinity_shows(self, method, bad, tmp_path):
+        filters = uniform(64, 32, 3, 3)
+        x = uniform(1, 32, 9, 9)
+        spoiled = x.copy()
+        spoiled[0, 17, 4, 4] = bad
+        assert not np.isfinite(convolve(tmp_path, method, filters, spoiled)[0][0, :, 3:6, 3:6]).any()
+        filters[7, 3, 1, 1] = bad
+        assert not np.isfinite(convolve(tmp_path, method, filters, x)[0][0, 7]).any()
+
+
+def methods_of(model, target, precision):
+    graph = fuse(architecture_of(ZOO[model].cfg, (416, 416)).graph(), {"leaky", "mish"})
+    methods = costs.choose_methods(graph, target, precision)
+    return [(node.op, methods[key_of(node.op)]) for node in graph.nodes if isinstance(node.op, Conv)]
+
+
+@pytest.mark.parametrize(
+    ("target", "precision", "numbers"),
+    [
+        (UNITS["avx512-vnni"], "float32", set()),
+        (UNITS["avx512-vnni"], "int16", {INT16}),
+        (UNITS["avx512-vnni"], "int8", {INT16, UINT8}),
+        (UNITS["avx2"], "int8", {INT16}),
+        (UNITS["neon-sdot"], "int16", set()),
+        (UNITS["neon-sdot"], "int8", {INT8}),
+        (TARGETS["neon"], "int8", set()),
+    ],
+)
+def test_a_precision_is_used_only_where_the_processor_gains(target, precision, numbers):
+    assert {method.number for _, method in methods_of("yolov4-tiny", target, precision)} == {FLOAT32, *numbers}
+
+
+@pytest.mark.parametrize("precision", ["float32", "int16", "int8"])
+def test_a_tight_limit_gets_smaller_tiles(precision, monkeypatch):
+    def packed_bytes(limit):
+        monkeypatch.setattr("pydarknet.graph.budget.memory_limit", lambda: limit)
+        methods = methods_of("yolov4", host_target(), precision)
+        return sum(4 * op.weights.shape[0] * method.filter_floats(op) for op, method in methods)
+
+    assert packed_bytes(400e6) <= 258e6
+    assert packed_bytes(400e6) < packed_bytes(20e9)
+    assert packed_bytes(700e6) < 400e6
