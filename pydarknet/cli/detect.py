@@ -115,7 +115,8 @@ def detect(patterns: tuple[str, ...], style: str, out: Path, threads: int | None
 def _load_detector(files: "ModelFiles", threads: int, given: dict[str, Any]) -> "Detector":
     from pydarknet.detector import Detector
 
-    settings = {key: given[key] for key in ("names", "data", "size", "allow_long_weights", "letterbox", "backend")}
+    keys = ("names", "data", "size", "allow_long_weights", "letterbox", "backend", "precision")
+    settings = {key: given[key] for key in keys}
     return Detector(given["model"] if files.zoo else files.cfg, files.weights, threads=threads, **settings)
 
 

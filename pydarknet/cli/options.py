@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from pydarknet.cli.console import log
-from pydarknet.engine.options import BACKENDS
+from pydarknet.engine.options import BACKENDS, PRECISIONS
 from pydarknet.models.zoo import DEFAULT_MODEL
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -66,6 +66,13 @@ def file_options(command: Command) -> Command:
 def run_options(command: Command) -> Command:
     return _together(
         click.option("--backend", type=click.Choice(BACKENDS), default="cpu", show_default=True),
+        click.option(
+            "--precision",
+            type=click.Choice(PRECISIONS),
+            default="float32",
+            show_default=True,
+            help="Integers are faster, and move the boxes a little. `pydarknet bench` shows how much.",
+        ),
         common_options,
     )(command)
 

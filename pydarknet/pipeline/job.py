@@ -28,6 +28,7 @@ class DetectJob:
             "names": [*detector.names],
             "size": [*detector.network.size],
             "letterbox": detector.letterbox,
+            "precision": detector.network.precision,
             "conf": options.conf,
             "nms": options.nms,
             "classes": options.classes and sorted({*options.classes}),

@@ -19,6 +19,8 @@ from pydarknet.support.text import as_json
 from pydarknet.support.writing import PARTIAL_FILES, atomic_write, write_errors, write_file
 
 VERSION = 1
+_IMPLIED_SETTINGS: Record = {"precision": "float32"}
+"""Of a run begun before they existed. Any other that it lacks reads as None."""
 _RECORD_START = b'{"source": '
 _log = logging.getLogger("pydarknet")
 
@@ -134,11 +136,10 @@ class _FileJournal(Journal):
             state = json.loads(self._state_path.read_bytes())
             if state["version"] > VERSION:
                 raise DarknetError(f"{self._path}: was begun by a newer pydarknet. Upgrade to resume it.")
-            earlier = dict(state["settings"])
+            earlier = _IMPLIED_SETTINGS | dict(state["settings"])
             videos = dict(state["videos"])
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise DarknetError(f"{self._state_path}: is damaged, so the run cannot be resumed. {advice}") from error
-        # A setting that the earlier release lacked reads as None, so a new setting must be None when it is off.
         changes = [_change(key, earlier.get(key), now) for key, now in settings.items() if earlier.get(key) != now]
         if changes:
             raise DarknetError(f"{self._path}: cannot be resumed, because {'; '.join(changes)}. {advice}")

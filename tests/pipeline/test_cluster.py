@@ -50,7 +50,7 @@ def test_a_private_cluster_gives_the_same_records_and_files(cli, tiny, photo, en
     Path(names[3]).write_text("<html>")
     Path(names[7]).write_bytes(photo.read_bytes()[:300])
     write_video("in/0005.avi", photo, 3)
-    options = ["in", "--conf", "0.5", "--save", "images,labels"]
+    options = ["in", "--conf", "0.5", "--save", "images,labels", "--precision", "int8"]
     expected = cli("detect", "-m", tiny.cfg, "--format", "jsonl", "-q", *options, "-o", "here", code=1)
     result = subprocess.run(command(tiny, *options, "--ray", "local"), capture_output=True, text=True, env=environment)
     assert (result.returncode, result.stdout) == (1, expected.stdout) and result.stderr.endswith(expected.stderr)

@@ -29,6 +29,11 @@ def test_a_detect_run_resumes(cli):
     assert json.loads(Path("out/.pydarknet/run.json").read_text())["version"] >= 1
 
 
+def test_a_detect_run_reads_as_float32(cli):
+    result = cli(*DETECT, "--conf", 0.48, "--resume", "--precision", "int8", code=1)
+    assert '--precision changed from "float32" to "int8"' in result.stderr
+
+
 def test_its_pictures_crops_and_labels_are_still_known_as_ours(cli):
     picture = Path("out/a.png").read_bytes()
     result = cli(*DETECT, "--conf", 0.6)

@@ -2,15 +2,21 @@
 
 from typing import Any
 
+from pydarknet.compat.dnn import net
 from pydarknet.compat.dnn.models import ClassificationModel, DetectionModel, Model
 from pydarknet.compat.dnn.readers import readNet, readNetFromDarknet
+from pydarknet.engine.options import EngineOptions
 from pydarknet.media.opencv import cv2
 
 __all__ = ["ClassificationModel", "DetectionModel", "Model", "install", "readNet", "readNetFromDarknet"]
 
 
-def install() -> None:
-    """Put the readers and models into `cv2`, for this process. Other model formats still go to OpenCV."""
+def install(precision: str = "float32") -> None:
+    """Put the readers and models into `cv2`, for this process. Other model formats still go to OpenCV.
+
+    Darknet models that are read from now on run in `precision`.
+    """
+    net.Net.options = EngineOptions(precision=precision)
     for reader in (readNet, readNetFromDarknet):
         setattr(cv2.dnn, reader.__name__, reader)
     for model in (Model, ClassificationModel, DetectionModel):

@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, TypeAlias, overload
+from dataclasses import replace
+from typing import Any, ClassVar, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,8 +29,11 @@ _EPSILON = 1e-6
 class Net:
     """Made by `readNetFromDarknet`. Like OpenCV's, it holds its input, so each thread needs its own."""
 
+    options: ClassVar[EngineOptions] = EngineOptions()
+    """For networks yet to be read. OpenCV's functions have no argument for them, so `install` sets them here."""
+
     def __init__(self, architecture: Architecture, weights: Weights | None) -> None:
-        options = EngineOptions(threads=max(cv2.getNumThreads(), 1))
+        options = replace(Net.options, threads=max(cv2.getNumThreads(), 1))
         self._engine = None if weights is None else Engine(architecture, _for_opencv(architecture, weights), options)
         self._size = architecture.size
         """Of the last input. The layers' nodes are for that size, though their names and ids never change."""
