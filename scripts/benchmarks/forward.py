@@ -1,65 +1,114 @@
-"""Time a forward pass beside ONNX Runtime, OpenVINO, ncnn and OpenCV 4, and print a Markdown table.
+"""Time a forward pass in each precision beside its like in other engines, and print Markdown tables.
 
-pip install '.[bench]' 'opencv-python<5'
+pip install '.[bench]'
 python -m scripts.benchmarks.forward
 """
 
 import statistics
 import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
 
 from pydarknet import Network
+from pydarknet.diagnose.trials import last_linear_outputs
+from pydarknet.engine.options import PRECISIONS
+from pydarknet.media.images import load_image
+from pydarknet.models.locate import locate
 from pydarknet.models.zoo import BUNDLED_MODEL, ZOO
-from scripts.benchmarks.peers import load_peers
+from pydarknet.vision.fitting import prepare
+from scripts.benchmarks.peers import load_default_peers, load_int8_peers, load_peers
 from scripts.benchmarks.seeded import architecture_of, write_seeded_weights
 from scripts.benchmarks.timing import describe_machine, race
 
-ENGINES = {
-    "pydarknet": "pydarknet",
-    "onnxruntime": "ONNX Runtime",
-    "openvino": "OpenVINO",
-    "ncnn": "ncnn",
-    "opencv4": "OpenCV 4",
+TITLES = {
+    "float32": "float32, against the peers in float32",
+    "int16": "int16, against the peers as they come",
+    "int8": "int8, against the peers in int8",
 }
 
 
-def measure(cfg: Path, size: tuple[int, int], threads: int, runs: int) -> list[dict[str, float]]:
-    architecture = architecture_of(cfg, size)
-    x = np.random.default_rng(0).random((1, *architecture.input), np.float32)
-    with tempfile.TemporaryDirectory() as folder:
-        weights = write_seeded_weights(architecture, Path(folder, "seeded.weights"))
-        network = Network.load(cfg, weights, size, threads=threads)
-        peers = load_peers(cfg, weights, x, threads)
-        # A fast wrong answer counts for nothing.
-        check = Network.load(cfg, weights, size).forward(x, [layer.index - 1 for layer in architecture.outputs])
-    for name in peers.keys() - {"opencv4"}:
-        for ours, theirs in zip(check, peers[name](), strict=True):
-            assert np.linalg.norm(ours - theirs) < 1e-3 * np.linalg.norm(ours), f"{name} disagrees on {cfg.stem}"
-    return [race({"pydarknet": lambda: network.forward(x), **peers}) for _ in range(runs)]
+@dataclass(frozen=True)
+class Measurement:
+    runs: list[dict[str, float]]
+    """Milliseconds by engine. Ours are named by their precision."""
+    errors: dict[str, float]
+    rivals: dict[str, list[str]]
+    """By precision."""
+
+    def best_rival(self, precision: str, times: dict[str, float]) -> str:
+        return min(self.rivals[precision], key=times.__getitem__)
+
+    def speed_ups(self, precision: str) -> list[float]:
+        return [times[self.best_rival(precision, times)] / times[precision] for times in self.runs]
+
+    def row(self, precision: str) -> list[str]:
+        """From the run with the median speed-up."""
+        ratios = self.speed_ups(precision)
+        median = statistics.median_low(ratios)
+        times = self.runs[ratios.index(median)]
+        rival = self.best_rival(precision, times)
+        over_float32 = statistics.median_low(each["float32"] / each[precision] for each in self.runs)
+        return [
+            f"{times[precision]:.1f}",
+            f"{rival.removesuffix(' int8').removesuffix(' as it comes')} {times[rival]:.1f}",
+            f"**{median:.2f}**",
+            f"{min(ratios):.2f} to {max(ratios):.2f}",
+            f"{over_float32:.2f}",
+            *(f"{self.errors[name]:.0e}" if name in self.errors else "-" for name in (precision, rival)),
+        ]
 
 
-def speed_up(times: dict[str, float]) -> float:
-    return min(time for name, time in times.items() if name != "pydarknet") / times["pydarknet"]
+def measure(
+    cfg: Path, weights: Path, size: tuple[int, int], threads: int, runs: int, photo: Path | None
+) -> Measurement:
+    ours = {name: Network.load(cfg, weights, size, threads=threads, precision=name) for name in PRECISIONS}
+    x = np.random.default_rng(0).random((1, *ours["float32"].architecture.input), np.float32)
+    if photo:
+        x = prepare(load_image(photo, x.shape[1]), size, "stretch")[0][None]
+    plain, default, int8 = (
+        load(cfg, weights, x, threads) for load in (load_peers, load_default_peers, load_int8_peers)
+    )
+    peers = plain | default | int8
+    outputs = {name: last_linear_outputs(network, x) for name, network in ours.items()}
+    outputs |= {name: np.concatenate([y.ravel() for y in run()]) for name, run in peers.items() if name != "OpenCV 4"}
+    exact = last_linear_outputs(Network.load(cfg, weights, size, "reference"), x).astype(np.float64)
+    errors = {name: float(np.sqrt(np.square(y - exact).sum() / np.square(exact).sum())) for name, y in outputs.items()}
+    for name in ("float32", *plain):  # a fast wrong answer counts for nothing
+        assert errors.get(name, 0) < 1e-3, f"{name} disagrees on {cfg.stem}"
+    engines: dict[str, Callable[[], Any]] = {name: partial(network.forward, x) for name, network in ours.items()}
+    rivals = {"float32": [*plain], "int16": [*plain, *default], "int8": [*int8]}
+    return Measurement([race(engines | peers, rounds=5, seconds=0.2) for _ in range(runs)], errors, rivals)
 
 
-def draw_chart(rows: dict[str, dict[str, float]], threads: int, path: Path) -> None:
+def print_table(precision: str, results: dict[str, Measurement]) -> None:
+    headings = ["Model", "ms", "Fastest peer", "Speed-up", "Range", "Over our float32", "Error", "Its error"]
+    print(f"\n{TITLES[precision]}:\n\n| {' | '.join(headings)} |\n|---|{'--:|' * (len(headings) - 1)}")
+    for model, result in results.items():
+        print(f"| {' | '.join([model, *result.row(precision)])} |")
+
+
+def draw_chart(results: dict[str, Measurement], threads: int, path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(10, 3.6), layout="constrained")
     axes = figure.subplots()
-    colours = ("#d1495b", "#2e4057", "#00798c", "#8d96a3", "#edae49")
-    for slot, ((engine, label), colour) in enumerate(zip(ENGINES.items(), colours, strict=True)):
-        speeds = [speed_up(times) * times["pydarknet"] / times.get(engine, np.inf) for times in rows.values()]
-        bars = axes.bar(np.arange(len(rows)) + (slot - 2) * 0.17, speeds, 0.16, label=label, color=colour)
-        if engine == "pydarknet":
-            axes.bar_label(bars, fmt="%.2f")
-    axes.set_xticks(range(len(rows)), [*rows], fontsize=9)
+    for slot, (precision, colour) in enumerate(zip(PRECISIONS, ("#2e4057", "#00798c", "#d1495b"), strict=True)):
+        speeds = [statistics.median_low(result.speed_ups(precision)) for result in results.values()]
+        bars = axes.bar(
+            np.arange(len(results)) + (slot - 1) * 0.28, speeds, 0.26, label=TITLES[precision], color=colour
+        )
+        axes.bar_label(bars, fmt="%.2f", fontsize=9)
+    axes.axhline(1, color="#8d96a3", linestyle="--", linewidth=1)
+    axes.set_xticks(range(len(results)), [*results], fontsize=9)
     axes.set_ylabel(f"Speed on {threads} threads; the fastest peer is 1")
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper center", ncols=len(ENGINES), frameon=False)
+    figure.legend(loc="outside upper center", ncols=len(PRECISIONS), frameon=False)
     figure.savefig(path, dpi=110)
 
 
@@ -67,23 +116,30 @@ def draw_chart(rows: dict[str, dict[str, float]], threads: int, path: Path) -> N
 @click.argument("models", nargs=-1)
 @click.option("--threads", default=2, show_default=True)
 @click.option("--size", metavar="WxH", help="Default: 320x320 for yolo-fastest, else 416x416.")
-@click.option("--runs", default=3, show_default=True, help="The table shows the run with the median speed-up.")
-@click.option("--chart", type=click.Path(dir_okay=False, path_type=Path), help="Also draw the table, to this file.")
-def main(models: tuple[str, ...], threads: int, size: str | None, runs: int, chart: Path | None) -> None:
-    rows = {}
-    print(f"{describe_machine()}. Milliseconds, float32, batch 1, {threads} threads.\n")
-    print(f"| Model | {' | '.join(ENGINES.values())} | Speed-up | Range |\n|---|{'--:|' * (len(ENGINES) + 2)}")
+@click.option("--runs", default=3, show_default=True, help="A row shows the run with the median speed-up.")
+@click.option(
+    "--trained",
+    "photo",
+    type=click.Path(exists=True, path_type=Path),
+    help="Run this picture, with the models' own weights.",
+)
+@click.option("--chart", type=click.Path(dir_okay=False, path_type=Path), help="Also draw the tables, to this file.")
+def main(
+    models: tuple[str, ...], threads: int, size: str | None, runs: int, photo: Path | None, chart: Path | None
+) -> None:
+    results = {}
+    print(f"{describe_machine()}. Batch 1, {threads} threads.")
     for model in models or [name for name in ZOO if name != BUNDLED_MODEL]:
-        cfg = ZOO[model].cfg if model in ZOO else Path(model)
-        width, height = map(int, (size or ("320x320" if "fastest" in cfg.stem else "416x416")).split("x"))
-        results = measure(cfg, (width, height), threads, runs)
-        ratios = [*map(speed_up, results)]
-        times = rows[cfg.stem] = results[ratios.index(statistics.median_low(ratios))]
-        cells = " | ".join(f"{times[name]:.1f}" if name in times else "-" for name in ENGINES)
-        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-        print(f"| {cfg.stem}, {width}x{height} | {cells} | **{speed_up(times):.2f}** | {spread} |", flush=True)
+        files = locate(model)
+        width, height = map(int, (size or ("320x320" if "fastest" in files.cfg.stem else "416x416")).split("x"))
+        with tempfile.TemporaryDirectory() as folder:
+            seeded = Path(folder, "seeded.weights")
+            weights = files.require_weights() if photo else write_seeded_weights(architecture_of(files.cfg), seeded)
+            results[files.cfg.stem] = measure(files.cfg, weights, (width, height), threads, runs, photo)
+    for precision in PRECISIONS:
+        print_table(precision, results)
     if chart:
-        draw_chart(rows, threads, chart)
+        draw_chart(results, threads, chart)
 
 
 if __name__ == "__main__":

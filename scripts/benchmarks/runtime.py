@@ -21,6 +21,7 @@ import click
 import numpy as np
 
 from pydarknet import Detector, Network
+from pydarknet.engine.options import PRECISIONS
 from pydarknet.media.images import load_image
 from pydarknet.media.opencv import cv2
 from pydarknet.models.zoo import DEFAULT_MODEL, ZOO
@@ -65,8 +66,8 @@ def start(photo: Path, folder: Path, _: int) -> None:
     )
 
 
-def _peaks(weights: Path, calls: int) -> list[float]:
-    network = Network.load("yolov4", weights, 416)
+def _peaks(weights: Path, precision: str, calls: int) -> list[float]:
+    network = Network.load("yolov4", weights, 416, precision=precision)
     peaks = []
     for _ in range(calls):
         network.forward(noise(network))
@@ -76,10 +77,10 @@ def _peaks(weights: Path, calls: int) -> list[float]:
 
 def memory(_: Path, folder: Path, calls: int) -> None:
     weights = write_seeded_weights(architecture_of(ZOO["yolov4"].cfg), folder / "yolov4.weights")
-    for count in (1, calls):  # the first process compiles what the cache lacks
+    for precision in PRECISIONS:
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            peaks = pool.submit(_peaks, weights, count).result()
-        print(f"yolov4 at 416: peak {peaks[0]:.0f} MB after the first call, {peaks[-1]:.0f} MB after {count}")
+            peaks = pool.submit(_peaks, weights, precision, calls).result()
+        print(f"yolov4 at 416, {precision}: peak {peaks[0]:.0f} MB after one call, {peaks[-1]:.0f} MB after {calls}")
 
 
 def neighbour(_: Path, folder: Path, __: int) -> None:
@@ -111,7 +112,7 @@ PARTS = {part.__name__: part for part in (overhead, start, memory, neighbour)}
 @click.command(help=__doc__)
 @click.argument("photo", type=click.Path(exists=True, path_type=Path))
 @click.argument("parts", nargs=-1, type=click.Choice([*PARTS]))
-@click.option("--calls", default=1000, show_default=True, help="For the memory test.")
+@click.option("--calls", default=100, show_default=True, help="For the memory test.")
 def main(photo: Path, parts: tuple[str, ...], calls: int) -> None:
     print(describe_machine())
     for part in parts or PARTS:

@@ -34,9 +34,10 @@ def race(
 
 def describe_machine() -> str:
     processor = platform.processor() or platform.machine()
-    with suppress(OSError, StopIteration):
+    with suppress(OSError, KeyError):
         lines = Path("/proc/cpuinfo").read_text().splitlines()
-        processor = next(line.split(":")[1].strip() for line in lines if line.startswith("model name"))
+        facts = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+        processor = f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']})"
     versions = [f"Python {platform.python_version()}"]
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):

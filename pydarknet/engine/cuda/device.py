@@ -3,14 +3,16 @@
 import os
 import threading
 import warnings
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from numpy.typing import DTypeLike, NDArray
 
+from pydarknet.engine.cuda.launching import prepare
 from pydarknet.engine.cuda.target import SIMULATOR, Gpu
 from pydarknet.errors import DarknetError
 
@@ -42,6 +44,18 @@ except Exception as error:  # a package that does not match NumPy or the driver 
     raise _unusable(f"numba.cuda does not load ({_gist(error)})") from error
 
 
+_IS_NVIDIAS = not config.ENABLE_CUDASIM and getattr(cuda, "implementation", None) == "NVIDIA"
+"""Whether this is the numba-cuda package, and not the simulator or the older target that Numba still carries."""
+
+
+def _driver_errors() -> tuple[type[Exception], ...]:
+    if not _IS_NVIDIAS:
+        return (cuda.cudadrv.driver.CudaAPIError,)
+    from cuda.core import CUDAError
+
+    return cuda.cudadrv.driver.CudaAPIError, CUDAError
+
+
 def kernel(factory: Callable[_Variant, Callable[..., None]]) -> Callable[_Variant, DeviceKernel]:
     """Mark a function that returns a kernel's source. Its arguments are constants of the compiled code."""
     made: Any = cache(lambda *variant: cuda.jit(factory(*variant)))  # type: ignore[call-arg]
@@ -61,8 +75,9 @@ class Launch:
     grid: tuple[int, ...]
     threads: int
     arguments: tuple[Any, ...]
-    specialized: DeviceKernel = None
-    """The kernel for these argument types, which spares later calls from working them out."""
+    arena: Callable[[], DeviceArray] = lambda: None
+    start: Callable[[], None] | None = None
+    """Made ready for that arena."""
 
 
 class Device:
@@ -72,6 +87,8 @@ class Device:
         self.target = target
         self._lock = threading.Lock()
         self._process = os.getpid()
+        self._specialized: dict[DeviceKernel, DeviceKernel] = {}
+        """A kernel's arguments always have the same types, and working those out is slow."""
 
     def require_own_process(self) -> None:
         if os.getpid() != self._process:
@@ -83,9 +100,11 @@ class Device:
         self.require_own_process()
         with self._lock:
             try:
+                if _IS_NVIDIAS:
+                    cuda.current_context()  # each thread must be given it
                 yield
-            except cuda.cudadrv.driver.CudaAPIError as error:
-                if error.code == _OUT_OF_MEMORY:
+            except _driver_errors() as error:
+                if getattr(error, "code", None) == _OUT_OF_MEMORY or "OUT_OF_MEMORY" in str(error):
                     raise DarknetError("the GPU has too little free memory. Use a smaller size or batch.") from error
                 raise DarknetError(f"the GPU failed: {_gist(error)}.") from error
 
@@ -95,7 +114,11 @@ class Device:
     def upload(self, values: NDArray[Any], into: DeviceArray = None) -> DeviceArray:
         flat = values.ravel()
         array = self.empty(flat.size, flat.dtype) if into is None else into
-        array.copy_to_device(flat)
+        if _IS_NVIDIAS:  # copy_to_device's checks take as long as 50 launches
+            assert array.nbytes == flat.nbytes
+            cuda.cudadrv.driver.host_to_device(array, flat, flat.nbytes)
+        else:
+            array.copy_to_device(flat)
         return array
 
     def download(self, array: DeviceArray) -> NDArray[Any]:
@@ -106,12 +129,20 @@ class Device:
         return Launch(kernel, (self.target.blocks_for(items),), self.target.threads, arguments)
 
     def run(self, launch: Launch, arena: DeviceArray) -> None:
-        if launch.specialized is None:
-            launch.specialized = launch.kernel.specialize(arena, *launch.arguments)
-        launch.specialized[launch.grid, launch.threads](arena, *launch.arguments)
+        if launch.start is None or launch.arena() is not arena:
+            launch.start = self._prepare(launch, (arena, *launch.arguments))
+            launch.arena = weakref.ref(arena)
+        launch.start()
 
     def wait(self) -> None:
         cuda.synchronize()
+
+    def _prepare(self, launch: Launch, arguments: tuple[Any, ...]) -> Callable[[], None]:
+        if not _IS_NVIDIAS:
+            return partial(launch.kernel[launch.grid, launch.threads], *arguments)
+        if launch.kernel not in self._specialized:
+            self._specialized[launch.kernel] = launch.kernel.specialize(*arguments)
+        return prepare(self._specialized[launch.kernel], launch.grid, launch.threads, arguments)
 
 
 class Buffer:
@@ -121,12 +152,20 @@ class Buffer:
         self._device = device
         self._dtype = dtype
         self._array: DeviceArray = None
+        self._view: DeviceArray = None
 
     def take(self, size: int) -> DeviceArray:
+        """The first `size` elements. It is the same object for as long as the size is."""
+        if self._view is None or self._view.size != size:
+            self._view = self.at_least(size)[:size]
+        return self._view
+
+    def at_least(self, size: int) -> DeviceArray:
+        """All of it. It is the same object until it grows."""
         if self._array is None or self._array.size < size:
-            self._array = None  # so that the old and the new need not both fit
+            self._array = self._view = None  # so that the old and the new need not both fit
             self._array = self._device.empty(size, self._dtype)
-        return self._array[:size]
+        return self._array
 
 
 @cache

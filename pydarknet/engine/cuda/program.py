@@ -97,7 +97,7 @@ class CudaProgram:
     def _prepare(self, images: int) -> tuple[CudaPlan, DeviceArray]:
         if images not in self._plans:
             self._plans[images] = CudaPlan(self._graph, images, self._device, self._backend.tables)
-        return self._plans[images], self._backend.arena.take(self._plans[images].floats)
+        return self._plans[images], self._backend.arena.at_least(self._plans[images].floats)
 
     def _walk(self, plan: CudaPlan, arena: DeviceArray, seconds: LayerTimes | None = None) -> None:
         for layer, launch in plan.steps:

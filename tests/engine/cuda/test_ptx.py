@@ -5,6 +5,7 @@ import multiprocessing
 import pkgutil
 import re
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -31,6 +32,9 @@ def compile_everything(folder):
 
     class Compiler(device.Device):
         """Keeps its arrays on the host, and compiles a kernel in place of running it."""
+
+        def turn(self):
+            return nullcontext()
 
         def empty(self, size, dtype):
             return np.zeros(size, dtype)
@@ -69,13 +73,8 @@ def compile_everything(folder):
     return ptx, {*re.findall(r"@kernel\ndef (\w+)", sources), *ACTIVATIONS}
 
 
-def test_every_kernel_compiles_to_float32_code_that_stays_in_registers(tmp_path, monkeypatch):
-    compiler, runtime = (Path(extra(f"nvidia.cuda_{name}").__path__[0]) for name in ("nvcc", "runtime"))
-    toolkit = tmp_path / "toolkit"
-    toolkit.mkdir()
-    (toolkit / "nvvm").symlink_to(compiler / "nvvm")
-    (toolkit / "lib64").symlink_to(runtime / "lib")
-    monkeypatch.setenv("CUDA_HOME", str(toolkit))
+def test_every_kernel_compiles_to_float32_code_that_stays_in_registers(tmp_path):
+    extra("cuda.bindings")
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         ptx, kernels = pool.submit(compile_everything, tmp_path).result()
     assert {name for name, _ in ptx} == kernels

@@ -36,6 +36,7 @@ def identity() -> str:
 def target_machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
     target = llvm.Target.from_triple(llvm.get_process_triple())
     relocation = "static" if target.name.startswith("x86") else "default"  # what LLVM's JIT linker expects
     return target.create_target_machine(llvm.get_host_cpu_name(), _features(), opt=3, reloc=relocation, jit=True)

@@ -5,10 +5,8 @@ from typing import Any
 from llvmlite import ir
 
 from pydarknet.engine.cpu.jit import processor
-from pydarknet.engine.cpu.jit.intrinsics.base import Value, as_integers, call_llvm, shuffle
+from pydarknet.engine.cpu.jit.intrinsics.base import Value, call_llvm, shuffle
 from pydarknet.engine.cpu.jit.numbers import INT8, INT16, UINT8, Number
-
-_PAIRWISE = {128: ("sse2", "sse2.pmadd.wd"), 256: ("avx2", "avx2.pmadd.wd"), 512: ("avx512bw", "avx512.pmaddw.d.512")}
 
 
 def multiply_add(builder: Any, a: Value, b: Value, c: Value) -> Value:
@@ -23,14 +21,25 @@ def add_dots(builder: Any, number: Number, total: Value, inputs: Value, weights:
     narrow = ir.VectorType(ir.IntType(32 // number.per_word), total.type.count * number.per_word)
     factors = [builder.bitcast(words, narrow) for words in (inputs, weights)]
     if number != INT8 and processor.has_vnni(bits):
-        name = "vpdpwssd" if number == INT16 else "vpdpbusd"
-        words = (as_integers(builder, words) for words in (inputs, weights))
-        return call_llvm(builder, f"x86.avx512.{name}.{bits}", total.type, total, *words)
-    if number == INT16 and processor.has(_PAIRWISE[bits][0]):
-        return builder.add(total, call_llvm(builder, f"x86.{_PAIRWISE[bits][1]}", total.type, *factors))
+        instruction = "vpdpwssd" if number == INT16 else "vpdpbusd"
+        encoding = "" if processor.has("avx512vnni") else "{vex} "
+        return _assembly(builder, f"{encoding}{instruction} $4, $3, $0", total, inputs, weights)
+    if number == INT16 and processor.has("avx512bw" if bits == 512 else "avx2"):
+        return _assembly(builder, "vpmaddwd $4, $3, $1; vpaddd $1, $0, $0", total, inputs, weights)
     if number == INT8 and bits == 128 and processor.has("dotprod"):
         return call_llvm(builder, "aarch64.neon.sdot.v4i32.v16i8", total.type, total, *factors)
     return _add_dots_slowly(builder, number, total, *factors)
+
+
+def _assembly(builder: Any, code: str, total: Value, inputs: Value, weights: Value) -> Value:
+    """$0 is the total, $1 a spare register, $3 the inputs and $4 the weights.
+
+    Given intrinsics, LLVM shortens the chain of additions, which a tile has no need of: on Intel it splits vpdpwssd in
+    two, at half the speed, and it holds vpmaddwd's products until they spill.
+    """
+    arguments = total, inputs, weights
+    kind = ir.FunctionType(ir.LiteralStructType([total.type] * 2), [value.type for value in arguments])
+    return builder.extract_value(builder.asm(kind, code, "=v,=v,0,v,v", arguments, side_effect=False), 0)
 
 
 def _add_dots_slowly(builder: Any, number: Number, total: Value, inputs: Value, weights: Value) -> Value:
