@@ -17,7 +17,7 @@ from pydarknet.graph.shapes import Shape
 
 TILE_SIDES = {1: (3, 4, 5, 6), 2: (3, 4)}  # by stride
 BYTE_TILE_SIDES = {1: (2,), 2: ()}  # larger tiles magnify the rounding of bytes too much
-_INTEGER_SHARE = 0.46  # of the memory that packed floats may take; with more, yolov3 and yolov4 are no faster
+_INTEGER_SHARE = 0.48  # of the memory that packed floats may take; with more, yolov3 and yolov4 are no faster
 
 # Measured costs, in multiplications of floats.
 TRANSFORM_COST = 9  # of one value
@@ -36,9 +36,12 @@ class _Offer(NamedTuple):
     floats: int
     """Of packed weights."""
 
+    def cost(self, price: float = _FETCH_COST) -> float:
+        return self.time + price * self.floats
+
 
 def choose_methods(graph: Graph, target: Target, precision: str) -> dict[Hashable, Method]:
-    """Raise the price of a weight until the cheapest choices fit the budget."""
+    """By `key_of` each convolution."""
     rates = [Rate(FLOAT32, 1), *(rate for rate in target.integers if _is_within(rate, precision))]
     layers = {key_of(node.op): (node.op, node.shape) for node in graph.nodes if isinstance(node.op, Conv)}
     by_form: dict[Hashable, list[_Offer]] = {}  # most layers have twins
@@ -50,15 +53,36 @@ def choose_methods(graph: Graph, target: Target, precision: str) -> dict[Hashabl
         offers[key] = by_form[form]
     plain = sum(each[0].floats for each in offers.values())
     least = sum(min(offer.floats for offer in each) for each in offers.values())
-    share = 1 if len(rates) == 1 else _INTEGER_SHARE
-    budget = max(packing_bytes(graph, FLOAT_BYTES * plain, share) / FLOAT_BYTES, least)
+    has_integers = len(rates) > 1
+    allowed = packing_bytes(graph, FLOAT_BYTES * plain, _INTEGER_SHARE if has_integers else 1) / FLOAT_BYTES
+    budget = max(allowed, least)
+    chosen = _cheapest_within(offers, budget)
+    if has_integers:  # in float32, other tiles would change the last digits of released answers
+        _spend(budget - sum(offer.floats for offer in chosen.values()), chosen, offers)
+    return {key: offer.method for key, offer in chosen.items()}
+
+
+def _cheapest_within(offers: dict[Hashable, list[_Offer]], budget: float) -> dict[Hashable, _Offer]:
+    """Raise the price of a weight until the cheapest choices fit."""
     price = _FETCH_COST
     while True:
-        chosen = {key: min(each, key=lambda offer: offer.time + price * offer.floats) for key, each in offers.items()}
+        chosen = {key: min(each, key=lambda offer: offer.cost(price)) for key, each in offers.items()}
         if sum(offer.floats for offer in chosen.values()) <= budget:
-            break
+            return chosen
         price += 1 + price // 32
-    return {key: offer.method for key, offer in chosen.items()}
+
+
+def _spend(spare: float, chosen: dict[Hashable, _Offer], offers: dict[Hashable, list[_Offer]]) -> None:
+    """Twins all give way at one price, which can leave room for some of them to have a faster method after all."""
+    while upgrades := [
+        (saved / added, added, key, offer)
+        for key, now in chosen.items()
+        for offer in offers[key]
+        if 0 < (added := offer.floats - now.floats) <= spare and (saved := now.cost() - offer.cost()) > 0
+    ]:
+        _, added, key, offer = max(upgrades, key=lambda upgrade: upgrade[0])
+        chosen[key] = offer
+        spare -= added
 
 
 def _is_within(rate: Rate, precision: str) -> bool:
