@@ -4,15 +4,20 @@ from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
+import numpy as np
 
 
 @cache
 def _features() -> str:
     """Such as "+avx2,-avx512f"."""
     try:
-        return llvm.get_host_cpu_features().flatten()
+        features = llvm.get_host_cpu_features()
     except RuntimeError:  # some systems do not tell
-        return ""
+        features = llvm.FeatureMap()
+    extensions = np.show_config("dicts").get("SIMD Extensions", {})
+    if "ASIMDDP" in (*extensions.get("baseline", ()), *extensions.get("found", ())):  # LLVM does not look for it
+        features["dotprod"] = True
+    return features.flatten()
 
 
 def has(feature: str) -> bool:
