@@ -83,7 +83,7 @@ def measure(
         assert errors.get(name, 0) < 1e-3, f"{name} disagrees on {cfg.stem}"
     engines: dict[str, Callable[[], Any]] = {name: partial(network.forward, x) for name, network in ours.items()}
     rivals = {"float32": [*plain], "int16": [*plain, *default], "int8": [*int8]}
-    return Measurement([race(engines | peers, rounds=5, seconds=0.2) for _ in range(runs)], errors, rivals)
+    return Measurement([race(engines | peers, seconds=0.2, pause=0.15) for _ in range(runs)], errors, rivals)
 
 
 def print_table(precision: str, results: dict[str, Measurement]) -> None:
