@@ -4,7 +4,7 @@ import os
 import struct
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, takewhile
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from pydarknet.darknet.architecture import Architecture, Blob, RegionHead, YoloHead
 from pydarknet.darknet.on_disk import leave_on_disk
-from pydarknet.graph.params import Weights
+from pydarknet.graph.params import BATCH_NORM_EPSILON, Weights
 from pydarknet.support.arrays import FloatArray
 from pydarknet.support.diagnostics import ModelError, Place, Report, refusal
 from pydarknet.support.filetypes import mistaken_type
@@ -60,8 +60,9 @@ def _decode(
     file: BinaryIO, place: Place, architecture: Architecture, report: Report, allow_long: bool
 ) -> tuple[Weights, dict[str, int]]:
     """The arrays, and the offsets of those that the file holds just as they are."""
-    header = _read_header(file, place)
-    blobs = _fit(architecture, header, file.seek(0, os.SEEK_END), place, report, allow_long)
+    size = file.seek(0, os.SEEK_END)
+    header = _read_header(file, place, spare_bytes=size - 4 * architecture.floats)
+    blobs = _fit(architecture, header, size, place, report, allow_long)
     file.seek(header.size)
     weights = {}
     offsets = {}
@@ -70,10 +71,12 @@ def _decode(
             offsets[blob.name] = file.tell()
         weights[blob.name] = _read_blob(file, blob, header)
     _check_values(architecture, weights, place)
+    _check_tail(architecture, blobs, weights, place, report)
     return weights, offsets
 
 
-def _read_header(file: BinaryIO, place: Place) -> _Header:
+def _read_header(file: BinaryIO, place: Place, spare_bytes: int) -> _Header:
+    file.seek(0)
     start = file.read(4096)
     if problem := mistaken_type(start):
         raise refusal(place, "wrong-file-type", f"is not a weights file: it {problem}.")
@@ -84,7 +87,11 @@ def _read_header(file: BinaryIO, place: Place) -> _Header:
         else:
             problem = f"starts with {start[:12]!r} where Darknet's version numbers belong. Check the path."
         raise refusal(place, "wrong-file-type", f"is not a weights file: it {problem}")
-    return _Header(HEADER_BYTES if 10 * major + minor >= 2 else _OLD_HEADER_BYTES, max(major, minor) > 1000)
+    stated = HEADER_BYTES if 10 * major + minor >= 2 else _OLD_HEADER_BYTES
+    # PyTorch ports and 32-bit builds write the other size than their version says. The file's length shows that, and
+    # the top half of a 64-bit count, which is zero, tells it from a file with one float too many or too few.
+    apparent = _OLD_HEADER_BYTES if any(start[_OLD_HEADER_BYTES:HEADER_BYTES]) else HEADER_BYTES
+    return _Header(apparent if spare_bytes == apparent else stated, max(major, minor) > 1000)
 
 
 def _fit(
@@ -164,12 +171,25 @@ def _check_values(architecture: Architecture, weights: Weights, place: Place) ->
         values = weights[blob.name]
         if not np.isfinite(values).all():
             faults.setdefault(blob.layer, f"{'NaN' if np.isnan(values).any() else 'infinity'} in its {blob.role}")
-        elif blob.role == "variance" and (values < 0).any():
+        elif blob.role == "variance" and (values + BATCH_NORM_EPSILON <= 0).any():
             faults.setdefault(blob.layer, "a negative variance")
     for layer, fault in faults.items():
         others = f", and {len(faults) - 1} later layers are damaged too" if len(faults) > 1 else ""
         message = f"{_describe(architecture, layer)} has {fault}{others}. Training diverged or the file is damaged:"
         raise refusal(place, "weights-values", f"{message} use an earlier checkpoint.")
+
+
+def _check_tail(
+    architecture: Architecture, blobs: Sequence[Blob], weights: Weights, place: Place, report: Report
+) -> None:
+    """A download that reserved its full size and then stopped ends in zeros. Pruning leaves no whole layer so."""
+    layers = groupby((blob for blob in reversed(blobs) if blob.stored), key=lambda blob: blob.layer)
+    zeroed = [
+        layer for layer, _ in takewhile(lambda pair: not any(weights[blob.name].any() for blob in pair[1]), layers)
+    ]
+    if zeroed:
+        message = f"holds only zeros from {_describe(architecture, zeroed[-1])} on, as a download that stopped does."
+        report.warn(place, "weights-zeros", f"{message} Fetch it again.")
 
 
 def _describe(architecture: Architecture, layer: int) -> str:

@@ -65,6 +65,8 @@ ERRORS = [
     (rewrite("weights", lambda data: data[:10]), "weights-short", "10 bytes"),
     (rewrite("weights", lambda data: data[: 20 + 4 * 496]), "weights-partial", "layers 0 to 0 only"),
     (rewrite("weights", lambda data: data + bytes(8)), "weights-long", "14,652 bytes.*14,644"),
+    (rewrite("weights", lambda data: data[:-4]), "weights-short", "14,640 bytes"),
+    (rewrite("weights", lambda data: data + bytes(4)), "weights-long", "14,648 bytes"),
     (one_class, "weights-classes", "classes=3, not 1.*--classes"),
     (poke(600, np.nan), "weights-values", "layer 2 .*NaN"),
     (poke(0, np.inf), "weights-values", "layer 0 .*infinity"),
@@ -93,6 +95,7 @@ ERRORS = [
     (edit("filters=16", "filters=999999999"), "limit", "memory limit"),
 ]
 WARNINGS = [
+    (rewrite("weights", lambda data: data[:1000].ljust(len(data), b"\0")), "weights-zeros", "zeros from layer 2 "),
     (edit("size=3", "size=3\nsize=5"), "duplicate-key", "line 9 and again on line 10"),
     (edit("filters=16", "filters=16\nFilters=8"), "unknown-key", "Did you mean 'filters'"),
     (edit("activation=leaky", "activation=leeky"), "unknown-value", "relu is used.*Did you mean 'leaky'"),
@@ -255,3 +258,26 @@ def test_mutated_files_only_raise_darknet_error(seed, tmp_path):
             lines[at : at + 1] = rng.choice(changes)
         ran += try_model(tmp_path, b"\n".join(lines), rng.randbytes(rng.choice([0, 12])), "reference")
     assert ran
+
+
+@pytest.mark.parametrize(
+    "header", [(0, 0, 0, 6400, 0), (0, 2, 0, 6400), (0, 1, 0, 6400)], ids=["pytorch", "32-bit", "old"]
+)
+def test_the_length_tells_which_header_a_file_has(header, tiny, photo):
+    expected = [*Detector(tiny.cfg).detect(photo)]
+    tiny.weights.write_bytes(np.array(header, "<i4").tobytes() + tiny.weights.read_bytes()[20:])
+    assert [*Detector(tiny.cfg).detect(photo)] == expected != []
+
+
+def test_a_variance_just_under_zero_runs_as_zero(tiny, photo):
+    poke(50, 0)(tiny)
+    expected = [*Detector(tiny.cfg).detect(photo)]
+    poke(50, -7e-44)(tiny)
+    assert [*Detector(tiny.cfg).detect(photo)] == expected != []
+
+
+def test_silu_is_swish(tiny, photo):
+    edit("activation=leaky", "activation=swish")(tiny)
+    expected = [*Detector(tiny.cfg).detect(photo)]
+    edit("activation=leaky", "activation=silu")(tiny)
+    assert [*Detector(tiny.cfg).detect(photo)] == expected != []

@@ -27,6 +27,7 @@ _ELEMENTWISE = [
 ACTIVATIONS: dict[str, Op | None] = {
     "linear": None,
     **{name: Activation(name) for name in _ELEMENTWISE},
+    "silu": Activation("swish"),
     "revleaky": Activation("leaky"),
     "normalize_channels": Normalize("relu"),
     "normalize_channels_softmax": Normalize("exp"),
