@@ -3,7 +3,9 @@
 import io
 import logging
 import os
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,15 +16,21 @@ import click
 from pydarknet.errors import DarknetError, DarknetWarning
 from pydarknet.support.diagnostics import Diagnostic, ModelError
 
+INTERRUPTED = 130
+"""The exit code."""
 log = logging.getLogger("pydarknet")
 
 
 class Commands(click.Group):
+    def main(self, *arguments: Any, **settings: Any) -> Any:
+        # Sources expand their own wildcards. On Windows click would do it first, even for a quoted name.
+        return super().main(*arguments, **{"windows_expand_args": False, **settings})
+
     def invoke(self, ctx: click.Context) -> Any:
         os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # we say what is wrong with an image ourselves
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-        with _messages_on_stderr():
+        with _messages_on_stderr(), _stop_signals_as_interrupts():
             try:
                 return super().invoke(ctx)
             except ModelError as error:
@@ -66,3 +74,18 @@ def _messages_on_stderr() -> Iterator[None]:
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
+
+
+@contextmanager
+def _stop_signals_as_interrupts() -> Iterator[None]:
+    """systemd and Docker stop a run as Ctrl-C does. A signal that is ignored, as under nohup, stays ignored."""
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if is_main and hasattr(signal, name)]
+    taken = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in taken:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)

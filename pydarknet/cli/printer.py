@@ -8,7 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from pydarknet.cli.console import complain, log
+from pydarknet.cli.console import INTERRUPTED, complain, log
 from pydarknet.cli.tally import Tally
 from pydarknet.data.sources import Sources
 from pydarknet.pipeline.formats import Format
@@ -16,7 +16,6 @@ from pydarknet.pipeline.records import Outcome
 from pydarknet.support.progress import progress_bar, shows_progress
 from pydarknet.support.text import printable
 
-_INTERRUPTED = 130
 _SECONDS_BEFORE_A_BAR = 1
 
 
@@ -51,7 +50,7 @@ class Printer:
             log.warning(
                 "Stopped.%s", " Add --resume to carry on." * bool(self._folder and not self._sources.are_endless)
             )
-        return _INTERRUPTED if interrupted else int(tally.pictures["failure"] > 0)
+        return INTERRUPTED if interrupted else int(tally.pictures["failure"] > 0)
 
     def _write(self, text: str) -> None:
         self._stdout.write(text)

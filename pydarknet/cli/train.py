@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from pydarknet.cli.console import log
+from pydarknet.cli.console import INTERRUPTED, log
 from pydarknet.cli.options import common_options, model_option, size_option
 
 
@@ -41,5 +41,10 @@ def train(dataset: str, model: str, out: Path, **settings: Any) -> None:
     """
     from pydarknet.train import run
 
-    click.echo(final := run.train(dataset, model, out, run.Settings(**settings)))
+    try:
+        final = run.train(dataset, model, out, run.Settings(**settings))
+    except KeyboardInterrupt:
+        log.warning("Stopped. Add --resume to carry on.")
+        raise SystemExit(INTERRUPTED) from None
+    click.echo(final)
     log.info("Use it with: -m %s", final)

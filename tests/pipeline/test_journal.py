@@ -32,11 +32,17 @@ def inferences(monkeypatch):
     return calls
 
 
+def heed_signals():
+    """The test run itself may have been started with these ignored."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 @posix
-@pytest.mark.parametrize("how", ["SIGKILL", "SIGINT"])
+@pytest.mark.parametrize("how", ["SIGKILL", "SIGINT", "SIGTERM", "SIGHUP"])
 def test_a_stopped_run_is_finished_with_each_image_once(detect, tiny, photo, inferences, how):
     names = many(photo, 40)
-    with start(tiny, "in", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+    with start(tiny, "in", preexec_fn=heed_signals) as process:
         process.stdout.readline()
         process.send_signal(getattr(signal, how))
         _, messages = process.communicate()

@@ -17,6 +17,7 @@ from pydarknet.models.zoo import ZOO
 from pydarknet.train.checkpoints import RunFolder
 from scripts.benchmarks.seeded import architecture_of, write_seeded_weights
 from tests.helpers.common import ROOT, TINY_DETECTOR
+from tests.helpers.runs import wait_for
 
 NET = "[net]\nbatch=16\nlearning_rate=0.004\nburn_in=20\nmax_batches=300\npolicy=poly\npower=1\nexposure=1.2"
 DEEPER = "\n".join(
@@ -86,6 +87,16 @@ def test_a_classifier_learns(cli):
     cli("train", "data", "-m", "m.cfg", "-o", "run", "--steps", 80, "--learning-rate", 0.05)
     classifier = Classifier("run")
     assert all(classifier.classify(path)[0].name == path.parent.name for path in Path("unseen").glob("*/*.png"))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_sigterm_stops_a_run_with_the_hint_to_resume(train):
+    command = [sys.executable, "-m", "pydarknet", "train", "data", "-m", "m.cfg", "-o", "run", "--steps", "99999"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        wait_for(Path("run/m_last.weights").exists)
+        process.terminate()
+        assert process.communicate()[1].endswith("Stopped. Add --resume to carry on.\n")
+    assert process.returncode == 130
 
 
 def test_resume_after_a_kill_gives_the_same_weights(train):
