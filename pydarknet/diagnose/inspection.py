@@ -1,5 +1,6 @@
 """A look inside a network: what every layer gives for one image."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,10 +22,13 @@ from pydarknet.models.load import ModelSpec, class_names
 from pydarknet.models.locate import ModelFiles
 from pydarknet.support.arrays import FloatArray
 from pydarknet.support.diagnostics import Report
+from pydarknet.support.ownership import claim
 from pydarknet.support.reading import PathLike
 from pydarknet.support.writing import atomic_write, write_errors
 from pydarknet.vision.boxes import xywh_to_xyxy
 from pydarknet.vision.fitting import as_image, choose_fit, prepare
+
+_ANOTHER_DUMP = "Choose another --dump"
 
 
 @dataclass(frozen=True)
@@ -97,7 +101,8 @@ def _measure(output: FloatArray, seconds: float) -> Probe:
 def dump_arrays(arrays: Mapping[str, FloatArray], path: Path) -> None:
     """Write named arrays for NumPy (.npz) or MATLAB (.mat)."""
     try:
-        with write_errors(path, "Choose another --dump"), atomic_write(path) as file:
+        claim(path, _is_dump, _ANOTHER_DUMP)
+        with write_errors(path, _ANOTHER_DUMP), atomic_write(path) as file:
             if path.suffix.lower() == ".mat":
                 from scipy.io import savemat
 
@@ -106,3 +111,20 @@ def dump_arrays(arrays: Mapping[str, FloatArray], path: Path) -> None:
                 np.savez(file, **arrays)  # type: ignore[arg-type]
     except ImportError as error:
         raise DarknetError("writing .mat needs SciPy: pip install 'pydarknet[mat]'. Or write .npz.") from error
+
+
+def _is_dump(path: Path) -> bool:
+    """Whether a file holds the arrays that a dump does, and no others."""
+    try:
+        if path.suffix.lower() == ".mat":
+            from scipy.io import whosmat
+
+            names = [name for name, *_ in whosmat(path)]
+        else:
+            with np.load(path) as arrays:
+                names = arrays.files
+    except ImportError:
+        raise
+    except Exception:  # each reader has errors of its own, and any of them means that it is not ours
+        return False
+    return bool(re.fullmatch(r"input( layer_\d+)+", " ".join(names)))

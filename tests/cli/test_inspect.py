@@ -44,3 +44,16 @@ def test_inspect_labels_follow_the_letterbox(cli, tiny, photo):
     picture = cv2.imread("predictions/photo.labels.png")
     assert picture.shape == (64, 64, 3) and (picture[60] == 128).all()
     assert tuple(picture[56, 32]) == class_colour(1)
+
+
+@pytest.mark.parametrize("name", ["d.npz", "d.mat"])
+def test_a_dump_replaces_only_a_dump(name, cli, tiny, photo):
+    savemat = extra("scipy.io").savemat
+    command = ["inspect", tiny.cfg, "--image", photo, "--dump", name]
+    cli(*command)
+    cli(*command, "--layers", "0")
+    savemat(name, {"input": [1], "mine": [2]}) if name.endswith("mat") else np.savez(name, input=[1], mine=[2])
+    for contents in (Path(name).read_bytes(), b"notes"):
+        Path(name).write_bytes(contents)
+        assert "left alone" in cli(*command, code=1).stderr
+        assert Path(name).read_bytes() == contents

@@ -211,3 +211,14 @@ def test_flags(cli, model):
     assert "'-tresh'. Did you mean '-thresh'?" in cli("detector", "test", *model, "-tresh", 0.5, code=2).stderr
     assert "pydarknet train" in cli("detector", "train", *model, code=2).stderr
     assert "Missing argument 'WEIGHTS'" in cli("detector", "map", *model[:2], code=2).stderr
+
+
+@pytest.mark.parametrize(
+    "text", ['[{"image_id": 1, "category_id": 2, "bbox": [0, 0, 1, 1]}]', '[\n {"frame_id": 1}\n]']
+)
+def test_a_users_json_is_not_taken_for_results(text, cli, model):
+    Path("mine.json").write_text(text)
+    add_to_data("eval=coco\nresults=.\n")
+    assert "left alone" in cli("detector", "test", *model, "photo.png", "-out", "mine.json", code=1).stderr
+    assert "left alone" in cli("detector", "valid", *model, "-out", "mine", code=1).stderr
+    assert Path("mine.json").read_text() == text

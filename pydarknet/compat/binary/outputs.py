@@ -11,7 +11,11 @@ from pydarknet.support.ownership import claim_first, holds, starts_with
 from pydarknet.support.writing import write_file
 
 ANOTHER_OUT = "Choose another -out"
-JSON_RESULTS = starts_with(rb"\s*\[\s*(\{|\]|$)")
+# Darknet's own layouts, to the space: a user's annotations are an array of objects too.
+JSON_RESULTS = starts_with(
+    rb'\s*\[\s*(\]\s*$|$|\{\r?\n "frame_id":\d+, \r?\n "filename":'
+    rb'|\{"image_id":\d+, "category_id":\d+, "bbox":\[[^]]*\], "score":)'
+)
 VOC_RESULTS = starts_with(rb"[^\n]+( -?[0-9]+\.[0-9]{6}){5}\r?\n")
 
 _LABEL_FOLDERS = r"(?<=/)(images(?=/(train|val)201[47]/)|JPEGImages(?=/))"
