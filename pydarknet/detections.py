@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from pydarknet.errors import ArgumentError
 from pydarknet.media.drawing import draw_boxes
 from pydarknet.media.images import ImageSource, load_image
 from pydarknet.media.lettering import drawable
@@ -67,6 +68,9 @@ class Detections:
     def __getitem__(self, index: slice | list[int] | NDArray[Any]) -> "Detections": ...
     def __getitem__(self, index: int | slice | list[int] | NDArray[Any]) -> "Detection | Detections":
         """One detection by its position, or some by a mask, a slice or a list of positions."""
+        if isinstance(index, bool | np.bool_):  # what `found.names == "car"` gives
+            advice = 'For one class, write found[found.class_id == found.names.index("car")].'
+            raise ArgumentError(f"the index is {index}, not a mask with a value for each box. {advice}")
         if isinstance(index, int | np.integer):
             return next(iter(self[[int(index)]]))
         return replace(self, xyxy=self.xyxy[index], confidence=self.confidence[index], class_id=self.class_id[index])

@@ -65,3 +65,10 @@ def test_class_filter_and_agnostic_nms(tiny, photo):
         detector.detect(photo, classes=["bees"])
     with pytest.raises(DarknetError, match="from 0 to 1"):
         detector.detect(photo, conf=25)
+
+
+@pytest.mark.parametrize("index", [False, True, np.False_])
+def test_a_lone_truth_value_is_no_index(index, tiny, photo):
+    found = Detector(tiny.cfg).detect(photo)
+    with pytest.raises(DarknetError, match=r"not a mask.*class_id"):
+        found[index]

@@ -188,8 +188,12 @@ def network_predict_batch(
     relative: int,
     letter: int,
 ) -> list[DETNUMPAIR]:
-    """The boxes of each of `batch_size` images, whose floats follow each other in `im`."""
-    images = zip(*_predict(net, planes_of(im, batch_size), "stretch"), strict=True)
+    """The boxes of each of `batch_size` images, whose floats follow each other in `im`.
+
+    As in Darknet they have the network's size, whatever `im` says: its own example puts the photographs' size there.
+    """
+    fitted = IMAGE(*net.network.size, net.network.channels, im.data) if isinstance(im, IMAGE) else im
+    images = zip(*_predict(net, planes_of(fitted, batch_size), "stretch"), strict=True)
     tables = (_table(net, outputs, (w, h), thresh, relative, letter) for outputs in images)
     return [DETNUMPAIR(len(table), _detections(table)) for table in tables]
 

@@ -88,10 +88,11 @@ def test_the_c_bindings(tiny, photo, loaded, letterbox, reference):
     assert_same_boxes(as_rows(found, [b"ant", b"bee", b"cat"], 120, 90), rows_of(expected), 0.3)
 
 
-def test_the_batch_script(loaded):
+@pytest.mark.parametrize("stated", [(64, 64), (768, 576), (32, 24)])
+def test_the_batch_script(stated, loaded):
     network, names, _ = loaded
     floats = np.random.default_rng(0).random((2, 3, 64, 64), np.float32)
-    images = darknet.IMAGE(64, 64, 3, floats.copy().ctypes.data_as(darknet.POINTER(darknet.c_float)))
+    images = darknet.IMAGE(*stated, 3, floats.copy().ctypes.data_as(darknet.POINTER(darknet.c_float)))
     gc.collect()  # the script lets go of its array
     batch = darknet.network_predict_batch(network, images, 2, 640, 480, 0.3, 0.5, None, 0, 0)
     darknet.predict_image(network, darknet.IMAGE(64, 64, 3, floats[1].ctypes.data_as(darknet.POINTER(darknet.c_float))))
