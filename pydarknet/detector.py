@@ -16,11 +16,12 @@ from pydarknet.network import NAN_OUTPUT, Network
 from pydarknet.support.arrays import Image
 from pydarknet.support.reading import PathLike
 from pydarknet.support.text import suggestion
-from pydarknet.vision.boxes import Candidates, xywh_to_xyxy
+from pydarknet.vision.boxes import Candidates, ScoredBoxes, xywh_to_xyxy
 from pydarknet.vision.decoding import decode
 from pydarknet.vision.fitting import choose_fit, plan_sampling
 from pydarknet.vision.mirror import mirrored
 from pydarknet.vision.nms import survivors
+from pydarknet.vision.tiling import Tiling
 
 
 class Detector:
@@ -65,28 +66,44 @@ class Detector:
         classes: Iterable[int | str] | None = None,
         agnostic_nms: bool = False,
         flip: bool = False,
+        tile: bool | Tiling = False,
+        autocontrast: bool = False,
     ) -> Detections:
-        """Find objects in a file, or in a grey, BGR or BGRA array as OpenCV gives.
+        """Find objects in a file, a PIL image, a file's bytes, or a grey, BGR or BGRA array as OpenCV gives.
 
         A box is kept if it scores above `conf`, is one of `classes` (ids or names), and overlaps no better box by more
         than `nms` (0 turns that off). Only boxes of one class are compared, unless `agnostic_nms` is set.
         With `flip`, the network also sees the mirror image, and the two outputs are averaged.
+        With `tile`, it also sees overlapping tiles at full resolution. `autocontrast` stretches the image's values.
         """
         for name, value in (("conf", conf), ("nms", nms)):
             if not (isinstance(value, Real) and 0 <= float(value) <= 1):
                 raise ArgumentError(f"{name} must be a number from 0 to 1; got {value!r}.")
-        pixels = load_image(image, self.network.channels)
+        pixels = load_image(image, self.network.channels, autocontrast=autocontrast)
+        class_ids = None if classes is None else self.class_ids(classes)
+
+        def find(view: Image) -> ScoredBoxes:
+            return self._find(np.ascontiguousarray(view), conf, nms, clip, class_ids, agnostic_nms, flip)
+
+        tiling = tile if isinstance(tile, Tiling) else Tiling(self.network.size)
+        boxes = tiling.detect(find, pixels, nms, agnostic_nms) if tile else find(pixels)
         height, width = pixels.shape[:2]
-        found = self.candidates(pixels, conf, flip)
-        if classes is not None:
-            found = found[np.isin(found.class_id, self.class_ids(classes))]
+        return Detections(*boxes, self.names, width, height)
+
+    def _find(
+        self, image: Image, conf: float, nms: float, clip: bool, class_ids: list[int] | None, agnostic: bool, flip: bool
+    ) -> ScoredBoxes:
+        height, width = image.shape[:2]
+        found = self.candidates(image, conf, flip)
+        if class_ids is not None:
+            found = found[np.isin(found.class_id, class_ids)]
         class_id = found.class_id
         xyxy = xywh_to_xyxy(found.xywh)
-        groups = class_id * (not agnostic_nms)
+        groups = class_id * (not agnostic)
         kept = survivors(xyxy, found.score, groups, nms, self.network.architecture.nms_exponent)
         xyxy = xyxy[kept].clip(0, 1) if clip else xyxy[kept]
         scale = np.array([width, height] * 2, np.float32)
-        return Detections(xyxy * scale, found.score[kept], class_id[kept], self.names, width, height)
+        return ScoredBoxes(xyxy * scale, found.score[kept], class_id[kept])
 
     def candidates(self, image: Image, conf: float, flip: bool = False) -> Candidates:
         """The boxes before NMS, in Darknet's order, for an image as `load_image` gives it."""

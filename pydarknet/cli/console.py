@@ -1,5 +1,6 @@
 """How every command talks to the terminal: results on stdout, all else on stderr, and no tracebacks."""
 
+import errno
 import io
 import logging
 import os
@@ -42,12 +43,30 @@ class Commands(click.Group):
             except BrokenPipeError:
                 raise  # click ends quietly
             except OSError as error:
-                complain(f"{error.filename or 'output'}: {error.strerror}.")
+                if _is_closed_pipe(error):
+                    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush complains
+                else:
+                    complain(_explain(error))
+            except ImportError as error:
+                complain(_explain(error))
         raise SystemExit(1)
 
 
 def complain(message: str) -> None:
     click.echo(f"error: {message}", err=True)
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    """As Windows reports it."""
+    return os.name == "nt" and error.errno == errno.EINVAL and error.filename is None
+
+
+def _explain(error: OSError | ImportError) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename or 'output'}: {error.strerror}."
+    cause = str(error.__cause__ or error.__context__ or error).strip()
+    advice = " There is too little memory for it: see `ulimit -v`." * ("failed to map" in f"{error}{cause}")
+    return f"a library cannot be loaded: {cause}.{advice}"
 
 
 class _Handler(logging.Handler):

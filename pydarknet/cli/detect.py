@@ -49,6 +49,7 @@ def _fraction(name: str, default: float, description: str, most: float = 1) -> C
 @click.option("--classes", metavar="A,B", help="Keep only these classes, by name or id.")
 @click.option("--agnostic-nms", is_flag=True, help="Let boxes of different classes suppress each other.")
 @click.option("--flip", is_flag=True, help="Average with the mirror image, at twice the cost.")
+@click.option("--autocontrast", is_flag=True, help="Stretch each picture's values, as thermal and 12-bit ones need.")
 @click.option("--tile", is_flag=True, help="Also look at overlapping tiles, for small objects in large images.")
 @_fraction("--tile-overlap", 0.2, "The share of a tile that its neighbour covers too.", most=0.9)
 @click.option("--tile-size", metavar="WxH", callback=parse_size, help="In image pixels. Default: the network's size.")
@@ -104,7 +105,7 @@ def detect(patterns: tuple[str, ...], style: str, out: Path, threads: int | None
         remote = stack.enter_context(open_cluster(given["cluster"], threads)) if given["cluster"] else None
         journal = Journal()
         if given["save"]:
-            journal = stack.enter_context(open_journal(out, job.settings(files), given["resume"]))
+            journal = stack.enter_context(open_journal(out, job.settings(files), given["resume"], sources.root))
         run = Run(job, workers_for(detector.network, cores), journal, remote=remote)
         outcomes = stack.enter_context(closing(run.outcomes(sources)))
         if job.render.show:
@@ -131,7 +132,7 @@ def _detect_stage(detector: "Detector", given: dict[str, Any]) -> "DetectStage":
         except ArgumentError as error:
             raise click.BadParameter(str(error), param_hint="--classes") from error
     tiling = Tiling(given["tile_size"] or detector.network.size, given["tile_overlap"]) if given["tile"] else None
-    settings = {key: given[key] for key in ("conf", "nms", "agnostic_nms", "flip")}
+    settings = {key: given[key] for key in ("conf", "nms", "agnostic_nms", "flip", "autocontrast")}
     return DetectStage(detector, DetectOptions(classes=classes, tiling=tiling, **settings))
 
 
@@ -144,7 +145,9 @@ def _render_stage(out: Path, given: dict[str, Any]) -> "RenderStage":
     if show and (reason := why_no_window()):
         log.warning("warning: --show cannot open a window: %s.", reason)
         show = False
-    return RenderStage(Outputs(out, given["save"]), given["line_width"], given["hide_labels"], show)
+    return RenderStage(
+        Outputs(out, given["save"]), given["line_width"], given["hide_labels"], show, given["autocontrast"]
+    )
 
 
 def _check_usage(context: click.Context) -> None:

@@ -1,4 +1,3 @@
-import os
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -81,11 +80,13 @@ def _load(cfg: str, **settings: Any) -> "Detector":
 
 
 def _ask_for_paths() -> Iterator[str]:
+    from pydarknet.data.lists import decode_path
+
     while True:
         click.echo("Enter Image Path: ", nl=False)
         if not (line := sys.stdin.buffer.readline()):
             return
-        if path := os.fsdecode(line).rstrip("\r\n").removeprefix("\ufeff"):
+        if path := decode_path(line).rstrip("\r\n").removeprefix("\ufeff"):
             yield path
 
 

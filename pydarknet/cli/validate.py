@@ -17,16 +17,19 @@ def validate(targets: tuple[str, ...], style: str, strict: bool, **files: Any) -
     from pydarknet.cli.layers import summary
     from pydarknet.diagnose.validation import cfgs_in, examine
     from pydarknet.models.load import ModelSpec
+    from pydarknet.support.diagnostics import folded
 
     diagnostics = []
     for cfg in (cfg for target in targets for cfg in cfgs_in(target)):
         verdict = examine(ModelSpec(cfg, **files))
         diagnostics += verdict.diagnostics
         if style == "text":
-            for diagnostic in verdict.diagnostics:
+            for diagnostic in folded(verdict.diagnostics):
                 click.echo(diagnostic)
             if verdict.architecture:
                 click.echo(f"{cfg}: {summary(verdict.architecture)}")
+        if verdict.architecture and not verdict.weights:
+            click.echo(f"{cfg}: no weights were found, so none were checked. Name them with --weights.", err=True)
     errors = sum(diagnostic.severity == "error" for diagnostic in diagnostics)
     warnings = len(diagnostics) - errors
     if style == "json":

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pydarknet.media.signature import is_signed
 from pydarknet.support.filetypes import suffix_of
-from pydarknet.support.reading import is_folder
+from pydarknet.support.reading import is_folder, walk
 
 
 class FoundFile(NamedTuple):
@@ -43,10 +43,15 @@ class FileFinder:
 
     def matching(self, pattern: str) -> Iterator[FoundFile]:
         walked: tuple[str, ...] = ()
-        for path in sorted(map(Path, glob.iglob(pattern, recursive=True))):  # noqa: PTH207 (may be absolute)
+        seen: set[Path] = set()
+        for path in sorted(map(Path, _expand(pattern))):
             if walked and path.parts[: len(walked)] == walked:  # `**` matches a folder and all that it holds
                 continue
-            real = path.resolve()
+            real = Path(os.path.realpath(path))  # `resolve` raises for a link to itself
+            entry = real if is_folder(path) else path.parent.resolve() / path.name
+            if entry in seen:  # through a link to a folder
+                continue
+            seen.add(entry)
             if is_folder(path):
                 walked = path.parts
                 if real != self.output:
@@ -56,3 +61,15 @@ class FileFinder:
 
     def _is_wanted(self, name: str) -> bool:
         return not name.startswith(".") and suffix_of(name) in self.suffixes
+
+
+def _expand(pattern: str) -> Iterator[str]:
+    """As `glob` does, but `**` enters each folder once. Round two loops of links, `glob` would never end."""
+    parts = Path(pattern).parts
+    if "**" not in parts:
+        yield from glob.iglob(pattern)  # noqa: PTH207 (may be absolute)
+        return
+    at = parts.index("**")
+    for top in glob.iglob(str(Path(*parts[:at]))):  # noqa: PTH207
+        for folder in walk(Path(top)):
+            yield from _expand(str(Path(glob.escape(str(folder)), *parts[at + 1 :])))

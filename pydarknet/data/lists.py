@@ -31,7 +31,14 @@ def read_stdin() -> Iterator[str]:
     with suppress(io.UnsupportedOperation):
         # A reader of our own: Python aborts at exit if a thread is still waiting inside sys.stdin.
         stream = os.fdopen(stream.fileno(), "rb", closefd=False)
-    return _entries(map(os.fsdecode, stream))
+    return _entries(map(decode_path, stream))
+
+
+def decode_path(line: bytes) -> str:
+    try:
+        return os.fsdecode(line)
+    except UnicodeDecodeError:  # only on Windows, where `dir /b` writes in the console's code page
+        return line.decode("oem", "replace")
 
 
 def _entries(lines: Iterable[str]) -> Iterator[str]:

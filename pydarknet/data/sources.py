@@ -41,7 +41,8 @@ class Sources:
         suffixes = IMAGE_SUFFIXES | VIDEO_SUFFIXES if videos else IMAGE_SUFFIXES
         self._finder = FileFinder(suffixes, output and output.resolve())
         self._lists = {source: _read_list(source) for source in sources if _is_list(source)}
-        self._root = _common_folder(folder for source in sources for folder in self._folders(source))
+        self.root = common_folder(folder for source in sources for folder in self._folders(source))
+        """The folder that outputs mirror."""
 
     @property
     def are_endless(self) -> bool:
@@ -96,9 +97,7 @@ class Sources:
 
     def _relative(self, path: str) -> Path:
         whole = Path(absolute(path))
-        if self._root and whole.is_relative_to(self._root):
-            return whole.relative_to(self._root)
-        return Path(_ELSEWHERE, re.sub(r"\W", "", whole.drive), *whole.parts[1:])
+        return whole.relative_to(self.root) if self.root and whole.is_relative_to(self.root) else place_elsewhere(path)
 
     def _folders(self, source: str) -> Iterator[str]:
         """The folders that a source's files lie under, as far as that is known beforehand."""
@@ -110,6 +109,19 @@ class Sources:
             for path, _ in self._lists.get(source, [FoundFile(source)]):
                 if not is_stream(path):
                     yield path if is_folder(Path(path)) else str(Path(path).parent)
+
+
+def common_folder(folders: Iterable[str]) -> Path | None:
+    try:
+        return Path(os.path.commonpath([*{*map(absolute, folders)}]))
+    except ValueError:  # there are none, or they are on several drives
+        return None
+
+
+def place_elsewhere(path: str) -> Path:
+    """A place for a source's outputs that no other source can have."""
+    whole = Path(absolute(path))
+    return Path(_ELSEWHERE, re.sub(r"\W", "", whole.drive), *whole.parts[1:])
 
 
 def _is_list(source: str) -> bool:
@@ -135,13 +147,6 @@ def _declared_frames(item: Item) -> int:
     with suppress(DarknetError):
         return Video(item.source).length
     return 1
-
-
-def _common_folder(folders: Iterable[str]) -> Path | None:
-    try:
-        return Path(os.path.commonpath([*{*map(absolute, folders)}]))
-    except ValueError:  # there are none, or they are on several drives
-        return None
 
 
 def _stream_name(source: str) -> Path:

@@ -22,9 +22,8 @@ from pydarknet.models.load import ModelSpec, class_names
 from pydarknet.models.locate import ModelFiles
 from pydarknet.support.arrays import FloatArray
 from pydarknet.support.diagnostics import Report
-from pydarknet.support.ownership import claim
+from pydarknet.support.ownership import OwnFile
 from pydarknet.support.reading import PathLike
-from pydarknet.support.writing import atomic_write, write_errors
 from pydarknet.vision.boxes import xywh_to_xyxy
 from pydarknet.vision.fitting import as_image, choose_fit, prepare
 
@@ -101,8 +100,7 @@ def _measure(output: FloatArray, seconds: float) -> Probe:
 def dump_arrays(arrays: Mapping[str, FloatArray], path: Path) -> None:
     """Write named arrays for NumPy (.npz) or MATLAB (.mat)."""
     try:
-        claim(path, _is_dump, _ANOTHER_DUMP)
-        with write_errors(path, _ANOTHER_DUMP), atomic_write(path) as file:
+        with OwnFile(path, _ANOTHER_DUMP, _is_dump).writing() as file:
             if path.suffix.lower() == ".mat":
                 from scipy.io import savemat
 

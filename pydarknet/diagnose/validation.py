@@ -9,10 +9,10 @@ from pydarknet.darknet.weights import read_weights
 from pydarknet.data.labels import label_path, read_labels
 from pydarknet.data.lists import read_image_list
 from pydarknet.models.load import ModelSpec, Names, SizeLike, class_names, read_architecture
-from pydarknet.models.locate import locate
+from pydarknet.models.locate import is_darknet_cfg, locate
 from pydarknet.models.zoo import ZOO
 from pydarknet.support.diagnostics import Diagnostic, Report
-from pydarknet.support.reading import PathLike, find_named_file, is_file, is_folder
+from pydarknet.support.reading import PathLike, find_named_file, is_file, is_folder, walk
 from pydarknet.support.text import quoted
 
 
@@ -21,6 +21,8 @@ class Verdict:
     diagnostics: list[Diagnostic]
     architecture: Architecture | None
     """None if the cfg has an error."""
+    weights: Path | None
+    """None if none were found."""
 
 
 def validate(
@@ -47,15 +49,17 @@ def cfgs_in(target: PathLike) -> list[PathLike]:
     """The cfgs under a folder; anything else, or a folder with none, stands for itself."""
     if target in ZOO or not is_folder(Path(target)):
         return [target]
-    found = (path for path in Path(target).rglob("*.[cC][fF][gG]") if not path.name.startswith("."))
-    return [*sorted(found)] or [target]
+    found = (path for folder in walk(Path(target)) for path in folder.glob("*.[cC][fF][gG]"))
+    return [*sorted(filter(is_darknet_cfg, found))] or [target]
 
 
 def examine(spec: ModelSpec) -> Verdict:
     report = Report()
     architecture = None
+    weights = None
     with report.catching():
         files = locate(spec.model, spec.weights)
+        weights = files.weights
         architecture = read_architecture(files, spec.size, report)
         if architecture and files.weights:
             with report.catching():
@@ -65,7 +69,7 @@ def examine(spec: ModelSpec) -> Verdict:
                 class_names(spec, files, architecture.classes, report)
         if architecture and spec.data and architecture.heads:
             _check_labels(spec.data, architecture.classes, report)
-    return Verdict(report.ordered(), architecture)
+    return Verdict(report.ordered(), architecture, weights)
 
 
 def _check_labels(data: PathLike, classes: int, report: Report) -> None:

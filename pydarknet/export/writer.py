@@ -8,9 +8,8 @@ from pydarknet.export.builder import PRODUCER
 from pydarknet.export.check import measure_error
 from pydarknet.export.convert import to_onnx
 from pydarknet.models.load import ModelSpec, Names, SizeLike, load_model
-from pydarknet.support.ownership import claim, starts_with
+from pydarknet.support.ownership import OwnFile, starts_with
 from pydarknet.support.reading import PathLike
-from pydarknet.support.writing import write_file
 
 _EARLIER_EXPORT = rb"(?s).{0,23}" + PRODUCER.encode()  # which can be made again
 
@@ -46,8 +45,9 @@ def export_onnx(
     target = Path(f"{Path(loaded.architecture.config.net.place.file).stem}.onnx" if path is None else path)
     if target.suffix.lower() != ".onnx":
         raise ArgumentError(f"{target}: the name of an ONNX file must end in .onnx.")
-    claim(target, starts_with(_EARLIER_EXPORT), "Choose another name")
+    output = OwnFile(target, "Choose another name", starts_with(_EARLIER_EXPORT))
+    output.claim()
     contents = to_onnx(loaded, raw, letterbox)
     error = measure_error(contents, loaded) if check else None
-    write_file(target, contents, "Choose another path")
+    output.write(contents)
     return Export(target, error)

@@ -1,28 +1,31 @@
-"""Files and arrays to 8-bit images. Whatever cannot be decoded whole is an error, never a blank picture."""
+"""Files, bytes and arrays to 8-bit images."""
 
-import io
 import os
+import sys
 import warnings
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
-import imagesize
 import numpy as np
 from numpy.typing import NDArray
 
 from pydarknet.errors import DarknetWarning, ImageError
+from pydarknet.media.addresses import without_password
+from pydarknet.media.decoding import MAX_PIXELS, check_pixels, decode, from_pillow
 from pydarknet.media.opencv import cv2
 from pydarknet.support.arrays import Image
-from pydarknet.support.filetypes import mistaken_type
+from pydarknet.support.filetypes import VIDEO_SUFFIXES, suffix_of
 from pydarknet.support.reading import PathLike, open_regular
 
-ImageSource: TypeAlias = PathLike | NDArray[Any]
-"""A path, or a grey, BGR or BGRA array as OpenCV gives."""
+if TYPE_CHECKING:
+    import PIL.Image
 
-MAX_PIXELS = 500_000_000
+ImageSource: TypeAlias = "PathLike | NDArray[Any] | bytes | BinaryIO | PIL.Image.Image"
+"""A path; a grey, BGR or BGRA array as OpenCV gives; a PIL image; a file's bytes; or an open binary file."""
+
 _MAX_BYTES = 2**31 - 1  # OpenCV's limit for a buffer
-_JPEG = b"\xff\xd8\xff"
-_PNG = b"\x89PNG"
-_START_OF_SCAN = 0xDA
+_UNNAMED = "the image"
+_FEW_LEVELS = 16
+_OUTLIERS = 0.1  # per cent at each end: a sensor's dead pixels
 _CONVERSIONS = {
     (1, 3): cv2.COLOR_GRAY2BGR,
     (1, 4): cv2.COLOR_GRAY2BGRA,
@@ -33,89 +36,92 @@ _CONVERSIONS = {
 }
 
 
-def load_image(source: ImageSource, channels: int = 3) -> Image:
-    """An upright, contiguous (height, width, channels) image."""
-    if isinstance(source, str | os.PathLike):
-        return _normalize(_decode(source, channels), channels, str(source))
-    if not isinstance(source, np.ndarray):
-        hint = " cv2.imread gives None for a file that it cannot read." if source is None else ""
-        raise ImageError(f"an image is a path or a NumPy array, not {type(source).__name__}.{hint}")
-    if source.dtype not in (np.uint8, np.uint16):
-        raise ImageError(f"the image is {source.dtype}, so its range is unknown. Convert it to uint8, 0 to 255.")
-    return _normalize(source, channels, "the image")
-
-
-def _decode(path: PathLike, channels: int) -> NDArray[Any]:
-    try:
-        with open_regular(path) as file:
-            if os.fstat(file.fileno()).st_size > _MAX_BYTES:
-                raise ImageError(f"{path}: is larger than the limit of 2 GB for an image.")
-            data = file.read()
-    except OSError as error:
-        raise ImageError(f"{path}: cannot be read: {error.strerror}.") from error
-    _check_pixels(*_declared_size(data), str(path))
-    if _is_cut_short(data):
-        raise ImageError(f"{path}: the image is cut short. Copy or download it again.")
-    # Like Darknet, decode straight to grey: for a JPEG that is not the same as converting its colours.
-    flags = {1: cv2.IMREAD_GRAYSCALE, 4: cv2.IMREAD_UNCHANGED}.get(channels, cv2.IMREAD_COLOR) | cv2.IMREAD_ANYDEPTH
-    try:
-        image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
-    except cv2.error:
-        image = None
-    if image is None:
-        problem = None if data.startswith((_JPEG, _PNG)) else mistaken_type(data)
-        raise ImageError(f"{path}: {problem or 'is damaged, or not an image in a format that OpenCV reads'}.")
-    if image.dtype.kind == "f" and image.min() >= 0 and image.max() <= 1:
-        return np.rint(image * 255).astype(np.uint8)
-    if image.dtype not in (np.uint8, np.uint16):
-        raise ImageError(f"{path}: holds {image.dtype} values of unknown range. Convert it to 8 or 16 bits.")
-    return image
-
-
-def _normalize(image: NDArray[Any], channels: int, name: str) -> Image:
+def load_image(
+    source: ImageSource, channels: int = 3, *, autocontrast: bool = False, max_pixels: int = MAX_PIXELS
+) -> Image:
+    """An upright, contiguous (height, width, channels) image. `autocontrast` spreads its values over 0 to 255."""
+    name = str(source) if isinstance(source, str | os.PathLike) else _UNNAMED
+    image = _pixels(source, channels, name, max_pixels)
     image = image[..., None] if image.ndim == 2 else image
-    if (
-        image.ndim != 3
-        or image.size == 0
-        or (image.shape[2] != channels and (image.shape[2], channels) not in _CONVERSIONS)
-    ):
-        expected = f"(height, width, {channels})" + (", or grey, BGR or BGRA" if channels in (1, 3, 4) else "")
-        raise ImageError(f"{name} has shape {image.shape}; expected {expected}.")
-    _check_pixels(image.shape[1], image.shape[0], name)
-    if image.dtype == np.uint16:
-        if 0 < (brightest := image[..., :3].max()) < 4096:
-            message = f"{name} is 16-bit but its brightest value is {brightest}, so it is almost black at full scale."
-            warnings.warn(f"{message} If it holds 12-bit data, multiply it by 16.", DarknetWarning, stacklevel=4)
-        image = (image >> 8).astype(np.uint8)
+    _check_shape(image, channels, name)
+    check_pixels(image.shape[1], image.shape[0], name, max_pixels)
+    if autocontrast:
+        image = _stretched(image)
+    elif image.dtype != np.uint8:
+        image = _in_8_bits(image, name, is_array=isinstance(source, np.ndarray))
     image = np.ascontiguousarray(image)
     if image.shape[2] != channels:
         image = cv2.cvtColor(image, _CONVERSIONS[image.shape[2], channels]).reshape(*image.shape[:2], channels)
     return image
 
 
-def _declared_size(data: bytes) -> tuple[int, int]:
-    """Width and height from the header, without decoding; zeros if it cannot tell."""
+def _pixels(source: Any, channels: int, name: str, max_pixels: int) -> NDArray[Any]:
+    if isinstance(source, np.ndarray):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return decode(_read(source), channels, name, max_pixels)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return decode(bytes(source), channels, name, max_pixels)
+    if "PIL.Image" in sys.modules and isinstance(source, sys.modules["PIL.Image"].Image):
+        try:
+            return from_pillow(source, channels)
+        except (OSError, ValueError) as error:  # Pillow decodes only now
+            raise ImageError(f"{name} cannot be read: {error}.") from error
+    if hasattr(source, "read") and "b" in str(getattr(source, "mode", "b")):
+        return _pixels(source.read(), channels, name, max_pixels)
+    hint = " cv2.imread gives None for a file that it cannot read." if source is None else ""
+    kinds = "a path, a NumPy array, a PIL image, bytes or a binary file"
+    raise ImageError(f"an image is {kinds}, not {type(source).__name__}.{hint}")
+
+
+def _read(path: PathLike) -> bytes:
+    if suffix_of(os.fspath(path)) in VIDEO_SUFFIXES or "://" in os.fspath(path)[2:12]:
+        raise ImageError(f"{without_password(os.fspath(path))}: is a video, not an image. Use `Detector.stream`.")
     try:
-        width, height = imagesize.get(io.BytesIO(data))
-        return max(int(width), 0), max(int(height), 0)
-    except Exception:  # its parsers raise all sorts on a damaged header, which the decoder will then refuse
-        return 0, 0
+        with open_regular(path) as file:
+            if os.fstat(file.fileno()).st_size > _MAX_BYTES:
+                raise ImageError(f"{path}: is larger than the limit of 2 GB for an image.")
+            return file.read()
+    except OSError as error:
+        raise ImageError(f"{path}: cannot be read: {error.strerror}.") from error
+    except MemoryError as error:
+        raise ImageError(f"{path}: there is not enough memory to read it.") from error
 
 
-def _check_pixels(width: int, height: int, name: str) -> None:
-    if width * height > MAX_PIXELS:
-        limit = f"the limit of {MAX_PIXELS // 1_000_000} megapixels"
-        raise ImageError(f"{name}: at {width}x{height} it is past {limit}. Scale it down or cut it up.")
+def _check_shape(image: NDArray[Any], channels: int, name: str) -> None:
+    fits = image.ndim == 3 and (image.shape[2] == channels or (image.shape[2], channels) in _CONVERSIONS)
+    if not (fits and image.size):
+        expected = f"(height, width, {channels})" + (", or grey, BGR or BGRA" if channels in (1, 3, 4) else "")
+        raise ImageError(f"{name} has shape {image.shape}; expected {expected}.")
 
 
-def _is_cut_short(data: bytes) -> bool:
-    """Some versions of OpenCV fill the missing part with grey and say nothing."""
-    if data.startswith(_PNG):
-        return data.rfind(b"IEND") < 0
-    if not data.startswith(_JPEG):
-        return False
-    # Step over the headers, which may hold a thumbnail with an end marker of its own.
-    at = 2
-    while at + 4 <= len(data) and data[at] == 0xFF and data[at + 1] != _START_OF_SCAN:
-        at += 1 if data[at + 1] == 0xFF else 2 + int.from_bytes(data[at + 2 : at + 4], "big")
-    return data.rfind(b"\xff\xd9", at) < 0
+def _in_8_bits(image: NDArray[Any], name: str, is_array: bool) -> Image:
+    if image.dtype == np.uint16:
+        _warn_of_few_levels(image[..., :3], name)
+        return (image >> 8).astype(np.uint8)
+    if is_array:
+        raise ImageError(f"{name} is {image.dtype}, so its range is unknown. Convert it to uint8, 0 to 255.")
+    if image.dtype.kind == "f" and image.min() >= 0 and image.max() <= 1:
+        return np.rint(image * 255).astype(np.uint8)
+    advice = "Convert it to 8 or 16 bits, or pass --autocontrast"
+    raise ImageError(f"{name}: holds {image.dtype} values of unknown range. {advice}.")
+
+
+def _warn_of_few_levels(image: NDArray[np.uint16], name: str) -> None:
+    darkest = int(image.min())
+    brightest = int(image.max())
+    levels = (brightest >> 8) - (darkest >> 8) + 1
+    if 0 < brightest < 4096:
+        problem = f"its brightest value is {brightest}, so it is almost black at full scale, as 12-bit data is"
+    elif levels <= _FEW_LEVELS and darkest < brightest:
+        problem = f"its values run only from {darkest} to {brightest}, which leaves {levels} of 256 grey levels"
+    else:
+        return
+    advice = "To stretch them, pass --autocontrast, or autocontrast=True"
+    warnings.warn(f"{name} is 16-bit but {problem}. {advice}.", DarknetWarning, stacklevel=5)
+
+
+def _stretched(image: NDArray[Any]) -> Image:
+    values = np.nan_to_num(image.astype(np.float32), copy=False, posinf=0, neginf=0)
+    low, high = np.percentile(values[..., :3], [_OUTLIERS, 100 - _OUTLIERS]).tolist()
+    return np.rint((values - low) * (255 / (high - low or 1))).clip(0, 255).astype(np.uint8)

@@ -12,6 +12,8 @@ class OpenCVError(DarknetError, ImportError):
 try:
     import cv2
 except ImportError as error:
+    if "failed to map segment" in str(error):
+        raise MemoryError from error
     _pip = f"{sys.executable} -m pip"
     _needs_desktop = any(library in str(error) for library in ("libGL", "libglib", "libgthread", "libxcb", "libX"))
     raise OpenCVError(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydarknet.errors import DarknetError
 from pydarknet.media.opencv import cv2
-from pydarknet.media.signature import is_signed, signed_jpeg, signed_png
+from pydarknet.media.signature import is_as_signed, signed
 from pydarknet.support.arrays import Image
 from pydarknet.support.ownership import claim_first
 from pydarknet.support.writing import write_errors, write_file
@@ -16,7 +16,7 @@ def free_place(path: Path, source: Path | None = None) -> Path:
     """`path`, or a name beside it if that is `source` or a user's file."""
 
     def is_earlier_output(target: Path) -> bool:
-        return is_signed(target) and not (source and target.samefile(source))
+        return is_as_signed(target) and not (source and target.samefile(source))
 
     return claim_first((path, path.with_suffix(f".detected{path.suffix}")), is_earlier_output)
 
@@ -34,8 +34,7 @@ def save_image(image: Image, path: Path, source: Path | None = None) -> Path:
 
 
 def _encode(image: Image, path: Path) -> bytes:
-    is_png = path.suffix.lower() == ".png"
-    succeeded, encoded = cv2.imencode(".png" if is_png else ".jpg", image)
+    succeeded, encoded = cv2.imencode(".png" if path.suffix.lower() == ".png" else ".jpg", image)
     if not succeeded:
         raise DarknetError(f"{path}: OpenCV cannot encode a picture of {image.shape[1]}x{image.shape[0]}.")
-    return signed_png(encoded.tobytes()) if is_png else signed_jpeg(encoded.tobytes())
+    return signed(encoded.tobytes())

@@ -1,30 +1,32 @@
-"""The comment that marks a picture or a video as our own output."""
+"""The comment that marks a picture or a video as our own output.
+
+Some editors keep a picture's comment, so it holds a checksum of the rest. None keeps a video's.
+"""
 
 import os
+import re
 import struct
 import zlib
 from pathlib import Path
 
-from pydarknet.support.reading import open_regular
+import numpy as np
+
+from pydarknet.media.opencv import cv2
+from pydarknet.support.reading import open_regular, read_start
 
 _SIGNATURE = b"Software\0pydarknet"
 _SIGNATURE_WITHIN = 96
+_CHECKSUM = rb" [0-9a-f]{8}"
 _PNG_HEADER_BYTES = 33
+_START_OF_SCAN = b"\xff\xda"
 
 MP4_SIGNATURE = struct.pack(">I4s", 8 + len(_SIGNATURE), b"free") + _SIGNATURE
 """A box that players skip. It goes at the end of the file, where it moves no offsets."""
 
 
-def signed_png(data: bytes) -> bytes:
-    body = b"tEXt" + _SIGNATURE
-    chunk = struct.pack(">I", len(_SIGNATURE)) + body + struct.pack(">I", zlib.crc32(body))
-    return data[:_PNG_HEADER_BYTES] + chunk + data[_PNG_HEADER_BYTES:]
-
-
-def signed_jpeg(data: bytes) -> bytes:
-    header_bytes = 4 + int.from_bytes(data[4:6], "big")
-    comment = b"\xff\xfe" + struct.pack(">H", 2 + len(_SIGNATURE)) + _SIGNATURE
-    return data[:header_bytes] + comment + data[header_bytes:]
+def signed(picture: bytes) -> bytes:
+    """A JPEG or PNG file, as OpenCV encodes it, with the comment added."""
+    return _with_comment(picture, _SIGNATURE + b" %08x" % zlib.crc32(picture))
 
 
 def is_signed(path: Path) -> bool:
@@ -35,3 +37,45 @@ def is_signed(path: Path) -> bool:
             return _SIGNATURE in file.read(_SIGNATURE_WITHIN)
     except OSError:
         return False
+
+
+def is_as_signed(path: Path) -> bool:
+    """Whether a file is our output, and unchanged since."""
+    if not is_signed(path):
+        return False
+    if path.suffix.lower() == ".mp4":
+        return True
+    data = read_start(path) or b""
+    if not re.search(_SIGNATURE + _CHECKSUM, data[:_SIGNATURE_WITHIN]):
+        return _is_laid_out_by_opencv(data)
+    start = _comment_start(data)
+    end = start + len(signed(data[:_SIGNATURE_WITHIN])) - len(data[:_SIGNATURE_WITHIN])
+    return signed(data[:start] + data[end:]) == data
+
+
+def _is_laid_out_by_opencv(data: bytes) -> bool:
+    """Release 0.1.0 wrote no checksum. An editor shows in a JPEG's headers, and in how a PNG is compressed."""
+    image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    if image is None:
+        return False
+    again = _with_comment(cv2.imencode(".png" if _is_png(data) else ".jpg", image)[1].tobytes(), _SIGNATURE)
+    return data == again if _is_png(data) else data.startswith(again[: again.index(_START_OF_SCAN)])
+
+
+def _with_comment(picture: bytes, text: bytes) -> bytes:
+    if _is_png(picture):
+        body = b"tEXt" + text
+        comment = struct.pack(">I", len(text)) + body + struct.pack(">I", zlib.crc32(body))
+    else:
+        comment = b"\xff\xfe" + struct.pack(">H", 2 + len(text)) + text
+    start = _comment_start(picture)
+    return picture[:start] + comment + picture[start:]
+
+
+def _comment_start(picture: bytes) -> int:
+    """After the first header, which must stay first."""
+    return _PNG_HEADER_BYTES if _is_png(picture) else 4 + int.from_bytes(picture[4:6], "big")
+
+
+def _is_png(picture: bytes) -> bool:
+    return picture.startswith(b"\x89PNG")

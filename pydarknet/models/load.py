@@ -1,5 +1,6 @@
 """Reads and checks a model's files. Running a model and validating it both come through here."""
 
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ SizeLike: TypeAlias = int | Sequence[int]
 """One side of a square, or width and height."""
 Names: TypeAlias = PathLike | Sequence[str]
 """A .names file, or the names themselves."""
+
+_log = logging.getLogger("pydarknet")
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,10 @@ def class_names(spec: ModelSpec, files: ModelFiles, classes: int, report: Report
     if names is None:
         names = files.find_names(classes) if spec.data is None else names_file_in(spec.data, classes, report)
     if names is None:
+        if nearby := files.names_nearby(classes):
+            _log.warning(
+                "warning: no class names lie beside %s. If these are its own, add --names %s", files.cfg, nearby[0]
+            )
         return tuple(f"class_{index}" for index in range(classes))
     if isinstance(names, str | os.PathLike):
         place = Place(str(names))

@@ -1,6 +1,7 @@
 """From what the user names as a model to its cfg, weights and names files."""
 
 import logging
+import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,10 +10,12 @@ from pathlib import Path
 from pydarknet.darknet.names import read_names
 from pydarknet.models.zoo import ZOO, ZooModel
 from pydarknet.support.diagnostics import ModelError, Place, refusal
-from pydarknet.support.reading import PathLike, is_file, is_folder
+from pydarknet.support.reading import PathLike, absolute, is_file, is_folder, read_start
 from pydarknet.support.text import suggestion
 
 _CHECKPOINTS = ("", "_best", "_final", "_last")
+_USUAL_FOLDERS = ("cfg", "weights", "backup", "data")
+_OTHER_CFGS = ("setup.cfg", "pyvenv.cfg")
 _log = logging.getLogger("pydarknet")
 
 
@@ -44,6 +47,20 @@ class ModelFiles:
                 return fitting[0]
         return None
 
+    def names_nearby(self, classes: int) -> list[Path]:
+        """Files that may be its names, but lie too far off to be taken unasked."""
+        above = Path(os.path.normpath(self.cfg.parent / ".."))
+        found = dict.fromkeys(_files_near(self.cfg.parent, ".names") + _files_in(above, ".names"))
+        return [path for path in found if _count_names(path) == classes]
+
+
+def is_darknet_cfg(path: Path) -> bool:
+    """Whether a file found in a folder is meant as a model. Other programs' settings have sections of other names."""
+    if path.suffix.lower() != ".cfg" or path.name.startswith(".") or path.name in _OTHER_CFGS:
+        return False
+    sections = re.findall(rb"(?m)^\s*\[(\w[^]\n]*)\]", read_start(path, 1 << 16) or b"")
+    return not sections or any(re.match(rb"(?i)(net|network|conv\w*|yolo|maxpool)\s*$", name) for name in sections)
+
 
 def locate(model: PathLike, weights: PathLike | None = None, find_weights: bool = True) -> ModelFiles:
     """`model` is a zoo name, a cfg, a weights file, or a folder that holds one model."""
@@ -60,29 +77,44 @@ def locate(model: PathLike, weights: PathLike | None = None, find_weights: bool 
         raise refusal(Place(str(model)), "unreadable-file", message)
     if path.suffix.lower() == ".weights" and given is None:
         stems = (path.stem, re.sub(r"_(best|final|last|ema|[0-9]+)$", "", path.stem))
-        named = (cfg for stem in stems for cfg in _files_in(path.parent, ".cfg") if cfg.stem == stem)
+        cfgs = _cfgs_in(path.parent) or _files_near(path.parent, ".cfg")
+        named = (cfg for stem in stems for cfg in cfgs if cfg.stem == stem)
         return ModelFiles(next(named, None) or _only_cfg(path.parent, f"use -m CFG --weights {path}"), path)
     return ModelFiles(path, given or (_weights_beside(path, []) if find_weights else None))
 
 
 def _weights_beside(cfg: Path, last_resort: list[Path]) -> Path | None:
-    by_stem = {path.stem: path for path in _files_in(cfg.parent, ".weights")}
-    named = [by_stem[cfg.stem + ending] for ending in _CHECKPOINTS if cfg.stem + ending in by_stem]
-    if not named and len(last_resort) != 1:
+    def named(files: list[Path]) -> list[Path]:
+        return [path for ending in _CHECKPOINTS for path in files if path.stem == cfg.stem + ending]
+
+    found = named(_files_in(cfg.parent, ".weights")) or (last_resort if len(last_resort) == 1 else [])
+    found = found or named(_files_near(cfg.parent, ".weights"))
+    if not found:
         return None
-    weights = (named or last_resort)[0]
-    _log.info("Using weights %s", weights)
-    return weights
+    _log.info("Using weights %s", found[0])
+    return found[0]
 
 
 def _only_cfg(folder: Path, advice: str) -> Path:
-    cfgs = _files_in(folder, ".cfg")
+    cfgs = _cfgs_in(folder)
     if len(cfgs) == 1:
         return cfgs[0]
     if not cfgs:
-        raise refusal(Place(str(folder)), "no-cfg", "holds no .cfg file. A model needs one: name it with -m.")
+        raise refusal(Place(str(folder)), "no-cfg", "holds no .cfg file. A model needs one: use -m CFG --weights FILE.")
     shown = ", ".join(cfg.name for cfg in cfgs[:5]) + ", ..." * (len(cfgs) > 5)
     raise refusal(Place(str(folder)), "no-cfg", f"holds {len(cfgs)} cfgs ({shown}): {advice}.")
+
+
+def _cfgs_in(folder: Path) -> list[Path]:
+    return [*filter(is_darknet_cfg, _files_in(folder, ".cfg"))]
+
+
+def _files_near(folder: Path, suffix: str) -> list[Path]:
+    """In the rest of a project that is laid out as Darknet's own is."""
+    is_part = Path(absolute(str(folder))).name.lower() in _USUAL_FOLDERS
+    project = Path(os.path.normpath(folder / "..")) if is_part else folder
+    homes = (project, *(project / name for name in _USUAL_FOLDERS))
+    return [path for home in homes for path in _files_in(home, suffix)]
 
 
 def _files_in(folder: Path, suffix: str) -> list[Path]:

@@ -8,6 +8,7 @@ import re
 import socket
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from functools import partial
@@ -17,7 +18,7 @@ from typing import Any
 from pydarknet.data.sources import Item
 from pydarknet.errors import DarknetError, DarknetWarning
 from pydarknet.pipeline.job import DetectJob
-from pydarknet.pipeline.records import Outcomes
+from pydarknet.pipeline.records import Outcome, Outcomes, failure
 from pydarknet.pipeline.run import Remote
 from pydarknet.support.system import usable_cores
 from pydarknet.support.writing import StorageError
@@ -25,6 +26,7 @@ from pydarknet.support.writing import StorageError
 _LARGEST_CHUNK = 32
 """Images in a task: enough to hide Ray's cost for a task, and little to lose with a worker."""
 _CHUNKS_PER_WORKER = 4
+_TRIES = 3
 _SECONDS_TO_CONNECT = 10
 _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
 
@@ -100,6 +102,7 @@ def _configure(context: Any) -> None:
 
 def _map(workers: int, job: DetectJob, items: Sequence[Item]) -> Outcomes:
     import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     if not items:
         return
@@ -107,9 +110,11 @@ def _map(workers: int, job: DetectJob, items: Sequence[Item]) -> Outcomes:
     # Pickles pass through Arrow untouched, even with file names that are not valid text.
     chunks = [{"items": pickle.dumps(items[start : start + size])} for start in range(0, len(items), size)]
     reference = ray.put(job)  # held until the end, for any worker that has to be started again
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+    ledger = ray.remote(_Ledger).options(num_cpus=0, scheduling_strategy=here).remote()
     dataset = ray.data.from_items(chunks, override_num_blocks=len(chunks)).map(
         _Worker,
-        fn_constructor_args=(reference, Path.cwd()),
+        fn_constructor_args=(reference, Path.cwd(), ledger),
         compute=ray.data.ActorPoolStrategy(min_size=1, max_size=min(workers, len(chunks))),
         num_cpus=1,
     )
@@ -131,17 +136,35 @@ def _unpack(reply: bytes) -> Outcomes:
         raise fatal
 
 
+class _Ledger:
+    """Counts work that was begun and never ended. It outlives the workers, so it can tell what kills them."""
+
+    def __init__(self) -> None:
+        self._begun: Counter[object] = Counter()
+
+    def begin(self, work: object) -> int:
+        """Returns how often it has been tried before."""
+        self._begun[work] += 1
+        return self._begun[work] - 1
+
+    def end(self, work: object) -> None:
+        del self._begun[work]
+
+
 class _Worker:
     """If one dies, Ray starts another and repeats its chunk. That is safe, as every file is written atomically."""
 
-    def __init__(self, reference: Any, folder: Path) -> None:
+    def __init__(self, reference: Any, folder: Path, ledger: Any) -> None:
         import ray
 
         os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
         self._job = ray.get(reference)
         self._folder = folder
+        self._ledger = ledger
 
     def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
+        items = pickle.loads(row["items"])
+        job = self._watched if self._tries(("chunk", items[0].source)) else self._job
         outcomes = []
         fatal = None
         with warnings.catch_warnings(record=True) as caught:
@@ -149,9 +172,22 @@ class _Worker:
             try:
                 with suppress(OSError):  # absolute paths work without it
                     os.chdir(self._folder)
-                for item in pickle.loads(row["items"]):
-                    outcomes.append(self._job(item))
+                for item in items:
+                    outcomes.append(job(item))
             except StorageError as error:
                 fatal = error
         cautions = [str(warning.message) for warning in caught if warning.category is DarknetWarning]
         return {"reply": pickle.dumps((outcomes, cautions, fatal))}
+
+    def _watched(self, item: Item) -> Outcome:
+        """For a chunk that has lost a worker before."""
+        if self._tries(item.source) >= _TRIES:
+            return failure(item.source, f"{item.source}: its worker died {_TRIES} times. It may need more memory.")
+        outcome = self._job(item)
+        self._ledger.end.remote(item.source)
+        return outcome
+
+    def _tries(self, work: object) -> int:
+        import ray
+
+        return ray.get(self._ledger.begin.remote(work))

@@ -10,7 +10,6 @@ from pydarknet.media.images import load_image
 from pydarknet.media.video import Frame
 from pydarknet.pipeline.records import Record, detections_in
 from pydarknet.support.arrays import Image
-from pydarknet.vision.boxes import ScoredBoxes
 from pydarknet.vision.tiling import Tiling
 
 
@@ -37,6 +36,7 @@ class DetectOptions:
     agnostic_nms: bool = False
     flip: bool = False
     tiling: Tiling | None = None
+    autocontrast: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,14 @@ class DetectStage:
         if item.problem:
             return Result(item, problem=item.problem)
         try:
-            image = load_image(item.source, self.detector.network.channels)
+            image = load_image(item.source, self.detector.network.channels, autocontrast=self.options.autocontrast)
             return Result(item, self._detect(image), image)
         except DarknetError as error:
             return Result(item, problem=str(error) if item.source in str(error) else f"{item.source}: {error}")
 
     def frame(self, item: Item, frame: Frame) -> Result:
-        return Result(item, self._detect(frame.image), frame.image, frame)
+        image = load_image(frame.image, autocontrast=True) if self.options.autocontrast else frame.image
+        return Result(item, self._detect(image), image, frame)
 
     def recall(self, item: Item, record: Record, frame: Frame | None = None) -> Result:
         """What an earlier run found. Given its `frame`, it can be drawn again."""
@@ -67,24 +68,13 @@ class DetectStage:
 
     def _detect(self, image: Image) -> Detections:
         options = self.options
-        if not options.tiling:
-            return self._detect_in_view(image)
-        height, width = image.shape[:2]
-        boxes = options.tiling.detect(self._boxes_in_view, image, options.nms, options.agnostic_nms)
-        return Detections(*boxes, self.detector.names, width, height)
-
-    def _boxes_in_view(self, view: Image) -> ScoredBoxes:
-        found = self._detect_in_view(view)
-        return ScoredBoxes(found.xyxy, found.confidence, found.class_id)
-
-    def _detect_in_view(self, view: Image) -> Detections:
-        options = self.options
         return self.detector.detect(
-            view,
+            image,
             options.conf,
             options.nms,
             options.clip,
             classes=options.classes,
             agnostic_nms=options.agnostic_nms,
             flip=options.flip,
+            tile=options.tiling or False,
         )

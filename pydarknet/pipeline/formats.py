@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Sequence
 from itertools import count, filterfalse
 
@@ -14,6 +15,7 @@ from pydarknet.support.text import as_json, printable
 from pydarknet.vision.boxes import xyxy_to_xywh
 
 _CSV_COLUMNS = ("source", "frame", "time", "width", "height", "class_id", "name", "confidence", *CORNERS, "error")
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -60,13 +62,15 @@ class _Csv(Format):
 
     def _row(self, fields: Record) -> str:
         line = io.StringIO()
-        # With its own line end, "\r\n", the writer quotes a field that holds either character.
-        csv.writer(line).writerow(self._inert(fields.get(column)) for column in _CSV_COLUMNS)
-        return line.getvalue().removesuffix("\r\n") + "\n"
+        csv.writer(line, lineterminator="\n").writerow(self._inert(fields.get(column)) for column in _CSV_COLUMNS)
+        return line.getvalue()
 
     def _inert(self, value: object) -> object:
-        """A spreadsheet would run text that looks like a formula."""
-        return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS) else value
+        """A spreadsheet would run text that looks like a formula, and a terminal would obey control characters."""
+        if not isinstance(value, str):
+            return value
+        text = _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], value)
+        return f"'{text}" if value.lstrip(" ").startswith(_FORMULA_STARTS) else text
 
 
 class _JsonArray(Format):

@@ -37,6 +37,7 @@ class DetectJob:
             "tile": bool(options.tiling),
             "tile-size": options.tiling and [*options.tiling.size],
             "tile-overlap": options.tiling and options.tiling.overlap,
+            "autocontrast": options.autocontrast,
             "save": sorted(self.render.outputs.kinds),
             "line-width": self.render.line_width,
             "hide-labels": self.render.hide_labels,

@@ -1,26 +1,24 @@
-"""results.jsonl, and what lets a later run carry on from it. docs/detect.md describes both formats."""
+"""results.jsonl, and what lets a later run carry on from it. docs/detect.md describes the format."""
 
 import json
 import logging
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
+from pydarknet.data.sources import Item, common_folder, place_elsewhere
 from pydarknet.errors import DarknetError
-from pydarknet.pipeline.outputs import BOOKKEEPING
+from pydarknet.media.addresses import is_stream
 from pydarknet.pipeline.records import Record
-from pydarknet.support.ownership import claim
-from pydarknet.support.reading import absolute, read_start
+from pydarknet.pipeline.run_state import RunState
+from pydarknet.support.locking import folder_lock
+from pydarknet.support.ownership import OwnFile, claim
+from pydarknet.support.reading import absolute, is_same_file, read_start
 from pydarknet.support.text import as_json
-from pydarknet.support.writing import PARTIAL_FILES, atomic_write, write_errors, write_file
+from pydarknet.support.writing import PARTIAL_FILES, atomic_write, write_errors
 
-VERSION = 1
-_IMPLIED_SETTINGS: Record = {"precision": "float32"}
-"""Of a run begun before they existed. Any other that it lacks reads as None."""
 _RECORD_START = b'{"source": '
 _log = logging.getLogger("pydarknet")
 
@@ -38,23 +36,28 @@ class Journal:
     def add(self, record: Record) -> None:
         pass
 
-    def finished_frames(self, source: str) -> int:
-        """The length of a video that an earlier run saw to its end, or else 0."""
-        return 0
+    def placed(self, item: Item) -> Item:
+        """`item`, with another place for its outputs if an earlier run's files have its own."""
+        return item
+
+    def finished_frames(self, source: str, every: int = 1) -> range:
+        """The frames of a video that an earlier run saw to its end, or else none."""
+        return range(0)
 
     def finish_video(self, source: str, frames: int) -> None:
         pass
 
 
 @contextmanager
-def open_journal(folder: Path, settings: Record, resume: bool) -> Iterator[Journal]:
-    """Start a folder's results afresh, or `resume` them if they were made with the same `settings`."""
-    with ExitStack() as stack:
-        with write_errors(folder):
-            (folder / BOOKKEEPING).mkdir(parents=True, exist_ok=True)
-            is_alone = _lock(folder / BOOKKEEPING / "lock", stack)
+def open_journal(folder: Path, settings: Record, resume: bool, root: Path | None = None) -> Iterator[Journal]:
+    """Start a folder's results afresh, or `resume` them if they were made with the same `settings`.
+
+    `root` is the folder that this run's outputs mirror.
+    """
+    with folder_lock(folder) as is_alone:
         if is_alone:
-            yield stack.enter_context(closing(_FileJournal(folder, settings, resume)))
+            with closing(_FileJournal(folder, settings, resume, root)) as journal:
+                yield journal
         elif resume:
             raise DarknetError(f"{folder}: another run is still writing there. Wait for it, or stop it.")
         else:
@@ -62,48 +65,45 @@ def open_journal(folder: Path, settings: Record, resume: bool) -> Iterator[Journ
             yield Journal()
 
 
-def _lock(path: Path, stack: ExitStack) -> bool:
-    try:
-        stack.enter_context(FileLock(path, timeout=0))
-    except Timeout:
-        return False
-    except NotImplementedError:  # the file system has no locks
-        pass
-    return True
-
-
 class _FileJournal(Journal):
     """A record is appended only after its image's files are in place, so every whole line stands for finished work."""
 
-    def __init__(self, folder: Path, settings: Record, resume: bool) -> None:
+    def __init__(self, folder: Path, settings: Record, resume: bool, root: Path | None) -> None:
         self._path = folder / "results.jsonl"
-        self._state_path = folder / BOOKKEEPING / "run.json"
-        self._state: Record = {"version": VERSION, "settings": settings, "videos": {}}
+        self._file = OwnFile(self._path, looks_ours=self._is_earlier_journal)
+        self._state = RunState(folder, settings)
         # These hold where earlier runs' lines start, so a fresh run's memory does not grow.
         self._done: dict[tuple[str, int | None], int] = {}
         self._failed: dict[str, int] = {}
         self._void: set[int] = set()
         self._reading = threading.Lock()
-        claim(self._path, self._is_earlier_journal)
+        claim(self._path, self._is_earlier_journal if resume else self._file.is_ours)  # to resume loses no edits
         with write_errors(self._path):
             if resume and self._path.exists():
-                self._state = self._read_state(settings)
+                self._state.load()
                 self._index()
                 _sweep(folder)
             else:
                 self._path.unlink(missing_ok=True)  # first, or a crash could leave old records under new settings
-                self._write_state()
+            self._spellings = {source.casefold(): source for source, _ in self._done}
+            self._owners = self._places_taken(root) if root else {}
+            self._is_at_home = is_same_file(self._state.home, os.curdir)
+            self._state.save()
+            self._file.receipt.unlink(missing_ok=True)
             self._writer = self._path.open("ab")
             self._reader = self._path.open("rb")
 
     def has(self, source: str, frame: int | None = None) -> bool:
-        return bool(self._done) and (absolute(source), frame) in self._done
+        return bool(self._done) and (self._known_as(source), frame) in self._done
 
     def recall(self, source: str, frame: int | None = None) -> Record:
-        return self._record_at(self._done[absolute(source), frame]) | {"source": source}
+        return self._record_at(self._done[self._known_as(source), frame]) | {"source": source}
 
     def add(self, record: Record) -> None:
-        if self._failed and (earlier := self._failed.pop(absolute(record["source"]), None)) is not None:
+        source = record["source"]
+        if not (self._is_at_home or is_stream(source)):
+            record = record | {"source": absolute(source)}
+        if self._failed and (earlier := self._failed.pop(absolute(source), None)) is not None:
             if self._record_at(earlier) == record:
                 return
             self._void.add(earlier)
@@ -111,42 +111,54 @@ class _FileJournal(Journal):
             self._writer.write(as_json(record).encode() + b"\n")
             self._writer.flush()
 
-    def finished_frames(self, source: str) -> int:
-        frames = self._state["videos"].get(absolute(source), 0)
-        return frames if all(self.has(source, frame) for frame in range(frames)) else 0
+    def placed(self, item: Item) -> Item:
+        owner = self._owners.get(_stem(item.relative)) if self._owners else None
+        if owner is None or owner == self._known_as(item.source):
+            return item
+        return item._replace(relative=place_elsewhere(item.source))
+
+    def finished_frames(self, source: str, every: int = 1) -> range:
+        frames = range(0, self._state.videos.get(self._known_as(source), 0), every)
+        return frames if all(self.has(source, frame) for frame in frames) else range(0)
 
     def finish_video(self, source: str, frames: int) -> None:
-        self._state["videos"][absolute(source)] = frames
-        self._write_state()
+        self._state.videos[self._known_as(source)] = frames
+        self._state.save()
 
     def close(self) -> None:
         self._reader.close()
-        with suppress(OSError):  # a failed write has been reported, and the next run tidies up
+        with suppress(OSError, DarknetError):  # a failed write has been reported, and the next run tidies up
             self._writer.close()
             if self._void:
                 self._drop_void_lines()
+            self._file.vouch_for(self._path)
+
+    def _known_as(self, source: str) -> str:
+        """Its absolute path or, on a disk that ignores case, an earlier run's spelling of that."""
+        path = absolute(source)
+        earlier = self._spellings.get(path.casefold(), path)
+        return earlier if earlier != path and is_same_file(earlier, path) else path
+
+    def _places_taken(self, root: Path) -> dict[str, str]:
+        """The source whose outputs are at each place, among runs that mirrored another folder than `root`."""
+        sources = [Path(source) for source in self._spellings.values()]
+        roots = self._state.roots
+        if not roots:  # release 0.1.0 noted none
+            outside = common_folder(str(source.parent) for source in sources if not source.is_relative_to(root))
+            roots += [str(outside)] if outside else []
+        others = [other for other in roots if other != str(root) and not is_same_file(other, root)]
+        if len(others) == len(roots):
+            roots.append(str(root))
+        return {
+            _stem(source.relative_to(other)): str(source)
+            for other in others
+            for source in sources
+            if Path(other) in source.parents
+        }
 
     def _is_earlier_journal(self, path: Path) -> bool:
         start = read_start(path, len(_RECORD_START))  # which may have been cut off
-        return self._state_path.exists() and start is not None and _RECORD_START.startswith(start)
-
-    def _read_state(self, settings: Record) -> Record:
-        advice = "Leave out --resume to start again, or choose another folder with -o."
-        try:
-            state = json.loads(self._state_path.read_bytes())
-            if state["version"] > VERSION:
-                raise DarknetError(f"{self._path}: was begun by a newer pydarknet. Upgrade to resume it.")
-            earlier = _IMPLIED_SETTINGS | dict(state["settings"])
-            videos = dict(state["videos"])
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise DarknetError(f"{self._state_path}: is damaged, so the run cannot be resumed. {advice}") from error
-        changes = [_change(key, earlier.get(key), now) for key, now in settings.items() if earlier.get(key) != now]
-        if changes:
-            raise DarknetError(f"{self._path}: cannot be resumed, because {'; '.join(changes)}. {advice}")
-        return {"version": VERSION, "settings": settings, "videos": videos}
-
-    def _write_state(self) -> None:
-        write_file(self._state_path, json.dumps(self._state, indent=1).encode() + b"\n")
+        return self._state.path.exists() and start is not None and _RECORD_START.startswith(start)
 
     def _index(self) -> None:
         end = 0
@@ -159,13 +171,13 @@ class _FileJournal(Journal):
     def _index_line(self, start: int, line: bytes) -> None:
         try:
             record = json.loads(line)
-            source = absolute(record["source"])
+            source = absolute(str(self._state.home / record["source"]))
         except (ValueError, KeyError, TypeError):
             self._void.add(start)
             return
         if source in self._failed:
             self._void.add(self._failed.pop(source))
-        if "detections" in record:
+        if "detections" in record and "unsaved" not in record:
             self._done[source, record.get("frame")] = start
         else:
             self._failed[source] = start
@@ -187,10 +199,9 @@ class _FileJournal(Journal):
             file.writelines(line for start, line in self._lines() if start not in self._void)
 
 
-def _change(setting: str, earlier: object, now: object) -> str:
-    if setting in ("cfg", "weights", "names"):
-        return f"the model's {setting} changed"
-    return f"--{setting} changed from {as_json(earlier)} to {as_json(now)}"
+def _stem(place: Path) -> str:
+    """x.jpg and X.png may share a label file."""
+    return str(place.parent / place.stem).casefold()
 
 
 def _sweep(folder: Path) -> None:

@@ -13,12 +13,8 @@ from pydarknet.errors import DarknetWarning
 from pydarknet.media.saving import save_image
 from pydarknet.support.arrays import Image
 from pydarknet.support.filetypes import IMAGE_SUFFIXES
-from pydarknet.support.ownership import holds, matches_receipt, may_write, receipt_for
+from pydarknet.support.ownership import OwnFile, holds, may_write
 from pydarknet.support.reading import is_file
-from pydarknet.support.writing import write_file
-
-BOOKKEEPING = ".pydarknet"
-"""The folder, inside the output folder, for what only we read."""
 
 _SPELLINGS = sorted({spelling for suffix in IMAGE_SUFFIXES for spelling in (suffix, suffix.upper())})
 _WINDOWS_DEVICES = r"(?i)con|prn|aux|nul|(com|lpt)[0-9]"
@@ -57,16 +53,15 @@ class Outputs:
     def _save_text(self, name: str, lines: Sequence[str]) -> Path | None:
         """Labels have no room for a signature, and once corrected they are the user's. So each has a receipt."""
         path = self.folder / name
-        receipt = self.folder / BOOKKEEPING / f"{name}.sha256"
+        labels = OwnFile(path, root=self.folder)
         data = "".join(f"{line}\n" for line in lines).encode(errors="backslashreplace")
         if holds(data)(path):
             return path
-        if not may_write(path, matches_receipt(receipt)):
+        if not may_write(path, labels.is_ours):
             message = f"{self.folder / 'labels'}: label files that you wrote or changed are left as they are."
             warnings.warn(message, DarknetWarning, stacklevel=1)
             return None
-        write_file(receipt, receipt_for(data))
-        write_file(path, data)
+        labels.write(data)
         return path
 
 
@@ -82,7 +77,8 @@ def _label_lines(found: Detections) -> list[str]:
 def _distinct_stem(item: Item) -> Path:
     """`a` for a.jpg, but `a.png` for an a.png that lies beside it."""
     source = Path(item.source)
-    twins = (source.with_suffix(suffix) for suffix in _SPELLINGS if suffix < source.suffix)
+    own = source.suffix.lower(), source.suffix  # where case is ignored, a.jpg answers to a.JPG too
+    twins = (source.with_suffix(suffix) for suffix in _SPELLINGS if (suffix.lower(), suffix) < own)
     has_twin = any(is_file(twin) and not twin.samefile(source) for twin in twins)
     return item.relative if has_twin else item.relative.with_suffix("")
 

@@ -8,6 +8,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from pydarknet.support.stopping import stop_on
+
 _Input = TypeVar("_Input")
 _Output = TypeVar("_Output")
 
@@ -28,7 +30,7 @@ def ordered_map(
     pending: SimpleQueue[Future[_Output] | BaseException | None] = SimpleQueue()
     room = threading.Semaphore(_AHEAD_PER_WORKER * workers)
     stopped = threading.Event()
-    pool = ThreadPoolExecutor(workers, "pydarknet-worker")
+    pool = ThreadPoolExecutor(workers, "pydarknet-worker", stop_on, (stopped,))
 
     def feed() -> None:
         try:

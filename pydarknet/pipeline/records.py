@@ -24,6 +24,12 @@ class Outcome(NamedTuple):
     recalled: bool = False
     """Whether the record is from an earlier run."""
 
+    @property
+    def entry(self) -> Record:
+        """What the journal keeps. An image whose files are missing is marked, so that a resumed run does it again."""
+        is_unsaved = self.problem and self.record.keys().isdisjoint(("error", "frame"))
+        return self.record | {"unsaved": self.problem} if is_unsaved else self.record
+
 
 Outcomes: TypeAlias = Generator[Outcome, None, None]
 

@@ -21,6 +21,7 @@ class RenderStage:
     hide_labels: bool = False
     show: bool = False
     """Whether pictures are wanted for a window."""
+    autocontrast: bool = False
 
     def __call__(self, result: Result) -> Outcome:
         found = result.found
@@ -40,7 +41,7 @@ class RenderStage:
     def _in_colour(self, item: Item, image: Image) -> Image:
         """Even if the model is grey."""
         is_seen = self.show or self.outputs.kinds & {"images", "crops"}
-        return load_image(item.source) if is_seen and image.shape[2] != 3 else image
+        return load_image(item.source, autocontrast=self.autocontrast) if is_seen and image.shape[2] != 3 else image
 
     def _draw(self, found: Detections, image: Image) -> Image | None:
         if not (self.show or "images" in self.outputs.kinds):

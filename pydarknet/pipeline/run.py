@@ -40,11 +40,12 @@ class Run:
     def outcomes(self, items: Iterable[Item]) -> Outcomes:
         """One for each image, frame and failure, including those that an earlier run finished."""
         self.job.render.outputs.save_names(self.job.detect.detector.names)
+        items = map(self.journal.placed, items)
         source = self._shared_with(self.remote, [*items]) if self.remote and not self.steps else self._local(items)
         with closing(source):
             for outcome in source:
                 if not outcome.recalled:
-                    self.journal.add(outcome.record)
+                    self.journal.add(outcome.entry)
                 yield outcome
 
     def _local(self, items: Iterable[Item]) -> Outcomes:
@@ -86,7 +87,7 @@ class Run:
 
     def _video(self, item: Item) -> Iterator[Outcome]:
         if frames := self.journal.finished_frames(item.source):
-            yield from self._process(range(frames), partial(self._recall, item), workers=0)
+            yield from self._process(frames, partial(self._recall, item), workers=0)
             return
         try:
             yield from self._play(item, Video(item.source))

@@ -1,9 +1,9 @@
 """Findings about a model's files, in the style of a compiler's."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from pydarknet.errors import DarknetError, DarknetWarning
@@ -47,10 +47,24 @@ class ModelError(DarknetError):
         self.diagnostics = diagnostics
 
     def __str__(self) -> str:
-        lines = [str(found) for found in self.diagnostics[:_ERRORS_IN_A_MESSAGE]]
-        if hidden := len(self.diagnostics) - len(lines):
+        distinct = folded(self.diagnostics)
+        lines = [str(found) for found in distinct[:_ERRORS_IN_A_MESSAGE]]
+        if hidden := len(distinct) - len(lines):
             lines.append(f"... and {hidden} more; `pydarknet validate` lists them all.")
         return "\n".join(lines)
+
+
+def folded(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """For printing: a finding that repeats down a file comes once, with its count."""
+    repeats: dict[Diagnostic, list[Diagnostic]] = {}
+    for found in diagnostics:
+        repeats.setdefault(replace(found, line=None, text=""), []).append(found)
+    return [
+        replace(first, message=f"{first.message} ({len(later) + 1} times, to line {later[-1].line})")
+        if later
+        else first
+        for first, *later in repeats.values()
+    ]
 
 
 def refusal(place: Place, code: str, message: str) -> ModelError:
@@ -90,7 +104,7 @@ class Report:
 
     def emit(self) -> None:
         """Issue the warnings, which often explain an error, then raise the errors if there are any."""
-        for found in self.ordered():
+        for found in folded(self.ordered()):
             if found.severity == "warning":
                 warnings.warn(DarknetWarning(found), stacklevel=3)
         if errors := self.errors:

@@ -3,9 +3,9 @@
 import os
 import re
 
-IMAGE_SUFFIXES = frozenset(".jpg .jpeg .jpe .jfif .png .bmp .tif .tiff .webp .avif .jp2 .ppm .pgm .pbm .pnm".split())
-
-
+IMAGE_SUFFIXES = frozenset(
+    ".jpg .jpeg .jpe .jfif .png .bmp .tif .tiff .webp .avif .heic .heif .jp2 .ppm .pgm .pbm .pnm".split()
+)
 VIDEO_SUFFIXES = frozenset(
     ".mp4 .m4v .mov .avi .mkv .webm .mpg .mpeg .mts .m2ts .wmv .flv .3gp .ogv .mjpeg .mjpg".split()
 )

@@ -1,17 +1,21 @@
 """The one rule for what may be replaced: a file that is there stays, unless a proof shows it to be our own output."""
 
-import hashlib
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
 
 from pydarknet.errors import DarknetError
-from pydarknet.support.reading import read_start
-from pydarknet.support.writing import ANOTHER_FOLDER
+from pydarknet.support.reading import file_sha256, is_file, read_start
+from pydarknet.support.writing import ANOTHER_FOLDER, atomic_write, write_errors, write_file
 
 Proof: TypeAlias = Callable[[Path], bool]
+
+BOOKKEEPING = ".pydarknet"
+"""The folder, beside our output, for what only we read."""
 
 _START_BYTES = 512
 _YOURS = "is one of your files"
@@ -57,18 +61,46 @@ def starts_with(pattern: bytes) -> Proof:
     return is_marked
 
 
-def receipt_for(data: bytes) -> bytes:
-    return hashlib.sha256(data).hexdigest().encode()
+@dataclass(frozen=True)
+class OwnFile:
+    """A file that is ours for as long as it matches its receipt, and the user's once they have changed it."""
 
+    path: Path
+    advice: str = ANOTHER_FOLDER
+    looks_ours: Proof = never
+    """Decides if there is no receipt: older releases kept none."""
+    root: Path | None = None
+    """The folder above `path` that holds the receipts. By default, its own."""
 
-def matches_receipt(receipt: Path) -> Proof:
-    """For a format with no room for a mark, or a file that becomes the user's once they have corrected it."""
+    @property
+    def receipt(self) -> Path:
+        root = self.root or self.path.parent
+        return root / BOOKKEEPING / f"{self.path.relative_to(root)}.sha256"
 
-    def is_unchanged(path: Path) -> bool:
-        data = read_start(path)
-        return data is not None and receipt_for(data) == read_start(receipt)
+    def is_ours(self, path: Path) -> bool:
+        digests = read_start(self.receipt)
+        if digests is None:
+            return self.looks_ours(path)
+        return is_file(path) and file_sha256(path).encode() in digests.split()
 
-    return is_unchanged
+    def claim(self) -> None:
+        claim(self.path, self.is_ours, self.advice)
+
+    def write(self, data: bytes) -> None:
+        with self.writing() as file:
+            file.write(data)
+
+    @contextmanager
+    def writing(self) -> Iterator[BinaryIO]:
+        self.claim()
+        with write_errors(self.path, self.advice), atomic_write(self.path) as file:
+            yield file
+            file.flush()
+            self.vouch_for(Path(file.name), self.path)  # both, as a kill may leave either
+
+    def vouch_for(self, *files: Path) -> None:
+        digests = [file_sha256(path) for path in files if path.exists()]
+        write_file(self.receipt, "\n".join(digests).encode(), self.advice)
 
 
 def _left_alone(path: Path, reason: str, advice: str) -> DarknetError:

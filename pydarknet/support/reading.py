@@ -3,6 +3,7 @@
 import hashlib
 import os
 import stat
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -20,6 +21,13 @@ def is_file(path: Path) -> bool:
 
 def is_folder(path: Path) -> bool:
     return os.path.isdir(path)  # noqa: PTH112
+
+
+def is_same_file(first: PathLike, second: PathLike) -> bool:
+    try:
+        return Path(first).samefile(second)
+    except (OSError, ValueError):
+        return False
 
 
 def absolute(path: str) -> str:
@@ -59,12 +67,11 @@ def read_bytes(path: PathLike, limit: int) -> bytes:
     place = Place(str(path))
     try:
         with open_regular(path) as file:
-            data = file.read(limit + 1)
+            if os.fstat(file.fileno()).st_size <= limit:
+                return file.read()
     except OSError as error:
         raise refusal(place, "unreadable-file", f"cannot be read: {error.strerror}. Check the path.") from error
-    if len(data) > limit:
-        raise refusal(place, "limit", f"is larger than the limit of {limit >> 20} MB for such a file. Check the path.")
-    return data
+    raise refusal(place, "limit", f"is larger than the limit of {limit >> 20} MB for such a file. Check the path.")
 
 
 def read_lines(path: PathLike, limit: int = 64 << 20) -> list[str]:
@@ -84,3 +91,16 @@ def find_named_file(name: str, named_in: PathLike) -> Path:
     home = Path(named_in).parent
     candidates = (Path(name), portable, home / portable, home.parent / portable, home / portable.name)
     return next(filter(is_file, candidates), Path(name))
+
+
+def walk(top: Path) -> Iterator[Path]:
+    """Each folder under `top` once, through links too, but not hidden ones or virtual environments."""
+    seen = set()
+    for folder, children, files in os.walk(top, followlinks=True):
+        real = os.path.realpath(folder)
+        if real in seen or "pyvenv.cfg" in files:
+            children.clear()
+            continue
+        seen.add(real)
+        children[:] = sorted(name for name in children if not name.startswith("."))
+        yield Path(folder)

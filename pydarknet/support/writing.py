@@ -14,8 +14,6 @@ PARTIAL_FILES = f".{'[0-9a-f]' * 12}.part"
 ANOTHER_FOLDER = "Choose another folder with -o"
 
 _FAULTS_OF_A_NAME = (errno.ENAMETOOLONG, errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.EINVAL, errno.EILSEQ)
-
-
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -42,8 +40,14 @@ def write_errors(path: Path, advice: str = ANOTHER_FOLDER) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        remedy = "Make room, and run it again" if error.errno in _FULL else advice
-        kind = DarknetError if error.errno in _FAULTS_OF_A_NAME else StorageError
+        # Windows refuses to rename over a file that another program has open.
+        is_in_use = isinstance(error, PermissionError) and error.filename2 is not None
+        remedy = advice
+        if is_in_use:
+            remedy = "Close it in any other program, and run it again"
+        elif error.errno in _FULL:
+            remedy = "Make room, and run it again"
+        kind = DarknetError if is_in_use or error.errno in _FAULTS_OF_A_NAME else StorageError
         raise kind(f"{path}: cannot be written: {error.strerror}. {remedy}.") from error
 
 

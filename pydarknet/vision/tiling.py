@@ -11,9 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pydarknet.errors import ImageError
 from pydarknet.support.arrays import BoolArray, FloatArray, Image, IntArray, Size
+from pydarknet.support.stopping import check_stop
 from pydarknet.vision.boxes import ScoredBoxes, area, intersection, iou
+from pydarknet.vision.grid import Grid
 from pydarknet.vision.nms import survivors
+
+MAX_TILES = 20_000
 
 _AGREEMENT = 0.3
 """The least IoU between two sightings of one object. The whole view's box for a small object is rough."""
@@ -24,33 +29,49 @@ _PARTLY = 0.3
 _OUTWARDS = np.array([-1, -1, 1, 1], np.float32)
 
 
+class TooManyTiles(ImageError):
+    """An image is too large for its tiles."""
+
+
 @dataclass(frozen=True)
 class Tiling:
     size: Size
-    overlap: float
+    overlap: float = 0.2
+    max_tiles: int = MAX_TILES
 
     def windows(self, width: int, height: int) -> list[tuple[int, int, int, int]]:
         """Left, top, right and bottom of the whole image, then of each tile, if it needs more than one."""
-        columns, rows = self._spans(width, self.size[0]), self._spans(height, self.size[1])
+        columns = self._spans(width, self.size[0])
+        rows = self._spans(height, self.size[1])
+        if (count := len(columns) * len(rows)) > self.max_tiles:
+            problem = f"at {width}x{height} it needs {count:,} tiles, past the limit of {self.max_tiles:,}"
+            raise TooManyTiles(f"{problem}. Use a larger --tile-size or a smaller --tile-overlap.")
         tiles = [(left, top, right, bottom) for top, bottom in rows for left, right in columns]
         return [(0, 0, width, height), *(tiles if len(tiles) > 1 else [])]
 
     def detect(self, detect: Callable[[Image], ScoredBoxes], image: Image, nms: float, agnostic: bool) -> ScoredBoxes:
         """Call `detect` on every view, and report each object once."""
         windows = self.windows(image.shape[1], image.shape[0])
-        views = [detect(image[top:bottom, left:right]) for left, top, right, bottom in windows]
+        views = []
+        for left, top, right, bottom in windows:
+            check_stop()
+            views.append(detect(image[top:bottom, left:right]))
         if len(views) == 1 or not any(len(view.xyxy) for view in views):
             return views[0]
         frames = np.array(windows, np.float32)
         seen = _Sightings.of(views, frames, _NEAR_SEAM * min(self.size), agnostic)
-        objects = [_resolve(seen, members, frames[1:]) for members in _group(seen)]
+        side = max(self.size)
+        tiles = frames[1:]
+        grid = Grid(tiles, side)
+        objects = [_resolve(seen, members, tiles, grid) for members in _group(seen, side)]
         xyxy, best, is_fragment, is_unconfirmed = map(np.array, zip(*objects, strict=True))
         confidence = seen.confidence[best]
         kind = seen.kind[best]
-        is_part = _covered(xyxy, is_fragment | is_unconfirmed, kind, _PARTLY)
-        is_part |= _covered(xyxy, is_fragment, kind * 0, _MOSTLY)  # of any class: half a dog may pass for a cat
+        grid = Grid(xyxy, side)
+        is_part = _covered(xyxy, grid, is_fragment | is_unconfirmed, kind, _PARTLY)
+        is_part |= _covered(xyxy, grid, is_fragment, kind * 0, _MOSTLY)  # of any class: half a dog may pass for a cat
         kept = np.flatnonzero(~is_part)
-        kept = kept[survivors(xyxy[kept], confidence[kept], kind[kept], nms, None)]
+        kept = kept[_survivors(xyxy[kept], confidence[kept], kind[kept], nms, side)]
         return ScoredBoxes(xyxy[kept], confidence[kept], seen.class_id[best[kept]])
 
     def _spans(self, length: int, tile: int) -> list[tuple[int, int]]:
@@ -97,11 +118,11 @@ class _Object(NamedTuple):
     """Only one view found it, though another tile covers the same ground."""
 
 
-def _group(seen: _Sightings) -> list[list[int]]:
+def _group(seen: _Sightings, side: int) -> list[list[int]]:
     """The sightings of each object. The best matches join first, and no view sees one object twice."""
     views = seen.view.tolist()
     groups = [{view: index} for index, view in enumerate(views)]
-    for _, first, second in sorted(_matches(seen), reverse=True):
+    for _, first, second in sorted(_matches(seen, side), reverse=True):
         kept = groups[first]
         joining = groups[second]
         if kept.keys().isdisjoint(joining):
@@ -111,13 +132,15 @@ def _group(seen: _Sightings) -> list[list[int]]:
     return [[*group.values()] for group in {id(group): group for group in groups}.values()]
 
 
-def _matches(seen: _Sightings) -> Iterator[tuple[float, int, int]]:
+def _matches(seen: _Sightings, side: int) -> Iterator[tuple[float, int, int]]:
     """Pairs of sightings that may be one object, each after its IoU on the ground that the two views share."""
     reach = np.where(seen.cut, seen.window, seen.xyxy)
-    for view in np.unique(seen.view)[1:]:
-        own = np.flatnonzero(seen.view == view)
+    grid = Grid(reach, side)
+    for own in np.split(np.arange(len(reach)), np.flatnonzero(np.diff(seen.view)) + 1)[1:]:  # each later view's
+        check_stop()
         window = seen.window[own[0]]
-        others = np.flatnonzero((seen.view < view) & (area(intersection(reach, window)) > 0))
+        near = grid.near(window)
+        others = near[(near < own[0]) & (area(intersection(reach[near], window)) > 0)]
         ours = intersection(reach[own, None], seen.window[others])
         theirs = intersection(reach[others], window)
         agreement = iou(ours, theirs)
@@ -125,27 +148,39 @@ def _matches(seen: _Sightings) -> Iterator[tuple[float, int, int]]:
         yield from zip(agreement[rows, columns].tolist(), others[columns].tolist(), own[rows].tolist(), strict=True)
 
 
-def _resolve(seen: _Sightings, members: list[int], tiles: FloatArray) -> _Object:
+def _resolve(seen: _Sightings, members: list[int], tiles: FloatArray, grid: Grid) -> _Object:
     """The best sighting from a view that holds the whole object, or else all the pieces together."""
     members = sorted(members, key=lambda index: -seen.confidence[index])
     boxes = seen.xyxy[members]
     cut = seen.cut[members]
     extent = np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
-    is_unconfirmed = len(members) == 1 and _contain(tiles, extent).sum() > 1
+    is_unconfirmed = len(members) == 1 and _contain(tiles[grid.near(extent)], extent).sum() > 1
     is_whole = ~cut.any(axis=1) & _contain(seen.window[members], extent)
     if is_whole.any():
         return _Object(boxes[is_whole.argmax()], members[is_whole.argmax()], False, is_unconfirmed)
     return _Object(extent, members[0], bool((cut & (boxes == extent)).any()), is_unconfirmed)
 
 
-def _covered(xyxy: FloatArray, suspects: BoolArray, kind: IntArray, share: float) -> BoolArray:
+def _covered(xyxy: FloatArray, grid: Grid, suspects: BoolArray, kind: IntArray, share: float) -> BoolArray:
     """The suspects of which a larger box of their kind covers at least `share`."""
     areas = area(xyxy)
     covered = np.zeros(len(xyxy), bool)
     for index in np.flatnonzero(suspects):
-        larger = xyxy[(areas > areas[index]) & (kind == kind[index])]
+        near = grid.near(xyxy[index])
+        larger = xyxy[near[(areas[near] > areas[index]) & (kind[near] == kind[index])]]
         covered[index] = (area(intersection(larger, xyxy[index])) >= share * areas[index]).any()
     return covered
+
+
+def _survivors(xyxy: FloatArray, confidence: FloatArray, kind: IntArray, nms: float, side: int) -> IntArray:
+    """NMS compares every pair, so it is given only the boxes that have a rival."""
+    grid = Grid(xyxy, side)
+    has_rival = np.array([(iou(xyxy[grid.near(box)], box) > 0.99 * nms).sum() > 1 for box in xyxy], bool)
+    rivals = np.flatnonzero(has_rival)
+    is_kept = ~has_rival
+    is_kept[rivals[survivors(xyxy[rivals], confidence[rivals], kind[rivals], nms, None)]] = True
+    kept = np.flatnonzero(is_kept)
+    return kept[np.argsort(-confidence[kept], kind="stable")]
 
 
 def _contain(windows: FloatArray, box: FloatArray) -> BoolArray:

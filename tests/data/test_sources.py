@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -65,3 +66,12 @@ def test_runs_and_data_sets_read_a_list_and_a_folder_alike(photo):
     for source in ("list.txt", "set"):
         assert [path for path, _ in listed(source)] == names
         assert [path.as_posix() for path in open_dataset(source, "valid").images] == names
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs links")
+def test_a_glob_over_loops_of_links_gives_each_picture_once(photo):
+    copies(photo, "in/a/x.png")
+    for name, target in {"in/a/up": "..", "in/again": ".", "in/self.png": "self.png"}.items():
+        Path(name).symlink_to(target)
+    for pattern in ("in/**/*.png", "in/**"):
+        assert [item.source for item in Sources([pattern])] == ["in/a/x.png", "in/self.png"]

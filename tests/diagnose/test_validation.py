@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import pydarknet
-from pydarknet import DarknetWarning, Detector, ModelError
+from pydarknet import DarknetWarning, Detector, ModelError, validate
 from pydarknet.models.zoo import ZOO
 from scripts.fuzz.mutations import try_model
 from tests.helpers.cases import LAYER_CASES
@@ -281,3 +281,17 @@ def test_silu_is_swish(tiny, photo):
     expected = [*Detector(tiny.cfg).detect(photo)]
     edit("activation=leaky", "activation=silu")(tiny)
     assert [*Detector(tiny.cfg).detect(photo)] == expected != []
+
+
+def test_a_finding_that_repeats_is_printed_once(cli):
+    Path("a.cfg").write_text("[net]\nwidth=8\nheight=8\nchannels=3\n" + "[convolutional]\nactivation=laeky\n" * 3)
+    printed = cli("validate", "a.cfg").stdout
+    assert printed.count("warning") == 1 and "(3 times, to line 10)" in printed and len(validate("a.cfg")) == 3
+
+
+def test_a_detector_with_a_shortcut_across_sizes():
+    text = "[net]\nwidth=8\nheight=8\nchannels=6\n[maxpool]\nsize=1\n[maxpool]\nstride=2\nsize=2\n[shortcut]\nfrom=0\n"
+    Path("a.cfg").write_text(text)
+    assert validate("a.cfg") == []
+    Path("a.cfg").write_text(text + "[yolo]\nclasses=1\nnum=1\nanchors=1,1\n")
+    assert [found.code for found in validate("a.cfg")] == ["shortcut-sizes"]

@@ -1,16 +1,20 @@
 """Pictures as users bring them."""
 
 import struct
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from pydarknet import DarknetWarning, ImageError
 from pydarknet.media.images import load_image
 from pydarknet.media.opencv import cv2
 from pydarknet.media.saving import save_image
-from pydarknet.media.signature import is_signed
+from pydarknet.media.signature import _with_comment, is_as_signed, is_signed
+from tests.helpers.common import extra, shared
 
 
 @pytest.mark.parametrize("channels", [1, 3])
@@ -77,3 +81,96 @@ def test_only_our_own_pictures_are_replaced(photo, name):
     first.write_bytes(b"the user's")
     assert save_image(image, path) != first
     assert first.read_bytes() == b"the user's"
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png"])
+@pytest.mark.parametrize("has_checksum", [True, False])
+def test_an_edited_picture_stays_though_it_keeps_our_comment(photo, name, has_checksum):
+    image = load_image(photo)
+    path = save_image(image, photo.with_name(name))
+    if not has_checksum:
+        path.write_bytes(_with_comment(cv2.imencode(path.suffix, image)[1].tobytes(), b"Software\0pydarknet"))
+    assert is_as_signed(path)
+    with Image.open(path) as picture:
+        text = PngInfo()
+        text.add_text("Software", picture.info.get("Software", ""))
+        picture.rotate(180).save(path, pnginfo=text)
+    edited = path.read_bytes()
+    assert is_signed(path) and save_image(image, path) != path and path.read_bytes() == edited
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_jpeg_has_opencvs_pixels(photo, orientation, channels):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    with Image.open(photo) as picture:
+        picture.save("turned.jpg", exif=exif)
+    expected = cv2.imread("turned.jpg", cv2.IMREAD_GRAYSCALE if channels == 1 else cv2.IMREAD_COLOR)
+    assert np.array_equal(load_image("turned.jpg", channels).squeeze(), expected)
+
+
+def test_a_jpeg_with_no_end_marker_or_with_a_hole(photo, capfd):
+    data = cv2.imencode(".jpg", cv2.imread(str(photo)))[1].tobytes()
+    assert np.array_equal(load_image(data[:-2]), load_image(data))
+    photo.write_bytes(data[:1500] + bytes(1500) + data[3000:])
+    with pytest.warns(DarknetWarning, match="photo.png: part of the picture may be wrong"):
+        load_image(photo)
+    assert capfd.readouterr().err == ""
+
+
+def test_libpng_prints_nothing(photo, capfd):
+    with Image.open(photo) as picture:
+        picture.save("profile.png", icc_profile=b"not a profile")
+    assert np.array_equal(load_image("profile.png"), load_image(photo))
+    data = photo.read_bytes()
+    with pytest.raises(ImageError, match="checksum"):
+        load_image(data[:500] + bytes(50) + data[550:])
+    assert capfd.readouterr().err == ""
+
+
+def test_a_turned_avif(photo):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    with Image.open(photo) as picture:
+        picture.rotate(90, expand=True).save("turned.avif", quality=95, exif=exif)
+    assert np.abs(load_image("turned.avif").astype(int) - load_image(photo)).mean() < 4
+
+
+@pytest.mark.parametrize("name", ["no-end-marker.jpg", "planar-16-bit.tif", "rotated.avif", "phone.HEIC"])
+def test_pictures_from_the_field(name):
+    extra("pi_heif")
+    assert np.abs(load_image(shared(f"field/{name}")).astype(int) - load_image(shared("field/clean.png"))).mean() < 6
+
+
+def test_heic_names_its_extra(detect, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pi_heif", None)
+    Path("phone.HEIC").write_bytes(b"\0\0\0\x18ftypheic" + bytes(40))
+    assert "phone.HEIC: reading HEIC needs an extra: pip install 'pydarknet[heic]'" in detect(".", code=1).stderr
+
+
+def test_a_narrow_band_is_pointed_out_and_can_be_stretched(detect, photo):
+    grey = load_image(photo, 1, autocontrast=True)
+    cv2.imwrite("thermal.tif", 7500 + 4 * grey.astype(np.uint16))
+    assert "leaves 5 of 256 grey levels. To stretch them, pass --autocontrast" in detect("thermal.tif").stderr
+    assert np.array_equal(load_image("thermal.tif", 1, autocontrast=True), grey)
+    assert "warning" not in detect("thermal.tif", "--autocontrast").stderr
+
+
+def test_a_lack_of_memory_is_not_called_damage(photo, monkeypatch):
+    def refuse(*_):
+        error = cv2.error()
+        error.code = cv2.Error.StsNoMem
+        raise error
+
+    monkeypatch.setattr(cv2, "imdecode", refuse)
+    with pytest.raises(ImageError, match="not enough memory"):
+        load_image(photo)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_pil_images_bytes_and_files(photo, channels):
+    expected = load_image(load_image(photo), channels).astype(int)
+    with Image.open(photo) as picture, photo.open("rb") as file:
+        for source in (picture, picture.convert("RGBA"), photo.read_bytes(), file):
+            np.testing.assert_allclose(load_image(source, channels), expected, atol=int(channels == 1))

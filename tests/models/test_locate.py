@@ -1,6 +1,9 @@
 import shutil
+from pathlib import Path
 
 from pydarknet.detector import Detector
+from pydarknet.models.locate import ModelFiles, locate
+from tests.helpers.runs import copies
 
 
 def test_finding_a_models_files(cli, tiny, photo):
@@ -22,3 +25,24 @@ def test_models_that_cannot_be_found(cli, tiny, photo):
     assert "--weights" in cli("detect", photo, "-m", tiny.cfg, code=1).stderr
     shutil.copy(tiny.cfg, tiny.folder / "second.cfg")
     assert "holds 2 cfgs" in cli("detect", photo, "-m", tiny.folder, code=1).stderr
+
+
+def test_a_project_laid_out_as_darknets(cli, tiny, photo):
+    for file, place in ((tiny.cfg, "cfg/x.cfg"), (tiny.weights, "weights/x.weights"), (tiny.names, "x.names")):
+        copies(file, place)
+    for model in ("weights/x.weights", "cfg/x.cfg"):
+        assert locate(model) == ModelFiles(Path("cfg/x.cfg"), Path("weights/x.weights"))
+        assert "add --names x.names" in cli("detect", photo, "-m", model).stderr
+
+
+def test_other_programs_cfgs_are_passed_over(cli, tiny):
+    for name, text in {"env/pyvenv.cfg": "home = /", "env/lib/a.cfg": "a", "setup.cfg": "", "b.cfg": "[mypy]"}.items():
+        (tiny.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (tiny.folder / name).write_text(text)
+    assert cli("validate", tiny.folder).stdout.count(".cfg") == 1 and locate(tiny.folder).cfg == tiny.cfg
+
+
+def test_validate_says_when_it_checked_no_weights(cli, tiny):
+    assert "no weights" not in cli("validate", tiny.cfg).stderr
+    tiny.weights.unlink()
+    assert "no weights were found, so none were checked" in cli("validate", tiny.cfg).stderr

@@ -92,3 +92,21 @@ def test_without_ray(cli, tiny, photo, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray.data", None)
     monkeypatch.setattr(os, "environ", {**os.environ})
     assert "pydarknet[ray]" in cli("detect", photo, "-m", tiny.cfg, "--ray", "local", code=1).stderr
+
+
+DEADLY = """
+import os, sys
+from pydarknet.data.sources import Sources
+from pydarknet.pipeline.cluster import open_cluster
+from pydarknet.pipeline.records import Outcome
+def job(item):
+    return os._exit(1) if "0001" in item.source else Outcome({"source": item.source})
+with open_cluster("local", 1) as remote:
+    print([outcome.problem for outcome in remote(job, [*Sources(["in"])])], file=sys.__stdout__)
+"""
+
+
+def test_an_image_that_kills_every_worker_gets_an_error(photo, environment):
+    many(photo, 8)
+    output = subprocess.check_output([sys.executable, "-c", DEADLY], text=True, env=environment)
+    assert output.strip() == str([None, "in/0001.png: its worker died 3 times. It may need more memory.", *[None] * 6])

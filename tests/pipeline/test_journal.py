@@ -3,7 +3,10 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
+from itertools import product
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import pytest
@@ -12,7 +15,7 @@ from pydarknet import Detector
 from pydarknet.media.opencv import cv2
 from pydarknet.pipeline.journal import open_journal
 from tests.helpers.common import ROOT
-from tests.helpers.runs import command, journal, many, parse, sources_of, start, visible_files, write_video
+from tests.helpers.runs import command, copies, journal, many, parse, sources_of, start, visible_files, write_video
 
 RESULTS = Path("predictions/results.jsonl")
 STATE = Path("predictions/.pydarknet/run.json")
@@ -162,3 +165,103 @@ def test_a_stored_run_of_version_1_resumes(cli, photo, inferences):
         printed[0]["detections"] == json.loads((stored / "out/results.jsonl").read_text().splitlines()[0])["detections"]
     )
     assert sources_of(printed) == sources_of(journal()) == names and len(inferences) == 2
+
+
+def contents(folder):
+    return {name: Path(folder, name).read_bytes() for name in visible_files(folder)}
+
+
+@pytest.fixture
+def days(photo):
+    """Two folders whose pictures have the same name, and nothing else in common."""
+    copies(photo, "day1/images/0001.png", "day2/images/0001.png")
+    cv2.imwrite("day2/images/0001.png", cv2.imread(str(photo))[:60, ::-1])
+
+
+@pytest.mark.parametrize("from_inside", [True, False])
+def test_a_second_folder_with_the_same_names(detect, days, tmp_path, monkeypatch, inferences, from_inside):
+    def run(day):
+        monkeypatch.chdir(tmp_path / day if from_inside else tmp_path)
+        source = "images" if from_inside else f"{day}/images"
+        [record] = parse(detect(source, "-o", tmp_path / "out", "--save", "images,labels", "--resume").stdout)
+        return record["height"]
+
+    assert run("day1") == 90
+    first = contents(tmp_path / "out")
+    del first["results.jsonl"]
+    assert [run(day) for day in ("day2", "day1", "day2")] == [60, 90, 60]
+    both = contents(tmp_path / "out")
+    assert first.items() <= both.items() and len(both) == len(first) + 3 and len(inferences) == 2
+
+
+def test_a_folder_of_version_1_is_kept_from_a_second_one(detect, days):
+    detect("day1/images")
+    state = json.loads(STATE.read_text())
+    STATE.write_text(json.dumps({key: state[key] for key in ("version", "settings", "videos")}))
+    picture = Path("predictions/0001.png").read_bytes()
+    detect("day2/images", "--resume")
+    assert Path("predictions/0001.png").read_bytes() == picture and len(visible_files("predictions")) == 3
+
+
+def test_a_project_that_was_moved_resumes(detect, days, tmp_path, monkeypatch, inferences):
+    monkeypatch.chdir("day1")
+    detect("images")
+    monkeypatch.chdir(shutil.copytree(".", tmp_path / "moved"))
+    detect("images", "--resume")
+    assert len(inferences) == len(journal()) == 1
+
+
+def test_a_folder_spelt_in_another_case_is_the_same(detect, photo, inferences):
+    many(photo, 2)
+    if not Path("IN").exists():
+        Path("IN").symlink_to("in")  # as a disk that ignores case would have it
+    detect("in")
+    detect("IN", "--resume")
+    assert len(inferences) == len(journal()) == 2
+
+
+def test_edited_results_are_not_replaced(detect, photo):
+    detect(photo)
+    edited = RESULTS.read_text().replace("120", "121")
+    RESULTS.write_text(edited)
+    assert "one of your files" in detect(photo, code=1).stderr and RESULTS.read_text() == edited
+
+
+def test_a_file_that_is_in_use_fails_alone_and_is_done_again(detect, photo, monkeypatch):
+    names = many(photo, 3)
+    replace = Path.replace
+
+    def as_on_windows(path, target):
+        if target.name == "0001.png":
+            raise PermissionError(13, "Access is denied", str(path), None, str(target))
+        return replace(path, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", as_on_windows)
+        assert "Close it in any other program" in detect("in", code=1).stderr
+    assert visible_files("predictions") == ["0000.png", "0002.png", "results.jsonl"]
+    detect("in", "--resume")
+    assert sorted(sources_of(journal())) == names and Path("predictions/0001.png").exists()
+
+
+@posix
+@pytest.mark.parametrize("how", ["SIGKILL", "SIGINT", "SIGTERM", "SIGHUP"])
+def test_interruptions_at_random_moments_change_nothing(detect, tiny, photo, how):
+    random = Random(how)
+    many(photo, 120)
+    options = ["in", "--conf", "0.62", "--save", "images,labels,crops"]
+    yours = {"0003.png": b"my picture", "labels/0005.txt": b"0 0.5 0.5 0.1 0.1\n"}
+    for folder, (name, data) in product(("whole", "predictions"), yours.items()):
+        Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+        Path(folder, name).write_bytes(data)
+    detect(*options, "-o", "whole")
+    for lines in sorted(random.sample(range(1, 100), 3)):
+        with start(tiny, *options, "--resume", preexec_fn=heed_signals) as process:
+            for _ in range(lines):
+                process.stdout.readline()
+            time.sleep(random.uniform(0, 0.01))
+            process.send_signal(getattr(signal, how))
+            assert b"Traceback" not in process.communicate()[1]
+    detect(*options, "--resume")
+    assert contents("predictions") == contents("whole") and yours.items() <= contents("predictions").items()
+    assert any(name.startswith("crops/") for name in contents("whole"))

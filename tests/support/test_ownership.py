@@ -3,20 +3,11 @@ from pathlib import Path
 import pytest
 
 from pydarknet.errors import DarknetError
-from pydarknet.support.ownership import (
-    claim,
-    claim_first,
-    holds,
-    matches_receipt,
-    may_write,
-    never,
-    receipt_for,
-    starts_with,
-)
+from pydarknet.support.ownership import OwnFile, claim, claim_first, holds, may_write, never, starts_with
 
 PATH = Path("file")
 RECEIPT = Path("receipt")
-PROOFS = {"never": never, "same": holds(b"ours"), "mark": starts_with(b"ours"), "receipt": matches_receipt(RECEIPT)}
+PROOFS = {"never": never, "same": holds(b"ours"), "mark": starts_with(b"ours"), "receipt": OwnFile(PATH).is_ours}
 
 
 @pytest.mark.parametrize(
@@ -30,7 +21,8 @@ PROOFS = {"never": never, "same": holds(b"ours"), "mark": starts_with(b"ours"), 
     ],
 )
 def test_what_each_proof_accepts(contents, accepted):
-    RECEIPT.write_bytes(receipt_for(b"ours"))
+    OwnFile(PATH).write(b"ours")
+    PATH.unlink()
     if contents is not None:
         PATH.write_bytes(contents)
     assert [name for name, proof in PROOFS.items() if may_write(PATH, proof)] == accepted
@@ -48,3 +40,14 @@ def test_the_first_free_name_is_taken():
     assert claim_first([PATH, RECEIPT], never) == RECEIPT
     with pytest.raises(DarknetError, match="left alone"):
         claim_first([PATH], never)
+
+
+def test_a_receipt_outranks_the_mark():
+    file = OwnFile(PATH, looks_ours=starts_with(b"ours"))
+    PATH.write_bytes(b"ours, from a release that kept no receipts")
+    file.write(b"ours")
+    file.write(b"ours again")
+    PATH.write_bytes(b"ours again, edited")
+    with pytest.raises(DarknetError, match="left alone"):
+        file.write(b"new")
+    assert PATH.read_bytes() == b"ours again, edited"

@@ -1,8 +1,14 @@
+import threading
+import time
+from contextlib import closing
+
 import numpy as np
 import pytest
 
 from pydarknet.media.opencv import cv2
-from pydarknet.vision.boxes import ScoredBoxes
+from pydarknet.pipeline.parallel import ordered_map
+from pydarknet.vision.boxes import ScoredBoxes, iou
+from pydarknet.vision.grid import Grid
 from pydarknet.vision.tiling import Tiling
 from tests.helpers.common import shared
 from tests.helpers.runs import parse
@@ -91,3 +97,38 @@ def test_a_real_model_finds_each_small_person_once(cli, monkeypatch, seed):
     is_on = (np.abs(centres[:, None] - corners - (23, 62)) < (23, 62)).all(axis=2)
     assert len(centres) == len(corners) and (is_on.sum(axis=0) == 1).all()
     assert {box["name"] for box in record["detections"]} == {"person"}
+
+
+def test_too_many_tiles_are_refused_at_once(detect, photo):
+    cv2.imwrite("large.png", np.zeros((2000, 2000), np.uint8))
+    result = detect("large.png", "--tile", "--tile-size", 4, "--tile-overlap", 0.9, code=1)
+    assert "large.png: at 2000x2000 it needs 3,988,009 tiles, past the limit of 20,000" in result.stderr
+
+
+def test_a_stopped_run_looks_at_no_more_tiles():
+    looked = []
+    begun = threading.Event()
+
+    def look(view):
+        looked.append(view)
+        begun.set()
+        time.sleep(0.01)
+        return ScoredBoxes(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros(0, np.int64))
+
+    def tile(side):
+        return side and Tiling((10, 10), 0).detect(look, np.zeros((side, side, 3), np.uint8), 0.45, False)
+
+    with closing(ordered_map(tile, [0, 1000], 1)) as results:
+        next(results)
+        begun.wait()
+    assert 0 < len(looked) < 10_000
+
+
+def test_the_grid_misses_no_neighbour():
+    random = np.random.default_rng(0)
+    corners = random.uniform(-50, 500, (300, 2))
+    boxes = np.hstack([corners, corners + random.exponential(30, (300, 2))]).astype(np.float32)
+    grid = Grid(boxes, 40)
+    for box in boxes:
+        assert {*np.flatnonzero(iou(boxes, box) > 0)} <= {*grid.near(box)}
+    assert np.mean([len(grid.near(box)) for box in boxes]) < len(boxes) / 5

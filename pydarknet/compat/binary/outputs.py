@@ -7,18 +7,26 @@ from pathlib import Path
 
 from pydarknet.data.labels import label_path
 from pydarknet.errors import DarknetWarning
-from pydarknet.support.ownership import claim_first, holds, starts_with
+from pydarknet.support.ownership import OwnFile, claim_first, holds, starts_with
 from pydarknet.support.writing import write_file
 
-ANOTHER_OUT = "Choose another -out"
+_ANOTHER_OUT = "Choose another -out"
 # Darknet's own layouts, to the space: a user's annotations are an array of objects too.
-JSON_RESULTS = starts_with(
+_JSON_RESULTS = starts_with(
     rb'\s*\[\s*(\]\s*$|$|\{\r?\n "frame_id":\d+, \r?\n "filename":'
     rb'|\{"image_id":\d+, "category_id":\d+, "bbox":\[[^]]*\], "score":)'
 )
-VOC_RESULTS = starts_with(rb"[^\n]+( -?[0-9]+\.[0-9]{6}){5}\r?\n")
+_VOC_RESULTS = starts_with(rb"[^\n]+( -?[0-9]+\.[0-9]{6}){5}\r?\n")
 
 _LABEL_FOLDERS = r"(?<=/)(images(?=/(train|val)201[47]/)|JPEGImages(?=/))"
+
+
+def json_results(path: Path) -> OwnFile:
+    return OwnFile(path, _ANOTHER_OUT, _JSON_RESULTS)
+
+
+def voc_results(path: Path) -> OwnFile:
+    return OwnFile(path, _ANOTHER_OUT, _VOC_RESULTS)
 
 
 def encoded(text: str) -> bytes:

@@ -10,15 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from pydarknet.compat.binary.boxes import DarknetBoxes, find_boxes
-from pydarknet.compat.binary.outputs import ANOTHER_OUT, JSON_RESULTS, encoded, save_labels
+from pydarknet.compat.binary.outputs import encoded, json_results, save_labels
 from pydarknet.detections import Detections
 from pydarknet.detector import Detector
 from pydarknet.media.images import load_image
 from pydarknet.media.saving import save_image
 from pydarknet.pipeline import darknet_json
 from pydarknet.support.arrays import Image
-from pydarknet.support.ownership import claim
-from pydarknet.support.writing import write_file
 from pydarknet.vision.boxes import xywh_to_xyxy
 
 _PICTURE = Path("predictions.jpg")
@@ -41,7 +39,7 @@ class Reporter:
 
     def __enter__(self) -> "Reporter":
         if self.json_path:
-            claim(self.json_path, JSON_RESULTS, ANOTHER_OUT)
+            json_results(self.json_path).claim()
             if not self.json_path.exists():
                 self._write_json(self.json_path)  # to fail now, not after the last image
         return self
@@ -98,7 +96,7 @@ class Reporter:
         return darknet_json.frame_text(len(self._frames) + 1, path, objects)
 
     def _write_json(self, path: Path) -> None:
-        write_file(path, encoded(f"[\n{darknet_json.SEPARATOR.join(self._frames)}\n]"), ANOTHER_OUT)
+        json_results(path).write(encoded(f"[\n{darknet_json.SEPARATOR.join(self._frames)}\n]"))
 
     def _save_picture(self, image: Image, boxes: DarknetBoxes, source: Path) -> None:
         shown = self._shown(boxes).candidates()

@@ -8,16 +8,14 @@ import numpy as np
 
 from pydarknet.compat.binary.boxes import DarknetBoxes, find_boxes
 from pydarknet.compat.binary.images import OnError, readable_images, valid_set
-from pydarknet.compat.binary.outputs import ANOTHER_OUT, JSON_RESULTS, VOC_RESULTS, encoded
+from pydarknet.compat.binary.outputs import encoded, json_results, voc_results
 from pydarknet.darknet.cfg import Section
 from pydarknet.darknet.names import read_data
 from pydarknet.darknet.options import SectionOptions
 from pydarknet.data.coco_ids import CATEGORY_IDS, image_id
 from pydarknet.detector import Detector
 from pydarknet.support.diagnostics import Place, Report
-from pydarknet.support.ownership import claim
 from pydarknet.support.reading import PathLike
-from pydarknet.support.writing import atomic_write, write_errors, write_file
 from pydarknet.vision.boxes import xywh_to_xyxy
 
 _THRESHOLD = 0.001
@@ -43,7 +41,6 @@ def write_results(detector: Detector, data: PathLike, stem: str | None, on_error
 
 
 def _write_coco(results: Iterator[tuple[Path, DarknetBoxes]], path: Path, classes: int) -> Path:
-    claim(path, JSON_RESULTS, ANOTHER_OUT)
     categories = CATEGORY_IDS if classes <= len(CATEGORY_IDS) else range(1, classes + 1)
     records = (
         f'{{"image_id":{_image_id(image)}, "category_id":{categories[label]}, '
@@ -51,7 +48,7 @@ def _write_coco(results: Iterator[tuple[Path, DarknetBoxes]], path: Path, classe
         for image, boxes in results
         for label, score, (left, top, right, bottom) in _in_pixels(boxes, origin=0)
     )
-    with write_errors(path, ANOTHER_OUT), atomic_write(path) as file:
+    with json_results(path).writing() as file:
         file.write(b"[\n")
         for number, record in enumerate(records):
             file.write(b",\n" * (number > 0) + record.encode())
@@ -62,12 +59,12 @@ def _write_coco(results: Iterator[tuple[Path, DarknetBoxes]], path: Path, classe
 def _write_voc(results: Iterator[tuple[Path, DarknetBoxes]], paths: Sequence[Path]) -> list[Path]:
     contents = {path: bytearray() for path in paths}  # classes of one name share a file
     for path in contents:
-        claim(path, VOC_RESULTS, ANOTHER_OUT)
+        voc_results(path).claim()
     for image, boxes in results:
         for label, score, (left, top, right, bottom) in _in_pixels(boxes, origin=1):
             contents[paths[label]] += encoded(f"{image.stem} {score:f} {left:f} {top:f} {right:f} {bottom:f}\n")
     for path, lines in contents.items():
-        write_file(path, bytes(lines), ANOTHER_OUT)
+        voc_results(path).write(bytes(lines))
     return [*contents]
 
 

@@ -80,6 +80,7 @@ def _stages(network: Architecture, layer: Layer, nodes: list[int], previous: Nam
     options = SectionOptions(layer.section, Report())
     activation = next((own for own in reversed(nodes) if _is_activation(network, own)), None)
     name = options.text("activation") or ("logistic" if activation else "linear")
+    name = "swish" if name == "silu" else name
     if kind in _ENDS_IN_ACTIVATION and name != "linear":
         stages.append((f"{name}_{index + 1}", _ACTIVATION_TYPES.get(name, name.title()), node))
         node = network.nodes[activation].inputs[0] if activation else node

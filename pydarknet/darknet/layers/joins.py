@@ -98,6 +98,10 @@ def _addend(layer: LayerBuilder, source: int) -> Tensor:
     if x.shape[1:] != shape[1:] and skip == spread == 1 and not layer.guessing:
         message = f"shortcut {layer.index} adds layer {source} ({x.shape}) to {shape}, so only their corners overlap."
         layer.warn("from", "partial-shortcut", f"{message} Check the network size.")
+    elif x.shape[1:] != shape[1:] and not layer.guessing and _has_yolo_head(layer):
+        message = f"shortcut {layer.index} adds layer {source} ({x.shape}) to {shape}, a map of another size."
+        advice = "It is sampled as in pjreddie's Darknet, but AlexeyAB's aborts here. Check `from`."
+        layer.warn("from", "shortcut-sizes", f"{message} {advice}")
 
     def sampled(tensor: Tensor, step: int) -> Tensor:
         return tensor if tensor.shape == common else layer.emit(Slice(common, step=(1, step, step)), tensor)
@@ -106,6 +110,11 @@ def _addend(layer: LayerBuilder, source: int) -> Tensor:
     if alpha != 1:
         x = layer.emit(Binary("add"), x, scaled(layer, sampled(layer.input, spread), alpha - 1))
     return x if common == shape else layer.emit(Embed(shape, step=(1, spread, spread)), x)
+
+
+def _has_yolo_head(layer: LayerBuilder) -> bool:
+    """pjreddie's ResNets add maps of different sizes on purpose. A detector that does is likelier a slip."""
+    return any(section.kind == "yolo" for section in layer.draft.config.layers)
 
 
 def _shortcut_weights(layer: LayerBuilder, inputs: int) -> Tensor | None:

@@ -1,0 +1,29 @@
+"""Finding a box's neighbours without looking at every other box."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+
+from pydarknet.support.arrays import FloatArray, IntArray
+
+
+class Grid:
+    """Boxes, filed under each square cell that they touch."""
+
+    def __init__(self, xyxy: FloatArray, side: float) -> None:
+        self._side = side
+        self._cells: dict[tuple[int, int], list[int]] = defaultdict(list)
+        for index, box in enumerate(xyxy):
+            for cell in self._cells_under(box):
+                self._cells[cell].append(index)
+
+    def near(self, box: FloatArray) -> IntArray:
+        """In order, the boxes that overlap `box`, and perhaps a few more."""
+        found = {index for cell in self._cells_under(box) for index in self._cells.get(cell, ())}
+        return np.array(sorted(found), np.int64)
+
+    def _cells_under(self, box: FloatArray) -> Iterator[tuple[int, int]]:
+        left, top, right, bottom = (int(edge // self._side) for edge in box.tolist())
+        return product(range(left, right + 1), range(top, bottom + 1))
