@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from pydarknet.errors import DarknetError, DarknetWarning, DownloadError, ImageError
     from pydarknet.network import Network
     from pydarknet.support.diagnostics import Diagnostic, ModelError
+    from pydarknet.track.tracker import Tracker
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "ModelError",
     "Network",
     "Prediction",
+    "Tracker",
     "validate",
 ]
 
@@ -43,6 +45,7 @@ _HOMES = {
     "ModelError": "support.diagnostics",
     "Network": "network",
     "Prediction": "classifier",
+    "Tracker": "track.tracker",
     "validate": "diagnose.validation",
 }
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydarknet.errors import ArgumentError
 from pydarknet.media.drawing import draw_boxes
 from pydarknet.media.images import ImageSource, load_image
+from pydarknet.media.labels import Label
 from pydarknet.media.lettering import drawable
 from pydarknet.support.arrays import FloatArray, Image, IntArray
 from pydarknet.vision.boxes import xyxy_to_xywh
@@ -34,7 +35,7 @@ class Detections:
     """Parallel arrays, best first. A box that has two classes appears twice.
 
     >>> found = Detector("codes").detect("docs/sample.jpg")
-    >>> markers = found[found.class_id == found.names.index("aruco")]
+    >>> markers = found[found.class_name == "aruco"]
     >>> markers.xyxy.shape
     (1, 4)
     """
@@ -47,6 +48,19 @@ class Detections:
     """The name of each of the model's classes, by id."""
     width: int
     height: int
+    track_id: IntArray | None = None
+    """From a `Tracker`."""
+    source: str | None = None
+    """From `Detector.stream`: the path or address."""
+    frame: int | None = None
+    """In a video, from 0."""
+    time: float | None = None
+    """In a video, in seconds."""
+
+    @property
+    def class_name(self) -> NDArray[np.str_]:
+        """(N,): each box's name."""
+        return np.array([self.names[class_id] for class_id in self.class_id.tolist()], np.str_)
 
     @property
     def xywhn(self) -> FloatArray:
@@ -69,11 +83,17 @@ class Detections:
     def __getitem__(self, index: int | slice | list[int] | NDArray[Any]) -> "Detection | Detections":
         """One detection by its position, or some by a mask, a slice or a list of positions."""
         if isinstance(index, bool | np.bool_):  # what `found.names == "car"` gives
-            advice = 'For one class, write found[found.class_id == found.names.index("car")].'
+            advice = 'For one class, write found[found.class_name == "car"].'
             raise ArgumentError(f"the index is {index}, not a mask with a value for each box. {advice}")
         if isinstance(index, int | np.integer):
             return next(iter(self[[int(index)]]))
-        return replace(self, xyxy=self.xyxy[index], confidence=self.confidence[index], class_id=self.class_id[index])
+        return replace(
+            self,
+            xyxy=self.xyxy[index],
+            confidence=self.confidence[index],
+            class_id=self.class_id[index],
+            track_id=None if self.track_id is None else self.track_id[index],
+        )
 
     def __repr__(self) -> str:
         shown = [f"{found.name} {found.confidence:.0%}" for found in self[:10]] + ["..."] * (len(self) > 10)
@@ -83,8 +103,12 @@ class Detections:
         """A BGR copy of the image with the boxes on it. The image may be a resized version of the original."""
         canvas = load_image(image).copy()
         scale = np.array([canvas.shape[1] / self.width, canvas.shape[0] / self.height] * 2, np.float32)
-        texts = [
-            f"{drawable(found.name, f'class {found.class_id}')} {found.confidence:.0%}" for found in self if labels
-        ]
-        draw_boxes(canvas, self.xyxy * scale, self.class_id.tolist(), texts, line_width)
+        colours = self.class_id if self.track_id is None else self.track_id
+        draw_boxes(canvas, self.xyxy * scale, colours.tolist(), self._labels() if labels else [], line_width)
         return canvas
+
+    def _labels(self) -> list[Label]:
+        names = [drawable(found.name, f"class {found.class_id}") for found in self]
+        if self.track_id is not None:
+            return [Label(f"{name} {number}", str(number)) for name, number in zip(names, self.track_id, strict=True)]
+        return [Label(f"{name} {score:.0%}", name) for name, score in zip(names, self.confidence.tolist(), strict=True)]

@@ -1,6 +1,6 @@
 """Images in, boxes out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 
 import numpy as np
@@ -53,7 +53,7 @@ class Detector:
         if not loaded.architecture.heads:
             raise DarknetError(f"{model}: has no detection layer, such as [yolo]. For a classifier, use `classify`.")
         self.network = Network(loaded.architecture, loaded.weights, backend, threads, precision=precision)
-        self.names = loaded.names
+        self.names: Sequence[str] = loaded.names
         self.letterbox = choose_fit(loaded.architecture, letterbox) == "letterbox"
 
     def detect(

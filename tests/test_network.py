@@ -9,6 +9,7 @@ import pytest
 
 from pydarknet import DarknetError, Detector, Network
 from pydarknet.darknet import on_disk
+from pydarknet.graph import budget
 from tests.helpers.cases import LAYER_CASES, Case
 from tests.helpers.random_networks import assert_close
 
@@ -48,7 +49,7 @@ def test_other_sizes_need_no_files_and_no_packing(tiny, monkeypatch):
 @pytest.mark.skipif(not hasattr(os, "preadv"), reason="weights stay in memory on this system")
 def test_large_weights_stay_on_disk(tiny, monkeypatch):
     expected = Network.load(tiny.cfg).forward(noise())
-    monkeypatch.setattr(on_disk, "_LARGE_FILE", 0)
+    monkeypatch.setattr(budget, "_LARGE_WEIGHTS", 0)
     monkeypatch.setattr(on_disk, "_LARGE_ARRAY", 100)
     data = tiny.weights.read_bytes()
     deleted = Network.load(tiny.cfg)

@@ -15,13 +15,14 @@ from pydarknet.cli.eval import evaluate
 from pydarknet.cli.export import export
 from pydarknet.cli.inspect import inspect
 from pydarknet.cli.models import models
+from pydarknet.cli.track import track
 from pydarknet.cli.train import train
 from pydarknet.cli.validate import validate
 
 
 @click.group(
     cls=Commands,
-    commands=[detect, classify, validate, inspect, bench, evaluate, train, models, export, detector],
+    commands=[detect, track, classify, validate, inspect, bench, evaluate, train, models, export, detector],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, "-V", "--version", prog_name="pydarknet")

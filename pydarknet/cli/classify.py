@@ -24,7 +24,7 @@ def classify(patterns: tuple[str, ...], top: int, style: str, threads: int | Non
     from pydarknet.pipeline.parallel import ordered_map
 
     sources = Sources(patterns, videos=False)
-    cores = share_cores(threads, sources.come_singly)
+    cores = share_cores(threads, sources.most_at_once)
     classifier = Classifier(**model, threads=cores.threads)
-    with closing(ordered_map(ClassifyStage(classifier, top), sources, cores.workers)) as outcomes:
+    with closing(ordered_map(ClassifyStage(classifier.classify, top), sources, cores.workers)) as outcomes:
         raise SystemExit(Printer(FORMATS[style](classifier.names), sources).print(outcomes))

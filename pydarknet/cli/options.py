@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import logging
+import math
 import re
 from collections.abc import Callable
 from functools import reduce
@@ -15,8 +16,22 @@ from pydarknet.models.zoo import DEFAULT_MODEL
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
+
+
+class Number(click.FloatRange):
+    """Click's own lets nan through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if math.isnan(number):
+            self.fail("nan is not a number.", param, ctx)
+        return number
+
+
+def fraction_option(name: str, default: float, description: str, most: float = 1) -> Callable[[Command], Command]:
+    return click.option(name, type=Number(0, most), default=default, show_default=True, help=description)
 
 
 def parse_size(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, int] | None:
@@ -46,7 +61,7 @@ def size_option(command: Command) -> Command:
 
 def file_options(command: Command) -> Command:
     """Keyword arguments of `Detector`, `Classifier` and `validate` alike."""
-    return _together(
+    return together(
         click.option(
             "--weights",
             metavar="FILE",
@@ -64,7 +79,7 @@ def file_options(command: Command) -> Command:
 
 
 def run_options(command: Command) -> Command:
-    return _together(
+    return together(
         click.option("--backend", type=click.Choice(BACKENDS), default="cpu", show_default=True),
         click.option(
             "--precision",
@@ -79,7 +94,7 @@ def run_options(command: Command) -> Command:
 
 def common_options(command: Command) -> Command:
     """What running and training have in common."""
-    return _together(
+    return together(
         click.option(
             "--letterbox/--stretch", default=None, help="How images are fitted. Default: as Darknet does for the cfg."
         ),

@@ -1,7 +1,7 @@
 """Printing a run's outcomes as they come, and a summary at the end."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -20,18 +20,19 @@ _SECONDS_BEFORE_A_BAR = 1
 
 
 class Printer:
-    def __init__(self, style: Format, sources: Sources, folder: Path | None = None) -> None:
+    def __init__(self, style: Format, sources: Sources, folder: Path | None = None, every: int = 1) -> None:
         self._style = style
         self._sources = sources
         self._folder = folder
+        self._every = every
         self._stdout = sys.stdout  # as it is now: a cluster diverts it
 
-    def print(self, outcomes: Iterable[Outcome]) -> int:
-        """Print each record and each problem, then the totals. Returns the exit code."""
+    def print(self, outcomes: Iterable[Outcome], counts: Callable[[], Iterable[str]] | None = None) -> int:
+        """Print each record and each problem, then the totals, or else the `counts`. Returns the exit code."""
         tally = Tally()
         interrupted = False
         self._write(self._style.opening)
-        total = self._sources.count() if shows_progress() else None
+        total = self._sources.count(self._every) if shows_progress() else None
         with progress_bar(total, " images", delay=_SECONDS_BEFORE_A_BAR) as bar:
             try:
                 for outcome in outcomes:
@@ -44,7 +45,7 @@ class Printer:
             except KeyboardInterrupt:
                 interrupted = True
         self._write(self._style.closing)
-        for line in tally.summary(self._folder):
+        for line in tally.summary(self._folder, counts() if counts else tally.boxes()):
             log.info("%s", line)
         if interrupted:
             log.warning(

@@ -1,7 +1,7 @@
 """The totals of a run."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,12 +28,17 @@ class Tally:
             self.files[kind] += 1
             self.last_file = path
 
-    def summary(self, folder: Path | None) -> Iterator[str]:
+    def boxes(self) -> Iterator[str]:
+        if self.pictures.total() > 1 and self.objects:
+            rows = [[printable(name), str(number)] for name, number in self.objects.most_common()]
+            yield table(("class", ">boxes" if self.pictures["frame"] else ">objects"), rows)
+            if self.pictures["frame"]:
+                yield "An object has a box in every frame. To count objects, use `pydarknet track`."
+
+    def summary(self, folder: Path | None, counts: Iterable[str]) -> Iterator[str]:
         if self.pictures.total() > 1:
             yield _amounts(self.pictures) + f" ({self.recalled} from the earlier run)" * bool(self.recalled)
-            if self.objects:
-                rows = [[printable(name), str(number)] for name, number in self.objects.most_common()]
-                yield table(("class", ">objects"), rows)
+        yield from counts
         if self.files.total() == 1:
             yield f"Saved {printable(self.last_file)}"
         elif self.files:

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,14 +25,17 @@ class FileFinder:
     suffixes: frozenset[str]
     output: Path | None = None
     """The run's output folder, resolved."""
+    by_number: bool = False
+    """Whether 2.jpg comes before 10.jpg."""
 
     def under(self, folder: str) -> Iterator[FoundFile]:
         try:
             with os.scandir(folder) as listing:
-                entries = sorted((entry.name, entry.is_dir(follow_symlinks=False)) for entry in listing)
+                entries = [(entry.name, entry.is_dir(follow_symlinks=False)) for entry in listing]
         except OSError as error:
             yield FoundFile(folder, f"{folder}: cannot be read: {error.strerror}.")
             return
+        entries.sort(key=lambda entry: self._order(entry[0]))
         real = Path(folder).resolve()
         prefix = str(Path(folder, "x"))[:-1]
         in_output = self.output is not None and real.is_relative_to(self.output)
@@ -44,7 +48,7 @@ class FileFinder:
     def matching(self, pattern: str) -> Iterator[FoundFile]:
         walked: tuple[str, ...] = ()
         seen: set[Path] = set()
-        for path in sorted(map(Path, _expand(pattern))):
+        for path in sorted(map(Path, _expand(pattern)), key=lambda path: Path(self._order(str(path)))):
             if walked and path.parts[: len(walked)] == walked:  # `**` matches a folder and all that it holds
                 continue
             real = Path(os.path.realpath(path))  # `resolve` raises for a link to itself
@@ -58,6 +62,9 @@ class FileFinder:
                     yield from self.under(str(path))
             elif self._is_wanted(path.name) and not (self.output in real.parents and is_signed(path)):
                 yield FoundFile(str(path))
+
+    def _order(self, name: str) -> str:
+        return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name) if self.by_number else name
 
     def _is_wanted(self, name: str) -> bool:
         return not name.startswith(".") and suffix_of(name) in self.suffixes

@@ -3,43 +3,52 @@
 import glob
 import os
 import re
-import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from itertools import takewhile
+from contextlib import closing, suppress
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pydarknet.data.folders import FileFinder, FoundFile
 from pydarknet.data.lists import read_list, read_stdin
 from pydarknet.errors import DarknetError
-from pydarknet.media.addresses import camera_number, is_stream, is_url, without_password
-from pydarknet.media.video import Video
+from pydarknet.media.addresses import camera_number, is_stream, is_url, without_secrets
+from pydarknet.support.arrays import ceil_div
 from pydarknet.support.diagnostics import ModelError
 from pydarknet.support.filetypes import IMAGE_SUFFIXES, VIDEO_SUFFIXES, suffix_of
 from pydarknet.support.reading import absolute, is_file, is_folder
 
-_NAMED_VIDEO_SUFFIXES = VIDEO_SUFFIXES | {".ts", ".gif", ".h264", ".h265", ".y4m"}  # in a folder, often something else
+_NAMED_VIDEO_SUFFIXES = VIDEO_SUFFIXES | {".ts", ".gif", ".y4m"}  # in a folder, often something else
 _ELSEWHERE = "_"
 
 
 class Item(NamedTuple):
     source: str
-    """The path, camera number or URL, as the user would write it."""
+    """The path, camera number or URL, as the user would write it, but with no password."""
     relative: Path
     """Its place under the sources' common folder, which outputs mirror so that equal names never collide."""
     kind: Literal["image", "video", "stream"] = "image"
     problem: str | None = None
+    url: str | None = None
+    """The whole of it, password and all. Never show it."""
+    position: tuple[int, float] | None = None
+    """Its number and time, if it is an image that stands for a frame."""
+
+    @property
+    def address(self) -> str:
+        return self.url or self.source
 
 
 class Sources:
     """The items of a run, in order. Folders are listed only as they are reached."""
 
-    def __init__(self, sources: Sequence[str], output: Path | None = None, videos: bool = True) -> None:
+    def __init__(
+        self, sources: Sequence[str], output: Path | None = None, videos: bool = True, by_number: bool = False
+    ) -> None:
         self._sources = sources
         self._videos = videos
         suffixes = IMAGE_SUFFIXES | VIDEO_SUFFIXES if videos else IMAGE_SUFFIXES
-        self._finder = FileFinder(suffixes, output and output.resolve())
+        self._finder = FileFinder(suffixes, output and output.resolve(), by_number)
         self._lists = {source: _read_list(source) for source in sources if _is_list(source)}
         self.root = common_folder(folder for source in sources for folder in self._folders(source))
         """The folder that outputs mirror."""
@@ -50,24 +59,27 @@ class Sources:
         return any(source == "-" or is_stream(source) for source in self._sources)
 
     @property
-    def come_singly(self) -> bool:
-        """Whether there is never more than one picture to work on: a lone image, or live frames."""
+    def most_at_once(self) -> int | None:
+        """How many pictures there can be to work on, if that is few: a lone image, or a frame of each live source."""
         first, *others = self._sources
-        is_lone_image = not others and is_file(Path(first)) and not _is_list(first) and self._kind(first) == "image"
-        return is_lone_image or all(map(is_stream, self._sources))
+        if not others and is_file(Path(first)) and not _is_list(first) and self._kind(first) == "image":
+            return 1
+        return len(self._sources) if all(map(is_stream, self._sources)) else None
 
-    def count(self) -> int | None:
+    def count(self, every: int = 1) -> int | None:
         """How many images and frames are to come, if that can be known."""
         if self.are_endless:
             return None
-        return sum(_declared_frames(item) if item.kind == "video" else 1 for item in self)
+        return sum(ceil_div(_declared_frames(item), every) if item.kind == "video" else 1 for item in self)
 
     def __iter__(self) -> Iterator[Item]:
+        taken: set[str] = set()
         for source in self._sources:
             empty = True
             for found in self._expand(source):
                 empty = False
-                yield self._item(found)
+                item = self._item(found)
+                yield _told_apart(item, taken) if item.kind == "stream" else item
             if empty and source != "-":
                 yield self._item(
                     FoundFile(source, f"{source}: {'matches' if _is_glob(source) else 'holds'} no images.")
@@ -85,15 +97,15 @@ class Sources:
             yield FoundFile(source)
 
     def _kind(self, path: str) -> Literal["image", "video", "stream"]:
-        if self._videos and is_stream(path):
-            return "stream"
-        return "video" if self._videos and suffix_of(path) in _NAMED_VIDEO_SUFFIXES else "image"
+        return kind_of(path) if self._videos else "image"
 
     def _item(self, found: FoundFile) -> Item:
         if found.problem:
             return Item(found.path, Path(), problem=found.problem)
         kind = self._kind(found.path)
-        return Item(found.path, _stream_name(found.path) if kind == "stream" else self._relative(found.path), kind)
+        if kind == "stream":
+            return Item(without_secrets(found.path), _stream_name(found.path), kind, url=found.path)
+        return Item(found.path, self._relative(found.path), kind)
 
     def _relative(self, path: str) -> Path:
         whole = Path(absolute(path))
@@ -109,6 +121,12 @@ class Sources:
             for path, _ in self._lists.get(source, [FoundFile(source)]):
                 if not is_stream(path):
                     yield path if is_folder(Path(path)) else str(Path(path).parent)
+
+
+def kind_of(source: str) -> Literal["image", "video", "stream"]:
+    if is_stream(source):
+        return "stream"
+    return "video" if suffix_of(source) in _NAMED_VIDEO_SUFFIXES else "image"
 
 
 def common_folder(folders: Iterable[str]) -> Path | None:
@@ -144,13 +162,24 @@ def _read_list(path: str) -> list[FoundFile]:
 
 
 def _declared_frames(item: Item) -> int:
-    with suppress(DarknetError):
-        return Video(item.source).length
+    from pydarknet.media.video import Video
+
+    with suppress(DarknetError), closing(Video(item.source)) as video:
+        return video.length
     return 1
 
 
 def _stream_name(source: str) -> Path:
-    """A recording cannot be made again, so each gets a name of its own."""
     camera = camera_number(source)
-    address = re.sub(r"[^A-Za-z0-9]+", "-", without_password(source).partition("://")[2]).strip("-")[:80]
-    return Path(f"{address if camera is None else f'camera-{camera}'}-{time.strftime('%Y%m%d-%H%M%S')}.mp4")
+    address = re.sub(r"[^A-Za-z0-9]+", "-", without_secrets(source).partition("://")[2]).strip("-")[:80]
+    return Path(address if camera is None else f"camera-{camera}")
+
+
+def _told_apart(stream: Item, taken: set[str]) -> Item:
+    """Two streams may differ only in what is left out of their names. The second then gets a number."""
+    for number in count(1):
+        name = f"{stream.relative}-{number}" if number > 1 else str(stream.relative)
+        if name.lower() not in taken:
+            break
+    taken.add(name.lower())
+    return stream._replace(source=f"{stream.source}#{number}", relative=Path(name)) if number > 1 else stream

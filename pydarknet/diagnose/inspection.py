@@ -16,6 +16,7 @@ from pydarknet.engine.options import EngineOptions
 from pydarknet.errors import DarknetError
 from pydarknet.media.drawing import draw_boxes
 from pydarknet.media.images import load_image
+from pydarknet.media.labels import Label
 from pydarknet.media.lettering import drawable
 from pydarknet.media.saving import save_image
 from pydarknet.models.load import ModelSpec, class_names
@@ -83,7 +84,8 @@ class Inspection:
         canvas = load_image(as_image(self.planes))
         class_ids = truth.class_id.tolist()
         xyxy = xywh_to_xyxy(self._placement.to_canvas(truth.xywh)) * np.array(self._architecture.size * 2, np.float32)
-        draw_boxes(canvas, xyxy, class_ids, [drawable(names[index], f"class {index}") for index in class_ids])
+        texts = [Label(drawable(names[index], f"class {index}"), str(index)) for index in class_ids]
+        draw_boxes(canvas, xyxy, class_ids, texts)
         return save_image(canvas, folder / f"{self._image.stem}.labels.png", self._image)
 
 

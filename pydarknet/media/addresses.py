@@ -3,13 +3,20 @@
 import re
 from pathlib import Path
 
+_HARMLESS = re.compile(
+    r"(?i)(?<![a-z0-9])(?:action|cam|camera|ch|channel|chn|codec|fps|profile|resolution|stream|subtype|videocodec)"
+    r"=[a-z0-9]{1,12}(?![a-z0-9])"
+)
+_TOKEN = re.compile(r"(?=[a-z]*[A-Z0-9])(?=[0-9]*[A-Za-z])[A-Za-z0-9]{16,}")
+"""A part of a path that looks random, and so may be a key."""
+
 
 def is_url(source: str) -> bool:
     return bool(re.match(r"[A-Za-z][A-Za-z0-9+]+://", source))
 
 
 def camera_number(source: str) -> int | None:
-    match = re.fullmatch(r"(?:/dev/video)?([0-9]{1,4})", source)
+    match = re.fullmatch(r"(?:/dev/video)?([0-9]{1,4})(#[0-9]+)?", source)
     return int(match[1]) if match and not (Path(source).is_file() or Path(source).is_dir()) else None
 
 
@@ -17,9 +24,20 @@ def is_stream(source: str) -> bool:
     return is_url(source) or camera_number(source) is not None
 
 
-def without_password(source: str) -> str:
-    """A source as it may be shown and stored."""
+def without_secrets(source: str) -> str:
+    """A source as it may be shown and stored. Cameras take passwords under many names, so only known keys stay."""
     if not is_url(source):
         return source
-    source = re.sub(r"://[^/]*@", "://", source, count=1)
-    return re.sub(r"(?i)([?&](?:pass\w*|pwd|token|key)=)[^&]*", r"\1...", source)
+    scheme, _, rest = source.partition("://")
+    host, place = re.split(r"(?=[/?#])|$", _without_user(rest), maxsplit=1)
+    keys_start = re.search(r"[?#;&]|[^/?#;&]*=|$", place)  # some put their keys in the path
+    assert keys_start
+    path = _TOKEN.sub("...", place[: keys_start.start()])
+    query = "&".join(_HARMLESS.findall(place[keys_start.start() :]))
+    return f"{scheme}://{host}{path}{'?' * bool(query)}{query}"
+
+
+def _without_user(rest: str) -> str:
+    """People paste passwords as they are, with / ? # or @ in them. An @ may also be part of a key's value."""
+    before_keys = re.match(r"([^/?#]*@)?([^/?#:@]+|\[[^]]*\])(:[0-9]+)?(/[^@]*)?[?&;][^@]*=", rest)
+    return rest[len(before_keys[1] or "") :] if before_keys else rest.rpartition("@")[2]

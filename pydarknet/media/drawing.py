@@ -6,13 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from pydarknet.media.lettering import render
+from pydarknet.media.labels import Label, place_labels
 from pydarknet.media.opencv import cv2
-from pydarknet.support.arrays import BoolArray, FloatArray, Image
+from pydarknet.support.arrays import FloatArray, Image
 
 _GOLDEN_RATIO = 0.6180339887
 _LEAST_LABEL_HEIGHT = 15
-_PLACES_TRIED = 4
 
 
 def class_colour(class_id: int) -> tuple[int, int, int]:
@@ -23,7 +22,7 @@ def class_colour(class_id: int) -> tuple[int, int, int]:
 
 
 def draw_boxes(
-    canvas: Image, xyxy: FloatArray, class_ids: Sequence[int], labels: Sequence[str], line_width: int | None = None
+    canvas: Image, xyxy: FloatArray, class_ids: Sequence[int], labels: Sequence[Label], line_width: int | None = None
 ) -> None:
     """Draw on a BGR image. Earlier boxes go on top, and their labels get the best places."""
     height, width = canvas.shape[:2]
@@ -34,30 +33,20 @@ def draw_boxes(
     for (left, top, right, bottom), class_id in zip(boxes[::-1], class_ids[::-1], strict=True):
         cv2.rectangle(canvas, (left, top), (right, bottom), class_colour(class_id), line_width)
 
-    taken = np.zeros((height, width), bool)
-    for (left, top, _, _), class_id, label in zip(boxes, class_ids, labels, strict=False):
-        strip = render(label, label_height)[:height, :width]
-        area = _free_area(taken, left - line_width // 2, top, *strip.shape)
-        if area is not None:
-            taken[area] = True
-            canvas[area] = _tinted(strip, class_colour(class_id))
+    for label in place_labels(corners, labels, label_height, (height, width), line_width):
+        paste_text(canvas, label.strip, label.left, label.top, class_colour(class_ids[label.box]))
+
+
+def paste_text(canvas: Image, strip: Image, left: int, top: int, background: tuple[int, int, int]) -> None:
+    """Whatever would fall off the right or the bottom is cut."""
+    area = canvas[top : top + strip.shape[0], left : left + strip.shape[1]]
+    area[...] = _tinted(strip[: area.shape[0], : area.shape[1]], background)
 
 
 def _label_height(corners: NDArray[np.int_], side: float) -> int:
     """Legible when the whole picture is on a screen; smaller if that would dwarf the objects."""
     typical = np.median((corners[:, 2:] - corners[:, :2]).max(axis=1)) if len(corners) else side
     return max(round(np.clip(typical / 2, side / 90, side / 30)), _LEAST_LABEL_HEIGHT)
-
-
-def _free_area(taken: BoolArray, left: int, top: int, height: int, width: int) -> tuple[slice, slice] | None:
-    """Above a box's corner, or else a line or two lower. In a crowd, a label that would hide another is left out."""
-    x = max(min(left, taken.shape[1] - width), 0)
-    for line in range(_PLACES_TRIED):
-        y = min(max(top - height, 0) + line * height, taken.shape[0] - height)
-        area = slice(y, y + height), slice(x, x + width)
-        if not taken[area].any():
-            return area
-    return None
 
 
 def _tinted(coverage: Image, background: tuple[int, int, int]) -> Image:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pydarknet.errors import DarknetWarning, ImageError
-from pydarknet.media.addresses import without_password
+from pydarknet.media.addresses import without_secrets
 from pydarknet.media.decoding import MAX_PIXELS, check_pixels, decode, from_pillow
 from pydarknet.media.opencv import cv2
 from pydarknet.support.arrays import Image
@@ -76,7 +76,7 @@ def _pixels(source: Any, channels: int, name: str, max_pixels: int) -> NDArray[A
 
 def _read(path: PathLike) -> bytes:
     if suffix_of(os.fspath(path)) in VIDEO_SUFFIXES or "://" in os.fspath(path)[2:12]:
-        raise ImageError(f"{without_password(os.fspath(path))}: is a video, not an image. Use `Detector.stream`.")
+        raise ImageError(f"{without_secrets(os.fspath(path))}: is a video, not an image. Use `Detector.stream`.")
     try:
         with open_regular(path) as file:
             if os.fstat(file.fileno()).st_size > _MAX_BYTES:

@@ -1,69 +1,86 @@
-"""Writing a video."""
+"""The annotated copy of a video."""
 
+import logging
+import math
 import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import av
+
 from pydarknet.errors import DarknetError
-from pydarknet.media.opencv import cv2
+from pydarknet.media.addresses import is_url
+from pydarknet.media.encoding import Encoder
 from pydarknet.media.saving import free_place
 from pydarknet.media.signature import MP4_SIGNATURE
-from pydarknet.media.video import opencv_path
+from pydarknet.media.sound import Soundtrack
+from pydarknet.media.video import Video, open_container
 from pydarknet.support.arrays import Image
-from pydarknet.support.writing import StorageError, write_errors
+from pydarknet.support.writing import write_errors
 
-_CODEC = "mp4v"  # the one MP4 encoder that every build of opencv-python has
+_log = logging.getLogger("pydarknet")
+
+
+@contextmanager
+def encoding_errors(path: Path) -> Iterator[None]:
+    try:
+        with write_errors(path):
+            yield
+    except av.FFmpegError as error:
+        raise DarknetError(f"{path}: cannot be encoded: {error.strerror}. Leave images out of --save.") from error
 
 
 class Recording:
-    """An MP4 file that appears only once it is finished, and never in place of `source` or a user's file."""
+    """An MP4 file with the source's timestamps and sound. It appears when finished, and replaces no user's file."""
 
-    def __init__(self, path: Path, rate: float, source: Path | None = None) -> None:
+    def __init__(self, path: Path, source: Video, every: int = 1) -> None:
         with write_errors(path):
-            self._path = free_place(path if path.suffix.lower() == ".mp4" else Path(f"{path}.mp4"), source)
+            path = path if path.suffix.lower() == ".mp4" else Path(f"{path}.mp4")
+            self._path = free_place(path, None if is_url(source.address) else Path(source.address))
             self._path.parent.mkdir(parents=True, exist_ok=True)
         # Always the same name, so that a rerun replaces what a killed run left.
         self._partial = self._path.with_name(f".{zlib.crc32(bytes(self._path)):08x}.part.mp4")
-        self._rate = rate
-        self._frames = 0
-        self._size = (0, 0)
-        self._writer: cv2.VideoWriter | None = None
+        self._source = source
+        self._rate = source.rate / every
+        self._open_files = ExitStack()
+        self._encoder: Encoder | None = None
 
-    def add(self, picture: Image, number: int) -> None:
-        """Show `picture` up to and including frame `number`, so that dropped frames do not speed the video up."""
-        height, width = picture.shape[:2]
-        if self._writer is None:
-            self._size = width + width % 2, height + height % 2  # the codec needs even sides
-            self._writer = self._open()
-        if (width, height) != self._size:
-            picture = cv2.resize(picture, self._size, interpolation=cv2.INTER_NEAREST)
-        while self._frames <= number:
-            self._writer.write(picture)
-            self._frames += 1
+    def add(self, picture: Image, seconds: float) -> None:
+        with encoding_errors(self._path):
+            encoder = self._encoder or self._begin(picture)
+            encoder.add(picture, self._lead + seconds)
+            self._sound.write_until(self._lead + seconds)
 
-    def finish(self) -> Path | None:
-        """Returns where the video went, if it has any frames."""
-        if self._writer is None:
-            return None
-        self._writer.release()
-        # OpenCV does not report a failed write, so read the count back.
-        if cv2.VideoCapture(opencv_path(self._partial)).get(cv2.CAP_PROP_FRAME_COUNT) < self._frames:
-            raise StorageError(f"{self._path}: could not be written in full. Make room, and run it again.")
-        with write_errors(self._path):
+    def finish(self) -> None:
+        if self._encoder is None:
+            return
+        with encoding_errors(self._path):
+            self._encoder.flush()
+            self._sound.write_until(math.inf)
+            self._open_files.close()
             with self._partial.open("ab") as file:
                 file.write(MP4_SIGNATURE)
-            return self._partial.replace(self._path)
+            self._partial.replace(self._path)
+        _log.info("Saved %s", self._path)
 
     def close(self) -> None:
         """Throw away whatever has not been finished."""
-        if self._writer is not None:
-            self._writer.release()
+        with suppress(av.FFmpegError):
+            self._open_files.close()
         self._partial.unlink(missing_ok=True)
 
-    def _open(self) -> cv2.VideoWriter:
-        with write_errors(self._path):
-            self._partial.write_bytes(b"")  # unlike OpenCV, this says why it fails
-        writer = cv2.VideoWriter(opencv_path(self._partial), cv2.VideoWriter.fourcc(*_CODEC), self._rate, self._size)
-        if not writer.isOpened():
-            what = f"{self._size[0]}x{self._size[1]} at {self._rate:g} frames a second"
-            raise DarknetError(f"{self._path}: OpenCV cannot encode {what}. Leave images out of --save.")
-        return writer
+    def _begin(self, picture: Image) -> Encoder:
+        source = self._source
+        original = self._open_files.enter_context(open_container(source.address, source.name))
+        index_first = {"movflags": "faststart"}  # so that a browser can play it before all of it has come
+        target = av.open(f"file:{self._partial.absolute()}", "w", "mp4", options=index_first)
+        self._open_files.enter_context(target)
+        origin = min((original.start_time or 0) / av.time_base, source.start)
+        self._lead = source.start - origin
+        """For how long the sound plays before the first picture."""
+        self._encoder = Encoder(target, picture, self._rate, source.ticks, is_live=False)
+        if source.pixel_shape:
+            self._encoder.stream.codec_context.sample_aspect_ratio = source.pixel_shape
+        self._sound = Soundtrack(original, target, origin)
+        return self._encoder

@@ -1,159 +1,184 @@
-"""Frames from a video file, a camera or a stream."""
+"""Frames from a video file or a URL, through FFmpeg."""
 
 import math
-import os
-import threading
+import sys
 import time
+import warnings
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from itertools import count
-from pathlib import Path
-from typing import NamedTuple
+from functools import partial
 
+import av
 import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
 
-from pydarknet.errors import DarknetError
-from pydarknet.media.addresses import camera_number, is_url, without_password
-from pydarknet.media.opencv import cv2
+from pydarknet.errors import DarknetWarning
+from pydarknet.media.addresses import is_url, without_secrets
+from pydarknet.media.frames import AccessRefused, Frame, LazyImages, VideoError
 from pydarknet.support.arrays import Image
 from pydarknet.support.filetypes import mistaken_type
-from pydarknet.support.reading import open_regular
+from pydarknet.support.reading import absolute, open_regular
 
-os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # we say what is wrong with a video ourselves
+STALL_SECONDS = 15.0
 
 _USUAL_RATE = 25.0
-_TIMEOUTS = (cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 15_000, cv2.CAP_PROP_READ_TIMEOUT_MSEC, 15_000)
-_SECONDS_TO_STOP = 2
-
-
-class VideoError(DarknetError):
-    """A video, camera or stream cannot be read, or not to its end."""
-
-
-class Frame(NamedTuple):
-    number: int
-    """From 0. Frames that were dropped leave gaps."""
-    seconds: float
-    image: Image
-
-
-def opencv_path(path: Path) -> str:
-    """Absolute, so that FFmpeg cannot take the start of a name for a protocol."""
-    text = str(path.absolute())
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        raise VideoError(f"{path}: OpenCV cannot open a video whose path is not valid Unicode. Rename it.") from None
-    return text
+_STREAM_OPTIONS = {
+    "rtsp_flags": "prefer_tcp",  # UDP loses packets whenever the processor is busy
+    "analyzeduration": "1000000",  # microseconds; the frames that FFmpeg studies come late
+    "fpsprobesize": "0",
+}
+_SENT_IN_BURSTS = ("hls", "dash")
 
 
 class Video:
     """An open source, whose frames can be read once."""
 
-    def __init__(self, source: str) -> None:
-        self._name = without_password(source)
-        self._capture = _open(source)
-        rate = self._capture.get(cv2.CAP_PROP_FPS)
-        length = self._capture.get(cv2.CAP_PROP_FRAME_COUNT)
+    def __init__(self, address: str, name: str | None = None) -> None:
+        self.address = address
+        self.name = name or without_secrets(address)
+        self._container = open_container(address, self.name)
+        stream = self._container.streams.best("video")
+        if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+            self.close()
+            raise VideoError(f"{self.name}: holds no video in a format that FFmpeg reads.")
+        self._stream = stream
+        self._converter = VideoReformatter()
+        self._damaged = 0
+        self.decoded = 0
+        """How many frames have been read."""
+        self._reached = 0.0
+        self.is_live = is_url(address) and not self._container.duration and (self._container.size or 0) <= 0
+        is_raw = av.format.Flags.no_timestamps in av.format.Flags(self._container.format.flags)
+        rate = float((None if is_raw else stream.average_rate) or stream.guessed_rate or 0)
         self.rate = rate if 0 < rate <= 1000 else _USUAL_RATE
-        self.length = int(length) if 0 < length < math.inf else 0
-        """The number of frames that it declares; 0 if it does not say."""
-        self.is_live = camera_number(source) is not None or (is_url(source) and not self.length)
+        self.ticks = stream.time_base.denominator if stream.time_base else 1
+        """Of its timestamps, in a second."""
+        self.pixel_shape = stream.sample_aspect_ratio
+        self.start = 0.0
+        """The first frame's time on the file's own clock, once that has been read."""
+        self._duration = self._declared_duration()
+        self.length = min(stream.frames or sys.maxsize, round(self._duration * self.rate))
+        """About how many frames it declares; 0 if it does not say."""
 
-    def frames(self) -> Generator[Frame, None, None]:
-        """Every frame of a file. Of a live source, whichever is newest each time one is asked for."""
-        return _Newest(self._read()).frames() if self.is_live else self._read()
-
-    def _read(self) -> Generator[Frame, None, None]:
-        start = time.monotonic()
+    def frames(self, every: int = 1) -> Generator[Frame, None, None]:
+        """Each `every`th frame of a file, upright."""
         seconds = 0.0
-        try:
-            for number in count():
-                found, image = self._capture.read()
-                if not found:
-                    break
+        with closing(self):
+            for number, frame in enumerate(self._decode()):
                 if not number:
-                    start = time.monotonic()
-                elif self.is_live:
-                    seconds = time.monotonic() - start
+                    self.start = frame.time or 0.0
+                    if self.pixel_shape and round(frame.rotation / 90) % 2:
+                        self.pixel_shape = 1 / self.pixel_shape
                 else:
-                    stamp = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+                    stamp = (frame.time or 0.0) - self.start
                     seconds = stamp if stamp > seconds else seconds + 1 / self.rate
-                yield Frame(number, seconds, np.asarray(image, np.uint8))
-        finally:
-            self._capture.release()
-        self._check_end(number, seconds)
+                if number % every == 0:
+                    yield Frame(number, seconds, self._image(frame))
+        self._check_end()
 
-    def _check_end(self, frames: int, seconds: float) -> None:
-        if not frames:
-            raise VideoError(f"{self._name}: holds no frames that OpenCV can decode.")
-        # Some containers only estimate their length, from the duration and a rate that may vary.
-        reached = max(frames, seconds * self.rate + 1)
-        if not self.is_live and reached + 2 < 0.95 * self.length:
-            raise VideoError(f"{self._name}: is cut short or damaged: it ends after {frames} of {self.length} frames.")
+    def live_images(self) -> LazyImages:
+        """Until the stream ends or stalls."""
+        is_paced = self._container.format.name in _SENT_IN_BURSTS
+        due = -math.inf
+        with closing(self):
+            for frame in self._decode():
+                if is_paced:
+                    time.sleep(max(due - time.monotonic(), 0))
+                    due = max(due + 1 / self.rate, time.monotonic())
+                yield partial(self._image, frame)
 
+    def close(self) -> None:
+        self._container.close()
 
-def _open(source: str) -> cv2.VideoCapture:
-    if (camera := camera_number(source)) is not None:
-        capture = cv2.VideoCapture(camera)
-        problem = "no such camera can be opened. Check that it is connected, allowed, and not in use"
-    elif is_url(source):
-        capture = cv2.VideoCapture(source, cv2.CAP_FFMPEG, _TIMEOUTS)
-        problem = "the stream cannot be opened. Check the address, the password and the network"
-    else:
+    def _decode(self) -> Iterator[av.VideoFrame]:
+        last_frame = time.monotonic()
+        for packet in self._packets():
+            if self.is_live and time.monotonic() - last_frame > STALL_SECONDS:  # only sound or bad frames come
+                raise self._stalled()
+            if packet is None or (packet.stream is self._stream and packet.size):
+                for frame in self._frames_in(packet):
+                    self.decoded += 1
+                    yield frame
+                    last_frame = time.monotonic()
+
+    def _packets(self) -> Iterator["av.Packet[av.stream.Stream] | None"]:
+        """Those of every stream, and then None, which empties the decoder."""
+        asked = time.monotonic()
         try:
-            with open_regular(source) as file:
-                problem = mistaken_type(file.read(256)) or "is damaged, or not a video in a format that OpenCV reads"
-        except OSError as error:
-            raise VideoError(f"{source}: cannot be read: {error.strerror}.") from error
-        capture = cv2.VideoCapture(opencv_path(Path(source)))
-    if not capture.isOpened():
-        raise VideoError(f"{without_password(source)}: {problem}.")
-    return capture
+            for packet in self._container.demux():
+                if (stamp := packet.pts or packet.dts) and packet.time_base:
+                    self._reached = max(self._reached, float((stamp + (packet.duration or 0)) * packet.time_base))
+                yield packet
+                asked = time.monotonic()
+        except (av.FFmpegError, IndexError):  # what follows is lost, which shows in the length
+            if not self.is_live:
+                self._note_damage()
+        yield None
+        if is_url(self.address) and time.monotonic() - asked >= STALL_SECONDS:
+            raise self._stalled()
 
-
-class _Newest:
-    """Reads a source as fast as it delivers, and keeps only the latest frame, so that delay never builds up."""
-
-    def __init__(self, source: Generator[Frame, None, None]) -> None:
-        self._source = source
-        self._changed = threading.Condition()
-        self._frame: Frame | None = None
-        self._failure: Exception | None = None
-        self._ended = False
-
-    def frames(self) -> Generator[Frame, None, None]:
-        reader = threading.Thread(target=self._keep_reading, name="pydarknet-stream", daemon=True)
-        reader.start()
+    def _frames_in(self, packet: "av.Packet[av.stream.Stream] | None") -> list[av.VideoFrame]:
         try:
-            yield from self._take()
-        finally:
-            self._ended = True
-            reader.join(_SECONDS_TO_STOP)
-        if self._failure:
-            raise self._failure
+            frames = self._stream.codec_context.decode(packet)
+        except av.FFmpegError:
+            self._note_damage()
+            return []
+        for frame in frames:
+            frame.time_base = self._stream.time_base
+            if frame.is_corrupt:
+                self._note_damage()
+        return frames
 
-    def _take(self) -> Iterator[Frame]:
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._frame or self._ended)
-                frame = self._frame
-                self._frame = None
-            if frame is None:
-                return
-            yield frame
+    def _note_damage(self) -> None:
+        if self.is_live and not self.decoded:  # a stream is joined between its key frames
+            return
+        self._damaged += 1
+        if math.log10(self._damaged).is_integer():  # 1, 10, 100: a bad link must not fill the log
+            what = "a frame is damaged" if self._damaged == 1 else f"{self._damaged} frames so far are damaged"
+            message = f"{self.name}: {what}, near frame {self.decoded}. What cannot be decoded is left out."
+            warnings.warn(message, DarknetWarning, stacklevel=1)
 
-    def _keep_reading(self) -> None:
-        try:
-            with closing(self._source):
-                for frame in self._source:
-                    with self._changed:
-                        self._frame = frame
-                        self._changed.notify()
-                    if self._ended:
-                        break
-        except Exception as error:
-            self._failure = error
-        with self._changed:
-            self._ended = True
-            self._changed.notify()
+    def _image(self, frame: av.VideoFrame) -> Image:
+        image = self._converter.reformat(frame, format="bgr24").to_ndarray()
+        return np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)), np.uint8)
+
+    def _declared_duration(self) -> float:
+        if self._container.format.name == "avi":  # FFmpeg shortens an AVI's duration to suit the bytes that are there
+            return self._stream.frames / self.rate
+        return (self._container.duration or 0) / av.time_base
+
+    def _check_end(self) -> None:
+        if not self.decoded:
+            raise VideoError(f"{self.name}: holds no frames that FFmpeg can decode.")
+        if self._reached + 2 / self.rate < 0.95 * self._duration:  # some containers only estimate their length
+            end = f"it ends after {self.decoded} of {self.length} frames"
+            raise VideoError(f"{self.name}: is cut short or damaged: {end}.")
+
+    def _stalled(self) -> VideoError:
+        return VideoError(f"{self.name}: the stream stalled: no frame came for {STALL_SECONDS:g} seconds.")
+
+
+def open_container(address: str, name: str) -> InputContainer:
+    """FFmpeg's own errors hold the address, password and all, so none is passed on."""
+    if not is_url(address):
+        return _open_file(address)
+    try:
+        return av.open(address, options=_STREAM_OPTIONS, timeout=STALL_SECONDS, metadata_errors="replace")
+    except (av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError):
+        raise AccessRefused(f"{name}: the server refused access. Check the user name and password.") from None
+    except av.FFmpegError as error:
+        cause = "it does not answer" if isinstance(error, av.error.ExitError) else error.strerror
+        raise VideoError(f"{name}: the stream cannot be opened: {cause}. Check the address and the network.") from None
+
+
+def _open_file(path: str) -> InputContainer:
+    try:
+        with open_regular(path) as file:
+            problem = mistaken_type(file.read(256)) or "is damaged, or not a video in a format that FFmpeg reads"
+    except OSError as error:
+        raise VideoError(f"{path}: cannot be read: {error.strerror}.") from error
+    try:
+        return av.open(f"file:{absolute(path)}", metadata_errors="replace")
+    except av.FFmpegError as error:
+        raise VideoError(f"{path}: {problem}.") from error

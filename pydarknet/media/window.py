@@ -32,8 +32,9 @@ def why_no_window() -> str | None:
 
 
 class Viewer:
-    def __init__(self) -> None:
-        cv2.namedWindow(_TITLE, cv2.WINDOW_NORMAL | cv2.WINDOW_GUI_NORMAL)
+    def __init__(self, title: str | None = None) -> None:
+        self._title = title or _TITLE
+        cv2.namedWindow(self._title, cv2.WINDOW_NORMAL | cv2.WINDOW_GUI_NORMAL)
         self._last_shown = (0.0, 0.0)
         self._shape = (0, 0)
 
@@ -43,7 +44,7 @@ class Viewer:
             clock, previous = self._last_shown
             time.sleep(max(clock + seconds - previous - time.monotonic(), 0))
             self._last_shown = time.monotonic(), seconds
-        cv2.imshow(_TITLE, picture)
+        cv2.imshow(self._title, picture)
         self._fit(*picture.shape[:2])
         while True:  # a wait with no limit would outlive the window, and ignore Ctrl-C
             key = cv2.waitKey(round(1000 * _POLL_SECONDS) if seconds is None else 1)
@@ -60,10 +61,10 @@ class Viewer:
         if (height, width) != self._shape:
             self._shape = (height, width)
             scale = min(_LARGEST_WIDTH / width, _LARGEST_HEIGHT / height, 1)
-            cv2.resizeWindow(_TITLE, max(round(scale * width), 1), max(round(scale * height), 1))
+            cv2.resizeWindow(self._title, max(round(scale * width), 1), max(round(scale * height), 1))
 
     def _was_closed(self) -> bool:
         try:
-            return cv2.getWindowProperty(_TITLE, cv2.WND_PROP_VISIBLE) == 0  # -1 where the toolkit cannot tell
+            return cv2.getWindowProperty(self._title, cv2.WND_PROP_VISIBLE) == 0  # -1 where the toolkit cannot tell
         except cv2.error:
             return True

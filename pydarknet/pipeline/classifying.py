@@ -1,8 +1,9 @@
 """The one stage of a `classify` run. It can be called from several threads."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from pydarknet.classifier import Classifier
 from pydarknet.data.sources import Item
 from pydarknet.errors import DarknetError
 from pydarknet.pipeline.records import Outcome, failure
@@ -10,14 +11,15 @@ from pydarknet.pipeline.records import Outcome, failure
 
 @dataclass(frozen=True)
 class ClassifyStage:
-    classifier: Classifier
+    classify: Callable[[str, int], Sequence[Any]]
+    """`Classifier.classify`."""
     top: int
 
     def __call__(self, item: Item) -> Outcome:
         if item.problem:
             return failure(item.source, item.problem)
         try:
-            best = self.classifier.classify(item.source, self.top)
+            best = self.classify(item.source, self.top)
         except DarknetError as error:
             return failure(item.source, str(error))
         predictions = [guess._replace(confidence=round(guess.confidence, 6))._asdict() for guess in best]

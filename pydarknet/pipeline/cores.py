@@ -12,10 +12,11 @@ class Cores(NamedTuple):
     """For each worker's network."""
 
 
-def share_cores(threads: int | None, come_singly: bool = False) -> Cores:
-    """An image for each core does the most work, as no core waits for another. A lone picture gets them all."""
+def share_cores(threads: int | None, most_at_once: int | None = None) -> Cores:
+    """An image for each core does the most work, as no core waits for another. Fewer pictures share them out."""
     cores = usable_threads(threads)
-    return Cores(1, cores) if come_singly else Cores(cores, 1)
+    workers = min(most_at_once or cores, cores)
+    return Cores(workers, cores // workers)
 
 
 def workers_for(network: Network, cores: Cores) -> int:

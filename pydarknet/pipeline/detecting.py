@@ -1,13 +1,15 @@
 """The first stage: find the objects in an image or a frame. It can be called from several threads."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 from pydarknet.data.sources import Item
 from pydarknet.detections import Detections
-from pydarknet.detector import Detector
 from pydarknet.errors import DarknetError
+from pydarknet.media.frames import Frame
 from pydarknet.media.images import load_image
-from pydarknet.media.video import Frame
+from pydarknet.network import Network
 from pydarknet.pipeline.records import Record, detections_in
 from pydarknet.support.arrays import Image
 from pydarknet.vision.tiling import Tiling
@@ -25,6 +27,21 @@ class Result:
     problem: str | None = None
     earlier: Record | None = None
     """Its record, if an earlier run has done it."""
+    notes: Record = field(default_factory=dict)
+    """What a step adds to its record."""
+    overlay: Callable[[Image], None] | None = None
+    """What a step draws on its picture, under the boxes."""
+
+
+class Finder(Protocol):
+    """What the pipeline needs of a `Detector`, whose `stream` is built on it."""
+
+    network: Network
+    names: Sequence[str]
+    letterbox: bool
+
+    @property
+    def detect(self) -> Callable[..., Detections]: ...
 
 
 @dataclass(frozen=True)
@@ -41,7 +58,7 @@ class DetectOptions:
 
 @dataclass(frozen=True)
 class DetectStage:
-    detector: Detector
+    detector: Finder
     options: DetectOptions
 
     def prepare(self) -> None:
@@ -53,20 +70,20 @@ class DetectStage:
             return Result(item, problem=item.problem)
         try:
             image = load_image(item.source, self.detector.network.channels, autocontrast=self.options.autocontrast)
-            return Result(item, self._detect(image), image)
+            return Result(item, _located(self.detect(image), item.source, item.position), image)
         except DarknetError as error:
             return Result(item, problem=str(error) if item.source in str(error) else f"{item.source}: {error}")
 
     def frame(self, item: Item, frame: Frame) -> Result:
         image = load_image(frame.image, autocontrast=True) if self.options.autocontrast else frame.image
-        return Result(item, self._detect(image), image, frame)
+        return Result(item, _located(self.detect(image), item.source, (frame.number, frame.seconds)), image, frame)
 
     def recall(self, item: Item, record: Record, frame: Frame | None = None) -> Result:
         """What an earlier run found. Given its `frame`, it can be drawn again."""
         found = detections_in(record, self.detector.names)
         return Result(item, found, frame.image if frame else None, frame, earlier=record)
 
-    def _detect(self, image: Image) -> Detections:
+    def detect(self, image: Image) -> Detections:
         options = self.options
         return self.detector.detect(
             image,
@@ -78,3 +95,8 @@ class DetectStage:
             flip=options.flip,
             tile=options.tiling or False,
         )
+
+
+def _located(found: Detections, source: str, position: tuple[int, float] | None) -> Detections:
+    frame, seconds = position or (None, None)
+    return replace(found, source=source, frame=frame, time=None if seconds is None else round(seconds, 3))

@@ -1,8 +1,5 @@
 """Records as text. Every format is written a record at a time, so none holds a run in memory."""
 
-import csv
-import io
-import re
 from collections.abc import Sequence
 from itertools import count, filterfalse
 
@@ -11,12 +8,8 @@ import numpy as np
 from pydarknet.data import coco_ids
 from pydarknet.pipeline import darknet_json
 from pydarknet.pipeline.records import CORNERS, Record
-from pydarknet.support.text import as_json, printable
+from pydarknet.support.text import as_json, csv_line, printable
 from pydarknet.vision.boxes import xyxy_to_xywh
-
-_CSV_COLUMNS = ("source", "frame", "time", "width", "height", "class_id", "name", "confidence", *CORNERS, "error")
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 class Format:
@@ -45,7 +38,8 @@ class _PlainText(Format):
         lines = [title]
         for row in rows:
             box = "".join(f"  {key} {row[key]:<5.0f}" for key in CORNERS if key in row)
-            lines.append(f"  {printable(row['name']):<{width}}  {row['confidence']:>6.1%} {box}".rstrip())
+            track = f" #{row['track_id']:<4}" if "track_id" in row else ""
+            lines.append(f"  {printable(row['name']):<{width}}{track}  {row['confidence']:>6.1%} {box}".rstrip())
         return "\n".join(lines) + "\n"
 
 
@@ -54,23 +48,26 @@ class _JsonLines(Format):
         return as_json(record) + "\n"
 
 
-class _Csv(Format):
-    opening = ",".join(_CSV_COLUMNS) + "\n"
+class Csv(Format):
+    columns: tuple[str, ...] = (
+        "source",
+        "frame",
+        "time",
+        "width",
+        "height",
+        "class_id",
+        "name",
+        "confidence",
+        *CORNERS,
+        "error",
+    )
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__(names)
+        self.opening = csv_line(self.columns)
 
     def text(self, record: Record) -> str:
-        return "".join(self._row(record | box) for box in record.get("detections", [{}]))
-
-    def _row(self, fields: Record) -> str:
-        line = io.StringIO()
-        csv.writer(line, lineterminator="\n").writerow(self._inert(fields.get(column)) for column in _CSV_COLUMNS)
-        return line.getvalue()
-
-    def _inert(self, value: object) -> object:
-        """A spreadsheet would run text that looks like a formula, and a terminal would obey control characters."""
-        if not isinstance(value, str):
-            return value
-        text = _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], value)
-        return f"'{text}" if value.lstrip(" ").startswith(_FORMULA_STARTS) else text
+        return "".join(csv_line(map((record | box).get, self.columns)) for box in record.get("detections", [{}]))
 
 
 class _JsonArray(Format):
@@ -136,7 +133,7 @@ class _DarknetJson(_JsonArray):
 FORMATS: dict[str, type[Format]] = {
     "table": _PlainText,
     "jsonl": _JsonLines,
-    "csv": _Csv,
+    "csv": Csv,
     "coco": _Coco,
     "darknet-json": _DarknetJson,
 }

@@ -11,9 +11,17 @@ from pydarknet.support.reading import file_sha256
 
 
 @dataclass(frozen=True)
+class VideoOptions:
+    every: int = 1
+    reconnect: bool = False
+    segment_seconds: float = 600
+
+
+@dataclass(frozen=True)
 class DetectJob:
     detect: DetectStage
     render: RenderStage
+    video: VideoOptions = VideoOptions()
 
     def __call__(self, item: Item) -> Outcome:
         return self.render(self.detect.image(item))
@@ -38,6 +46,7 @@ class DetectJob:
             "tile-size": options.tiling and [*options.tiling.size],
             "tile-overlap": options.tiling and options.tiling.overlap,
             "autocontrast": options.autocontrast,
+            "every": self.video.every,
             "save": sorted(self.render.outputs.kinds),
             "line-width": self.render.line_width,
             "hide-labels": self.render.hide_labels,

@@ -47,9 +47,18 @@ class Journal:
     def finish_video(self, source: str, frames: int) -> None:
         pass
 
+    def last_live_record(self, source: str) -> Record | None:
+        return None
+
+    def earlier_records(self) -> Iterator[Record]:
+        """All that count as done. Ask before adding any."""
+        return iter(())
+
 
 @contextmanager
-def open_journal(folder: Path, settings: Record, resume: bool, root: Path | None = None) -> Iterator[Journal]:
+def open_journal(
+    folder: Path, settings: Record, resume: bool, root: Path | None = None, may_share: bool = True
+) -> Iterator[Journal]:
     """Start a folder's results afresh, or `resume` them if they were made with the same `settings`.
 
     `root` is the folder that this run's outputs mirror.
@@ -58,7 +67,7 @@ def open_journal(folder: Path, settings: Record, resume: bool, root: Path | None
         if is_alone:
             with closing(_FileJournal(folder, settings, resume, root)) as journal:
                 yield journal
-        elif resume:
+        elif resume or not may_share:
             raise DarknetError(f"{folder}: another run is still writing there. Wait for it, or stop it.")
         else:
             _log.warning("warning: another run is writing to %s, so this one keeps no results.jsonl.", folder)
@@ -75,6 +84,7 @@ class _FileJournal(Journal):
         # These hold where earlier runs' lines start, so a fresh run's memory does not grow.
         self._done: dict[tuple[str, int | None], int] = {}
         self._failed: dict[str, int] = {}
+        self._last_live: dict[str, int] = {}
         self._void: set[int] = set()
         self._reading = threading.Lock()
         claim(self._path, self._is_earlier_journal if resume else self._file.is_ours)  # to resume loses no edits
@@ -103,7 +113,7 @@ class _FileJournal(Journal):
         source = record["source"]
         if not (self._is_at_home or is_stream(source)):
             record = record | {"source": absolute(source)}
-        if self._failed and (earlier := self._failed.pop(absolute(source), None)) is not None:
+        if self._failed and (earlier := self._failed.pop(identity(source), None)) is not None:
             if self._record_at(earlier) == record:
                 return
             self._void.add(earlier)
@@ -125,6 +135,16 @@ class _FileJournal(Journal):
         self._state.videos[self._known_as(source)] = frames
         self._state.save()
 
+    def last_live_record(self, source: str) -> Record | None:
+        return self._record_at(self._last_live[source]) if source in self._last_live else None
+
+    def earlier_records(self) -> Iterator[Record]:
+        passed_over = self._void.union(self._failed.values())
+        for start, line in self._lines():
+            if start not in passed_over:
+                record = json.loads(line)
+                yield record if self._is_at_home else record | {"source": self._source_of(record)}
+
     def close(self) -> None:
         self._reader.close()
         with suppress(OSError, DarknetError):  # a failed write has been reported, and the next run tidies up
@@ -135,13 +155,13 @@ class _FileJournal(Journal):
 
     def _known_as(self, source: str) -> str:
         """Its absolute path or, on a disk that ignores case, an earlier run's spelling of that."""
-        path = absolute(source)
+        path = identity(source)
         earlier = self._spellings.get(path.casefold(), path)
         return earlier if earlier != path and is_same_file(earlier, path) else path
 
     def _places_taken(self, root: Path) -> dict[str, str]:
         """The source whose outputs are at each place, among runs that mirrored another folder than `root`."""
-        sources = [Path(source) for source in self._spellings.values()]
+        sources = [Path(source) for source in self._spellings.values() if not is_stream(source)]
         roots = self._state.roots
         if not roots:  # release 0.1.0 noted none
             outside = common_folder(str(source.parent) for source in sources if not source.is_relative_to(root))
@@ -171,16 +191,22 @@ class _FileJournal(Journal):
     def _index_line(self, start: int, line: bytes) -> None:
         try:
             record = json.loads(line)
-            source = absolute(str(self._state.home / record["source"]))
+            source = self._source_of(record)
         except (ValueError, KeyError, TypeError):
             self._void.add(start)
             return
         if source in self._failed:
             self._void.add(self._failed.pop(source))
-        if "detections" in record and "unsaved" not in record:
+        if "clock" in record:  # weeks of a camera's frames are never asked for one by one
+            self._last_live[source] = start
+        elif "detections" in record and "unsaved" not in record:
             self._done[source, record.get("frame")] = start
         else:
             self._failed[source] = start
+
+    def _source_of(self, record: Record) -> str:
+        source = record["source"]
+        return source if is_stream(source) else absolute(str(self._state.home / source))
 
     def _record_at(self, start: int) -> Record:
         with self._reading:
@@ -197,6 +223,11 @@ class _FileJournal(Journal):
     def _drop_void_lines(self) -> None:
         with atomic_write(self._path) as file:
             file.writelines(line for start, line in self._lines() if start not in self._void)
+
+
+def identity(source: str) -> str:
+    """The same however a path is written."""
+    return source if is_stream(source) else absolute(source)
 
 
 def _stem(place: Path) -> str:

@@ -1,20 +1,23 @@
-"""A parallel `map` that keeps the order and holds only a few items at a time."""
+"""Generators on threads, which hold only a few items at a time."""
 
 import threading
+import time
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from queue import SimpleQueue
+from contextlib import closing, suppress
+from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 import numpy as np
 
-from pydarknet.support.stopping import stop_on
+from pydarknet.support.stopping import POLL_SECONDS, check_stop, stop_on
 
 _Input = TypeVar("_Input")
 _Output = TypeVar("_Output")
 
 _AHEAD_PER_WORKER = 3
 _SECONDS_TO_STOP = 1
+_SECONDS_TO_TIDY_UP = 5
 _RECYCLED_BYTES = 30 << 20
 
 
@@ -49,7 +52,7 @@ def ordered_map(
     feeder = threading.Thread(target=feed, name="pydarknet-feeder", daemon=True)  # it may wait on stdin for ever
     feeder.start()
     try:
-        while (task := pending.get()) is not None:
+        while (task := _next_in(pending)) is not None:
             if isinstance(task, BaseException):
                 raise task
             yield task.result()
@@ -59,6 +62,62 @@ def ordered_map(
         room.release()
         pool.shutdown(cancel_futures=True)
         feeder.join(_SECONDS_TO_STOP)
+
+
+def interleaved(sources: Iterable[Generator[_Output, None, None]]) -> Generator[_Output, None, None]:
+    """Run each source on its own thread, and yield values as they come. One that waits must call `check_stop`."""
+    ready: SimpleQueue[tuple[_Output] | BaseException | None] = SimpleQueue()
+    room = threading.Semaphore(_AHEAD_PER_WORKER)
+    stopped = threading.Event()
+    threads: list[threading.Thread] = []
+
+    def start(work: Callable[..., None], *arguments: object) -> threading.Thread:
+        def guarded() -> None:
+            stop_on(stopped)
+            try:
+                work(*arguments)
+            except BaseException as error:
+                ready.put(error)
+
+        thread = threading.Thread(target=guarded, name="pydarknet-source", daemon=True)
+        thread.start()
+        return thread
+
+    def drain(source: Generator[_Output, None, None]) -> None:
+        with closing(source):
+            for value in source:
+                while not room.acquire(timeout=POLL_SECONDS):
+                    check_stop()
+                ready.put((value,))
+                check_stop()
+
+    def launch() -> None:
+        for source in sources:
+            check_stop()
+            threads.append(start(drain, source))
+        for thread in threads:
+            thread.join()
+        ready.put(None)
+
+    start(launch)
+    try:
+        while (entry := _next_in(ready)) is not None:
+            if isinstance(entry, BaseException):
+                raise entry
+            yield entry[0]
+            room.release()
+    finally:
+        stopped.set()
+        deadline = time.monotonic() + _SECONDS_TO_TIDY_UP
+        for thread in threads:
+            thread.join(max(deadline - time.monotonic(), 0))
+
+
+def _next_in(queue: "SimpleQueue[_Output]") -> _Output:
+    """On Windows, Ctrl-C does not end a wait that has no limit."""
+    while True:
+        with suppress(Empty):
+            return queue.get(timeout=POLL_SECONDS)
 
 
 def _keep_freed_memory() -> None:

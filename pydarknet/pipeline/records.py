@@ -23,6 +23,8 @@ class Outcome(NamedTuple):
     """The annotated image, if a window or a video needs it."""
     recalled: bool = False
     """Whether the record is from an earlier run."""
+    seconds: float = 0
+    """A frame's time, which its record has only to the millisecond."""
 
     @property
     def entry(self) -> Record:
@@ -44,6 +46,8 @@ def describe(found: Detections) -> Record:
         | {corner: round(value, 2) for corner, value in zip(CORNERS, box.xyxy, strict=True)}
         for box in found
     ]
+    if found.track_id is not None:
+        boxes = [box | {"track_id": number} for box, number in zip(boxes, found.track_id.tolist(), strict=True)]
     return {"width": found.width, "height": found.height, "detections": boxes}
 
 
@@ -52,4 +56,7 @@ def detections_in(record: Record, names: Sequence[str]) -> Detections:
     xyxy = np.array([[box[corner] for corner in CORNERS] for box in boxes], np.float32).reshape(-1, 4)
     confidence = np.array([box["confidence"] for box in boxes], np.float32)
     class_id = np.array([box["class_id"] for box in boxes], np.int64)
-    return Detections(xyxy, confidence, class_id, names, record["width"], record["height"])
+    has_tracks = boxes and "track_id" in boxes[0]
+    track_id = np.array([box["track_id"] for box in boxes], np.int64) if has_tracks else None
+    origin = (record.get(key) for key in ("source", "frame", "time"))
+    return Detections(xyxy, confidence, class_id, names, record["width"], record["height"], track_id, *origin)

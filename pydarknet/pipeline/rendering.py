@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pydarknet.data.sources import Item
 from pydarknet.detections import Detections
 from pydarknet.errors import DarknetError
-from pydarknet.media.addresses import without_password
+from pydarknet.media.frames import Frame
 from pydarknet.media.images import load_image
 from pydarknet.pipeline.detecting import Result
 from pydarknet.pipeline.outputs import Outputs
@@ -24,12 +24,17 @@ class RenderStage:
     autocontrast: bool = False
 
     def __call__(self, result: Result) -> Outcome:
+        outcome = self._render(result)
+        return outcome._replace(seconds=result.frame.seconds) if result.frame else outcome
+
+    def _render(self, result: Result) -> Outcome:
         found = result.found
         image = result.image
         if found is None:
             return failure(result.item.source, result.problem or "")
         if result.earlier:
-            return Outcome(result.earlier, picture=None if image is None else self._draw(found, image), recalled=True)
+            picture = None if image is None else self._draw(result, found, image)
+            return Outcome(result.earlier, picture=picture, recalled=True)
         assert image is not None
         try:
             image = self._in_colour(result.item, image)
@@ -43,16 +48,20 @@ class RenderStage:
         is_seen = self.show or self.outputs.kinds & {"images", "crops"}
         return load_image(item.source, autocontrast=self.autocontrast) if is_seen and image.shape[2] != 3 else image
 
-    def _draw(self, found: Detections, image: Image) -> Image | None:
+    def _draw(self, result: Result, found: Detections, image: Image) -> Image | None:
         if not (self.show or "images" in self.outputs.kinds):
             return None
+        if result.overlay:
+            image = image.copy()
+            result.overlay(image)
         return found.draw(image, line_width=self.line_width, labels=not self.hide_labels)
 
     def _save(self, result: Result, found: Detections, image: Image) -> Outcome:
-        record = _origin(result) | describe(found)
-        picture = self._draw(found, image)
+        record = _origin(found, result.frame) | describe(found) | result.notes
+        picture = self._draw(result, found, image)
+        number = result.frame.number if result.frame else None
         try:
-            saved = [*self.outputs.save(result.item, record.get("frame"), found, image, picture)]
+            saved = [*self.outputs.save(result.item, number, found, image, picture)]
         except StorageError:
             raise
         except DarknetError as error:
@@ -60,9 +69,7 @@ class RenderStage:
         return Outcome(record, saved=saved, picture=picture)
 
 
-def _origin(result: Result) -> Record:
-    source = result.item.source
-    frame = result.frame
-    if frame is None:
-        return {"source": source}
-    return {"source": without_password(source), "frame": frame.number, "time": round(frame.seconds, 3)}
+def _origin(found: Detections, frame: Frame | None) -> Record:
+    clock = frame.clock.isoformat(timespec="milliseconds") if frame and frame.clock else None
+    origin = {"source": found.source, "frame": found.frame, "time": found.time, "clock": clock}
+    return {key: value for key, value in origin.items() if value is not None}

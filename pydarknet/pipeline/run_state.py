@@ -13,7 +13,7 @@ from pydarknet.support.text import as_json
 from pydarknet.support.writing import write_file
 
 VERSION = 1
-_IMPLIED_SETTINGS: Record = {"precision": "float32", "autocontrast": False}
+_IMPLIED_SETTINGS: Record = {"precision": "float32", "autocontrast": False, "every": 1}
 """Of a run begun before they existed. Any other that it lacks reads as None."""
 _ADVICE = "Leave out --resume to start again, or choose another folder with -o."
 
@@ -43,6 +43,9 @@ class RunState:
             self.roots = [absolute(str(self.home / root)) for root in state.get("roots", ())]
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise DarknetError(f"{self.path}: is damaged, so the run cannot be resumed. {_ADVICE}") from error
+        if earlier.get("command") != self._settings.get("command"):
+            command = earlier.get("command", "detect")
+            raise DarknetError(f"{self._folder}: was begun by `{command}`, so only that can resume it. {_ADVICE}")
         differing = (key for key, now in self._settings.items() if earlier.get(key) != now)
         if changes := [_change(key, earlier.get(key), self._settings[key]) for key in differing]:
             results = self._folder / "results.jsonl"

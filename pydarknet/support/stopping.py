@@ -3,6 +3,9 @@
 import threading
 from concurrent.futures import CancelledError
 
+POLL_SECONDS = 0.1
+"""How often a thread that waits should look."""
+
 _thread = threading.local()
 
 

@@ -1,5 +1,7 @@
 """Users' text: from the bytes that an editor saved, and into messages and JSON."""
 
+import csv
+import io
 import json
 import logging
 import re
@@ -60,3 +62,17 @@ def as_json(value: object) -> str:
     """One line. Bytes of a file name that are not text become JSON escapes, as do Unicode's own line ends."""
     text = json.dumps(value, ensure_ascii=False).encode("utf-8", "backslashreplace").decode()
     return text.replace("\x85", r"\u0085").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029")
+
+
+def csv_line(values: Iterable[object]) -> str:
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\n").writerow(map(_inert, values))
+    return line.getvalue()
+
+
+def _inert(value: object) -> object:
+    """A spreadsheet would run text that looks like a formula, and a terminal would obey control characters."""
+    if not isinstance(value, str):
+        return value
+    text = re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], value)
+    return f"'{text}" if value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n")) else text

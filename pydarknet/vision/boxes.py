@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from pydarknet.graph.detection import CANDIDATE_COLUMNS
 from pydarknet.support.arrays import FloatArray, IntArray
 
-_Self = TypeVar("_Self", bound="_Rows")
+_Self = TypeVar("_Self", bound="_BoxRows")
 
 
 def xywh_to_xyxy(xywh: FloatArray) -> FloatArray:
@@ -54,7 +54,7 @@ class ScoredBoxes(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Rows:
+class _BoxRows:
     """A row of floats for each box. Its named columns are views, and its boxes are relative to the picture."""
 
     rows: FloatArray
@@ -75,7 +75,7 @@ class _Rows:
         return cls(np.concatenate([part.rows for part in parts]))
 
 
-class Candidates(_Rows):
+class Candidates(_BoxRows):
     """What a network found: a class, a score and a box. A box with two classes has two rows."""
 
     @classmethod
@@ -95,7 +95,7 @@ class Candidates(_Rows):
         return self.rows[:, 2:]
 
 
-class Labels(_Rows):
+class Labels(_BoxRows):
     """What a picture truly holds, as in a YOLO label file: a class and a box."""
 
     @classmethod
@@ -111,7 +111,7 @@ class Labels(_Rows):
         return self.rows[:, 1:]
 
 
-class BoxTable(_Rows):
+class BoxTable(_BoxRows):
     """Each box once, as OpenCV lists them: the box, its objectness, and a score for every class."""
 
     @property

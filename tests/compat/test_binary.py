@@ -128,7 +128,9 @@ def test_valid_writes_voc_results(cli, model, tiny):
     tiny.names.write_text("ant\nbee/wasp\ncat\n")
     for _ in range(2):
         cli("detector", "valid", *model)
-    assert {*Path("results").iterdir()} == {Path(f"results/comp4_det_test_{n}.txt") for n in ("ant", "bee_wasp", "cat")}
+    assert {*Path("results").glob("*.txt")} == {
+        Path(f"results/comp4_det_test_{n}.txt") for n in ("ant", "bee_wasp", "cat")
+    }
     lines = [line.split() for line in Path("results/comp4_det_test_cat.txt").read_text().splitlines()]
     found = Detector(tiny.cfg).detect("photo.png", conf=0.001, nms=0.6, classes=["cat"])
     assert {line[0] for line in lines} == {"photo"}

@@ -23,8 +23,8 @@ def test_a_closed_pipe_ends_quietly(tiny, photo):
 def test_a_lone_picture_gets_every_core(photo, monkeypatch):
     monkeypatch.setattr("pydarknet.support.system.usable_cores", lambda: 8)
     many(photo, 3)
-    assert [Sources([source]).come_singly for source in ("photo.png", "0", "in")] == [True, True, False]
-    assert (share_cores(None, come_singly=True), share_cores(4)) == ((1, 8), (4, 1))
+    assert [Sources([source]).most_at_once for source in ("photo.png", "0", "in")] == [1, 1, None]
+    assert (share_cores(None, 1), share_cores(None, 3), share_cores(4)) == ((1, 8), (3, 2), (4, 1))
     assert (Sources(["in", "photo.png"]).count(), Sources(["-"]).count()) == (4, None)
 
 

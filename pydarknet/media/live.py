@@ -1,0 +1,128 @@
+"""Cameras and streams, which do not wait for their reader and may drop at any time."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Generator
+from contextlib import closing
+from datetime import datetime
+from itertools import count
+from typing import NamedTuple
+
+from pydarknet.media.addresses import camera_number, is_url
+from pydarknet.media.cameras import camera_images
+from pydarknet.media.frames import AccessRefused, Frame, LazyImages, VideoError
+from pydarknet.media.video import Video
+from pydarknet.support.arrays import Image
+from pydarknet.support.stopping import POLL_SECONDS, check_stop
+
+_FIRST_PAUSE = 0.5
+_LONGEST_PAUSE = 30.0
+_SECONDS_TO_STOP = 1
+_log = logging.getLogger("pydarknet")
+
+
+class _Arrival(NamedTuple):
+    number: int
+    seconds: float
+    image: Callable[[], Image]
+    clock: datetime
+
+
+def open_source(address: str, name: str, reconnect: bool = False) -> "Video | LiveSource":
+    """A file or a URL that has an end, or else a live source."""
+    if (camera := camera_number(address)) is not None:
+        return LiveSource(lambda: camera_images(camera, name), name, reconnect)
+
+    def connect() -> LazyImages:
+        yield from Video(address, name).live_images()
+
+    try:
+        video = Video(address, name)
+    except VideoError as error:
+        if not (reconnect and is_url(address)) or isinstance(error, AccessRefused):
+            raise
+        _log.warning("warning: %s Trying again.", error)  # after a power cut, the camera may be the slower to start
+        return LiveSource(connect, name, reconnect)
+    return LiveSource(connect, name, reconnect, video.live_images()) if video.is_live else video
+
+
+class LiveSource:
+    """Reads as fast as the source delivers, and keeps only the latest frame, so that delay never builds up."""
+
+    def __init__(
+        self, connect: Callable[[], LazyImages], name: str, reconnect: bool, connection: LazyImages | None = None
+    ) -> None:
+        self._connect = connect
+        self._name = name
+        self._reconnect = reconnect
+        self._connection = connection
+        self._changed = threading.Condition()
+        self._ended = threading.Event()
+        self._latest: _Arrival | None = None
+        self._failure: Exception | None = None
+
+    def frames(self, every: int = 1, first_number: int = 0, first_seconds: float = 0) -> Generator[Frame, None, None]:
+        """Whichever is newest each time one is asked for. A live source has no end but an error."""
+        reader = threading.Thread(target=self._read, args=[every], name="pydarknet-stream", daemon=True)
+        reader.start()
+        try:
+            while arrival := self._take():
+                yield Frame(
+                    first_number + arrival.number, first_seconds + arrival.seconds, arrival.image(), arrival.clock
+                )
+        finally:
+            self._ended.set()
+            reader.join(_SECONDS_TO_STOP)
+        assert self._failure
+        raise self._failure
+
+    def _take(self) -> _Arrival | None:
+        with self._changed:
+            while not self._changed.wait_for(lambda: self._latest or self._ended.is_set(), POLL_SECONDS):
+                check_stop()
+            arrival = self._latest
+            self._latest = None
+        return arrival
+
+    def _read(self, every: int) -> None:
+        start = None
+        try:
+            with closing(self._images()) as images:
+                for number, image in enumerate(images):
+                    if self._ended.is_set():
+                        return
+                    now = time.perf_counter()
+                    start = start or now
+                    if number % every == 0:
+                        with self._changed:
+                            self._latest = _Arrival(number, now - start, image, datetime.now().astimezone())
+                            self._changed.notify()
+        except Exception as error:
+            self._failure = error
+        self._ended.set()
+
+    def _images(self) -> LazyImages:
+        """Of one connection after another."""
+        pause = _FIRST_PAUSE
+        for attempt in count():
+            has_worked = False
+            try:
+                with closing(self._connection or self._connect()) as images:
+                    for image in images:
+                        if attempt and not has_worked:
+                            _log.info("%s: connected.", self._name)
+                        has_worked = True
+                        yield image
+                advice = "" if self._reconnect else " To wait for it, pass --reconnect."
+                raise VideoError(f"{self._name}: the stream dropped.{advice}")
+            except VideoError as error:
+                if not self._reconnect:
+                    raise
+                if has_worked:
+                    pause = _FIRST_PAUSE
+                _log.warning("warning: %s Trying again in %g s.", error, pause)
+            self._connection = None
+            if self._ended.wait(pause):
+                return
+            pause = min(2 * pause, _LONGEST_PAUSE)

@@ -1,0 +1,107 @@
+"""The recording of a live source. It cannot be made again, so what is on the disk is playable at every moment."""
+
+import logging
+import time
+from contextlib import closing, suppress
+from itertools import count
+from pathlib import Path
+
+import av
+
+from pydarknet.media.encoding import Encoder
+from pydarknet.media.recording import encoding_errors
+from pydarknet.media.signature import MP4_SIGNATURE
+from pydarknet.support.arrays import Image
+
+_FRAGMENTS = {
+    "movflags": "empty_moov+default_base_moof+skip_trailer",
+    "frag_duration": "500000",  # microseconds: the most that a crash loses
+    "flush_packets": "1",
+}
+_NOMINAL_RATE = 15.0
+_TICKS = 90_000
+_log = logging.getLogger("pydarknet")
+
+
+class LiveRecording:
+    """MP4 files of `seconds` each, which run in real time and are named by when they start."""
+
+    def __init__(self, stem: Path, seconds: float) -> None:
+        self._stem = stem
+        self._seconds = seconds
+        self._segment: _Segment | None = None
+
+    def add(self, picture: Image, seconds: float) -> None:
+        segment = self._segment
+        if segment and (seconds - segment.start >= self._seconds or picture.shape != segment.shape):
+            self.close()
+        with encoding_errors(self._stem):
+            self._segment = self._segment or _Segment(self._stem, picture, seconds)
+        self._segment.add(picture, seconds)
+
+    def close(self) -> None:
+        segment = self._segment
+        self._segment = None
+        if segment:
+            segment.close()
+
+
+class _Segment:
+    def __init__(self, stem: Path, first: Image, start: float) -> None:
+        self.start = start
+        self.shape = first.shape
+        self._file = _FragmentFile(stem)
+        self._container = av.open(self._file, "w", "mp4", options=_FRAGMENTS)
+        self._encoder = Encoder(self._container, first, _NOMINAL_RATE, _TICKS, is_live=True)
+
+    def add(self, picture: Image, seconds: float) -> None:
+        with encoding_errors(self._file.path):
+            self._encoder.add(picture, seconds - self.start)
+            self._file.commit()
+
+    def close(self) -> None:
+        with encoding_errors(self._file.path), closing(self._file):
+            self._encoder.flush()
+            self._container.close()
+            self._file.write(MP4_SIGNATURE)
+            self._file.commit()
+        if self._file.path.exists():
+            _log.info("Saved %s", self._file.path)
+
+
+class _FragmentFile:
+    """A new file that only ever grows by whole fragments."""
+
+    def __init__(self, stem: Path) -> None:
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        name = f"{stem.name}-{time.strftime('%Y%m%d-%H%M%S')}"
+        for number in count(1):
+            self.path = stem.with_name(f"{name}.mp4" if number == 1 else f"{name}_{number}.mp4")
+            with suppress(FileExistsError):
+                self._file = self.path.open("xb", buffering=0)
+                break
+        self._pending = bytearray()
+        self._size = 0
+        self._has_failed = False
+
+    def write(self, data: bytes) -> int:
+        self._pending += data
+        return len(data)
+
+    def commit(self) -> None:
+        """Call it between packets, when FFmpeg has handed over a whole fragment or nothing."""
+        if self._has_failed or not (self._size or b"moof" in self._pending):  # a header alone does not play
+            return
+        try:
+            while self._pending:
+                del self._pending[: self._file.write(self._pending)]
+        except OSError:
+            self._has_failed = True
+            self._file.truncate(self._size)
+            raise
+        self._size = self._file.tell()
+
+    def close(self) -> None:
+        self._file.close()
+        if not self._size:
+            self.path.unlink()

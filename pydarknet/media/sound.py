@@ -1,0 +1,62 @@
+"""Carrying a video's sound over to another file."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from fractions import Fraction
+from typing import Any
+
+import av
+from av.container import InputContainer, OutputContainer
+
+_PLAYED_BY_BROWSERS = ("aac", "mp3")
+_SAMPLE_RATE = 48_000
+
+
+class Soundtrack:
+    """Copied as it is if browsers play it, and else made AAC. `origin` is the source's time at the copy's start."""
+
+    def __init__(self, source: InputContainer, target: OutputContainer, origin: float) -> None:
+        self._target = target
+        self._origin = origin
+        self._written = -math.inf
+        stream = source.streams.best("audio")
+        self._packets: Iterator[av.Packet[Any]] = iter(())
+        if not isinstance(stream, av.AudioStream) or stream.codec_context is None:
+            return
+        if stream.codec_context.codec.canonical_name in _PLAYED_BY_BROWSERS and stream.sample_rate >= 16_000:
+            self._packets = self._copied(_packets_of(source, stream), target.add_stream_from_template(stream))
+        else:
+            encoder = target.add_stream("aac", _SAMPLE_RATE, layout="mono" if stream.channels == 1 else "stereo")
+            self._packets = self._converted(_packets_of(source, stream), encoder)
+
+    def write_until(self, seconds: float) -> None:
+        """The sound goes in step with the pictures, so that neither is held in memory."""
+        while self._written < seconds and (packet := next(self._packets, None)) is not None:
+            assert packet.dts is not None and packet.time_base
+            time = float(packet.dts * packet.time_base)
+            if time > self._written:  # the container accepts no step back
+                self._written = time
+                self._target.mux(packet)
+
+    def _copied(self, packets: Iterator["av.Packet[Any]"], stream: av.AudioStream) -> Iterator["av.Packet[Any]"]:
+        for packet in packets:
+            if packet.dts is not None and packet.time_base:
+                packet.pts = packet.dts = packet.dts - round(self._origin / packet.time_base)
+                packet.stream = stream
+                yield packet
+
+    def _converted(self, packets: Iterator["av.Packet[Any]"], stream: av.AudioStream) -> Iterator["av.Packet[Any]"]:
+        for packet in packets:
+            with suppress(av.FFmpegError, ValueError):  # damaged sound costs the pictures nothing
+                for frame in packet.decode():
+                    if frame.time is not None:
+                        frame.pts = round((frame.time - self._origin) * frame.sample_rate)
+                        frame.time_base = Fraction(1, frame.sample_rate)
+                    yield from stream.encode(frame)
+        yield from stream.encode(None)
+
+
+def _packets_of(source: InputContainer, stream: av.AudioStream) -> Iterator["av.Packet[Any]"]:
+    with suppress(av.FFmpegError, IndexError):  # the pictures' reader reports a cut
+        yield from source.demux(stream)
