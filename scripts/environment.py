@@ -10,6 +10,15 @@ from typing import NoReturn
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+_EXTRA_OF_COMMAND = {"track": "track", "serve": "serve", "export": "onnx"}
+_EXTRA_OF_OPTION = {"--ray": "ray", "--protocol coco": "eval"}
+
+
+def extra_for(arguments: list[str]) -> str:
+    """The extra that a command line needs, if any."""
+    line = f" {' '.join(arguments).replace('=', ' ')} "
+    by_option = next((extra for option, extra in _EXTRA_OF_OPTION.items() if f" {option} " in line), "")
+    return _EXTRA_OF_COMMAND.get(arguments[0], by_option) if arguments else ""
 
 
 def prepare(extra: str = "") -> None:

@@ -55,7 +55,7 @@ def _parse_places(_context: click.Context, option: click.Parameter, texts: tuple
     help="Count visits to a polygon, and how long they last.",
 )
 @click.option(
-    "--start-conf", type=Number(0.01, 1), default=0.5, show_default=True, help="The score that begins a track."
+    "--start-conf", type=Number(0.01, 1), default=0.6, show_default=True, help="The score that begins a track."
 )
 @click.option(
     "--lost-seconds", type=Number(0.01, 3600), default=2.0, show_default=True, help="How long an object may go unseen."
@@ -88,7 +88,8 @@ def track(patterns: tuple[str, ...], style: str, **given: Any) -> None:
     folder = given["out"] if given["save"] else None
     ledger = Ledger(places, folder)
     run, settings = plan_run(sources, given)
-    step = TrackingStep(TrackOptions(places, given["start_conf"], given["lost_seconds"]), ledger.totals_of)
+    options = TrackOptions(places, given["start_conf"], given["lost_seconds"], given["frame_rate"] / given["every"])
+    step = TrackingStep(options, ledger.totals_of)
     printer = Printer(TRACK_FORMATS[style](run.job.detect.detector.names), sources, folder, given["every"])
     with ExitStack() as stack:
         if folder:

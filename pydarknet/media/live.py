@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from pydarknet.media.addresses import camera_number, is_url
 from pydarknet.media.cameras import camera_images
-from pydarknet.media.frames import AccessRefused, Frame, LazyImages, VideoError
+from pydarknet.media.frames import USUAL_LIVE_RATE, AccessRefused, Frame, LazyImages, VideoError
 from pydarknet.media.video import Video
 from pydarknet.support.arrays import Image
 from pydarknet.support.stopping import POLL_SECONDS, check_stop
@@ -68,9 +68,8 @@ class LiveSource:
         reader.start()
         try:
             while arrival := self._take():
-                yield Frame(
-                    first_number + arrival.number, first_seconds + arrival.seconds, arrival.image(), arrival.clock
-                )
+                number = first_number + arrival.number
+                yield Frame(number, first_seconds + arrival.seconds, arrival.image(), USUAL_LIVE_RATE, arrival.clock)
         finally:
             self._ended.set()
             reader.join(_SECONDS_TO_STOP)

@@ -9,6 +9,7 @@ from pathlib import Path
 import av
 
 from pydarknet.media.encoding import Encoder
+from pydarknet.media.frames import USUAL_LIVE_RATE
 from pydarknet.media.recording import encoding_errors
 from pydarknet.media.signature import MP4_SIGNATURE
 from pydarknet.support.arrays import Image
@@ -18,7 +19,6 @@ _FRAGMENTS = {
     "frag_duration": "500000",  # microseconds: the most that a crash loses
     "flush_packets": "1",
 }
-_NOMINAL_RATE = 15.0
 _TICKS = 90_000
 _log = logging.getLogger("pydarknet")
 
@@ -52,7 +52,7 @@ class _Segment:
         self.shape = first.shape
         self._file = _FragmentFile(stem)
         self._container = av.open(self._file, "w", "mp4", options=_FRAGMENTS)
-        self._encoder = Encoder(self._container, first, _NOMINAL_RATE, _TICKS, is_live=True)
+        self._encoder = Encoder(self._container, first, USUAL_LIVE_RATE, _TICKS, is_live=True)
 
     def add(self, picture: Image, seconds: float) -> None:
         with encoding_errors(self._file.path):

@@ -74,7 +74,7 @@ class Video:
                     stamp = (frame.time or 0.0) - self.start
                     seconds = stamp if stamp > seconds else seconds + 1 / self.rate
                 if number % every == 0:
-                    yield Frame(number, seconds, self._image(frame))
+                    yield Frame(number, seconds, self._image(frame), self.rate / every)
         self._check_end()
 
     def live_images(self) -> LazyImages:

@@ -1,17 +1,23 @@
 """From tracked boxes to what happened: objects appear, cross lines, and enter and leave zones."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from pydarknet.detections import Detection, Detections
 from pydarknet.pipeline.records import Record
+from pydarknet.support.arrays import FloatArray
 from pydarknet.track.places import Line, Places, Point, Zone
+from pydarknet.vision.boxes import iou
 
 _MARGIN = 0.25
 """Of a box's shorter side. A box that jitters stays this near a line, so it has crossed only once it is further."""
 _TRAIL_SECONDS = 2
+_FRAMES_TRACED = 8
+_SAME_OBJECT = 0.3
 
 
 @dataclass
@@ -62,14 +68,17 @@ class Watcher:
         self._places = places
         self._lost_seconds = lost_seconds
         self._tracks: dict[int, _Track] = {}
+        self._untracked: deque[FloatArray] = deque(maxlen=_FRAMES_TRACED)
 
-    def events(self, tracked: Detections, time: float) -> list[Record]:
+    def events(self, tracked: Detections, untracked: FloatArray, time: float) -> list[Record]:
+        """`untracked` is the frame's other boxes."""
         assert tracked.track_id is not None
         events: list[Record] = []
         for box, number in zip(tracked, tracked.track_id.tolist(), strict=True):
-            track = self._tracks.setdefault(number, _Track(number))
-            point = (box.x1 + box.x2) / 2, min(box.y2, tracked.height - 1)
-            events += self._follow(track, box, point, time)
+            if number not in self._tracks:
+                self._tracks[number] = self._begin(number, _foot(self._first_sight(box), tracked.height), time)
+            events += self._follow(self._tracks[number], box, _foot(box.xyxy, tracked.height), time)
+        self._untracked.appendleft(untracked)
         for track in [*self._tracks.values()]:
             if time - track.trail[-1][0] > self._lost_seconds:
                 events += self._forget(track)
@@ -77,6 +86,21 @@ class Watcher:
 
     def trail(self, number: int) -> list[Point]:
         return [point for _, point in self._tracks[number].trail]
+
+    def _first_sight(self, box: Detection) -> Sequence[float]:
+        """A track is confirmed some frames after its object comes into view, by when that may have crossed a line."""
+        earliest = np.array(box.xyxy, np.float32)
+        for boxes in self._untracked:
+            overlaps = iou(earliest, boxes)
+            if overlaps.max(initial=0) < _SAME_OBJECT:
+                break
+            earliest = boxes[overlaps.argmax()]
+        return earliest.tolist()
+
+    def _begin(self, number: int, origin: Point, time: float) -> _Track:
+        sides = {line.name: line.offset(origin) >= 0 for line in self._places.lines}
+        passages = {name: _Passage(is_in, is_in) for name, is_in in sides.items()}
+        return _Track(number, trail=deque([(time, origin)]), passages=passages)
 
     def _follow(self, track: _Track, box: Detection, point: Point, time: float) -> Iterator[Record]:
         yield from _vote(track, box)
@@ -97,11 +121,17 @@ class Watcher:
         yield from [track.exit(zone) for zone in [*track.visits]]
 
 
+def _foot(xyxy: Sequence[float], height: int) -> Point:
+    left, _, right, bottom = xyxy
+    return (left + right) / 2, min(bottom, height - 1)
+
+
 def _vote(track: _Track, box: Detection) -> Iterator[Record]:
+    is_new = not track.votes
     track.votes[box.name] += box.confidence
     former = track.name
     track.name = max(track.votes, key=track.votes.__getitem__)
-    if not track.trail:
+    if is_new:
         yield track.event("appear")
     elif track.name != former:
         yield track.event("rename", was=former)
@@ -110,7 +140,7 @@ def _vote(track: _Track, box: Detection) -> Iterator[Record]:
 def _cross(track: _Track, line: Line, point: Point, margin: float) -> Iterator[Record]:
     offset = line.offset(point)
     is_in = offset >= 0
-    passage = track.passages.setdefault(line.name, _Passage(is_in, is_in))
+    passage = track.passages[line.name]
     if is_in != passage.is_in:
         passage.is_in = is_in
         passage.went_through = line.is_met_by(track.trail[-1][1], point)

@@ -27,6 +27,8 @@ class TrackOptions:
     places: Places
     start_conf: float
     lost_seconds: float
+    frame_rate: float
+    """Of images that stand for frames."""
 
 
 class TrackingStep:
@@ -46,14 +48,15 @@ class TrackingStep:
         if name not in self._sequences:
             is_live = result.frame and result.frame.clock
             totals = deepcopy(self._totals_of(name)) if is_live else Totals(self._options.places)
-            self._sequences[name] = _Sequence(self._options, totals)
+            rate = result.frame.rate if result.frame else self._options.frame_rate
+            self._sequences[name] = _Sequence(self._options, rate, totals)
             _check_places(name, self._options.places, result.found)
         return self._sequences[name].advance(result, result.found)
 
 
 class _Sequence:
-    def __init__(self, options: TrackOptions, totals: Totals) -> None:
-        self._tracker = Tracker(start_conf=options.start_conf, lost_seconds=options.lost_seconds)
+    def __init__(self, options: TrackOptions, rate: float, totals: Totals) -> None:
+        self._tracker = Tracker(rate, start_conf=options.start_conf, lost_seconds=options.lost_seconds)
         self._watcher = Watcher(options.places, options.lost_seconds + _GRACE_SECONDS)
         self._totals = totals
         # A live source that is resumed has a gap that no track outlasts.
@@ -61,17 +64,18 @@ class _Sequence:
         self._pending = totals.exits()
 
     def advance(self, result: Result, found: Detections) -> Result:
-        assert found.time is not None
+        time = found.time
+        assert time is not None
         rows = _rows(result.earlier or describe(found))
         boxes = [dict(zip(_COLUMNS, row, strict=True)) for row in rows]
         exact = detections_in({"detections": boxes, "width": found.width, "height": found.height}, found.names)
-        found = replace(exact, source=found.source, frame=found.frame, time=(time := found.time))
+        found = replace(exact, source=found.source, frame=found.frame, time=time)
         ids = self._tracker.identify(found)
         tracked = replace(found, track_id=ids + self._ids_used)[ids > 0]
         if result.earlier and describe(tracked)["detections"] != result.earlier["detections"]:
             cause = "its frames or the version of `trackers` have changed. Leave out --resume to start again"
             raise DarknetError(f"{sequence_of(result.item.source)}: cannot be resumed, because {cause}.")
-        events = self._pending + self._watcher.events(tracked, time)
+        events = self._pending + self._watcher.events(tracked, found.xyxy[ids == 0], time)
         self._pending = []
         self._totals.add(events, time)
         trails = {int(number): self._watcher.trail(number) for number in ids[ids > 0] + self._ids_used}

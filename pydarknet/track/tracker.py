@@ -11,10 +11,11 @@ from pydarknet.errors import ArgumentError, DarknetError
 from pydarknet.support.arrays import IntArray
 from pydarknet.vision.nms import survivors
 
-_STEPS_A_SECOND = 30
-"""The rate that the motion model was made for. It is given each frame's time, so it suits any other."""
-_SURE = 0.8
+_LIBRARY_RATE = 30
+"""The library counts `lost_track_buffer` in frames at this rate."""
+_SURE = 5 / 6
 """Of `start_conf`. Only a box that scores this can bring a lost track back."""
+_FRAMES_TO_CONFIRM = 3
 _SAME_OBJECT = 0.7
 _LEAST_INTERVAL = 1e-3
 
@@ -30,10 +31,10 @@ class Tracker:
     array([1, 2])
     """
 
-    def __init__(self, frame_rate: float = 30, *, start_conf: float = 0.5, lost_seconds: float = 2.0) -> None:
+    def __init__(self, frame_rate: float = 30, *, start_conf: float = 0.6, lost_seconds: float = 2.0) -> None:
         """A box that scores `start_conf` can begin a track, which ends when it has been unseen for `lost_seconds`.
 
-        `frame_rate` gives the time of boxes that carry none. Those from `Detector.stream` carry theirs.
+        Frames are taken to come at `frame_rate`, unless their boxes carry a time, as those of `Detector.stream` do.
         """
         for name, value, most in (("frame_rate", frame_rate, 1000), ("start_conf", start_conf, 1)):
             _check_range(name, value, most)
@@ -43,10 +44,14 @@ class Tracker:
         except ModuleNotFoundError as error:
             raise DarknetError("tracking needs an extra: pip install 'pydarknet[track]'") from error
         self._tracker = BoTSORTTracker(
-            lost_track_buffer=math.ceil(lost_seconds * _STEPS_A_SECOND),
-            frame_rate=_STEPS_A_SECOND,
+            lost_track_buffer=math.ceil(lost_seconds * _LIBRARY_RATE),
+            frame_rate=frame_rate,
             track_activation_threshold=start_conf,
             high_conf_det_threshold=_SURE * start_conf,
+            minimum_consecutive_frames=_FRAMES_TO_CONFIRM,
+            # Lower than the library's, for things that move far between frames or come out from behind others.
+            minimum_iou_threshold_first_assoc=0.1,
+            minimum_iou_threshold_unconfirmed_assoc=0.15,
             enable_cmc=False,
         )
         self._interval = 1 / frame_rate

@@ -4,6 +4,7 @@ import pytest
 from pydarknet.detections import Detections
 from pydarknet.media import lettering
 from pydarknet.media.drawing import class_colour
+from pydarknet.media.labels import Label, place_labels
 
 
 def one_box(name, side):
@@ -31,3 +32,17 @@ def test_names_are_never_drawn_as_question_marks(name):
 def test_names_with_no_font(monkeypatch):
     monkeypatch.setattr(lettering, "_font_path", lambda _: None)
     assert [lettering.drawable.__wrapped__(name, "class 7") for name in ("café", "狗")] == ["cafe", "class 7"]
+
+
+def test_labels_do_not_hide_the_neighbours_in_a_crowd():
+    corners = np.array([(x, y) for y in range(100, 300, 45) for x in range(100, 300, 24)])
+    boxes = np.hstack([corners, np.add(corners, (18, 40))])
+    labels = [Label(f"person {number}", str(number)) for number in range(len(boxes))]
+    hidden = np.zeros((480, 640), int)
+    placed = [*place_labels(boxes, labels, 18, hidden.shape, 2)]
+    for label in placed:
+        hidden[label.top :, label.left :][: label.strip.shape[0], : label.strip.shape[1]] += 1
+    assert hidden.max() == 1 and len(placed) > len(boxes) / 2
+    assert np.mean([hidden[top:bottom, left:right].mean() for left, top, right, bottom in boxes]) < 0.15
+    [alone] = place_labels(boxes[:1], labels[:1], 18, hidden.shape, 2)
+    assert (alone.left, alone.top, alone.strip.shape[0]) == (99, 82, 18)

@@ -1,20 +1,21 @@
+import functools
 import http.server
 import threading
-from contextlib import closing
+from fractions import Fraction
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 
 from pydarknet import Detector
 from pydarknet.data.sources import Sources
 from pydarknet.media import window
-from pydarknet.media.addresses import without_password
 from pydarknet.media.opencv import cv2
-from pydarknet.media.recording import Recording
 from pydarknet.media.video import Video
-from pydarknet.support.writing import StorageError
-from tests.helpers.runs import journal, parse, visible_files, wait_for, write_video
+from tests.helpers.common import shared
+from tests.helpers.runs import journal, parse, visible_files, write_video
+from tests.helpers.videos import drifting, encode, frames_of, times_of
 
 
 @pytest.fixture
@@ -25,32 +26,9 @@ def detect(cli, tiny):
     return run
 
 
-def frames_of(path):
-    return [frame.image for frame in Video(str(path)).frames()]
-
-
-class Camera:
-    """Stands in for `cv2.VideoCapture`, and delivers a frame only when the test lets it."""
-
-    def __init__(self, frames):
-        self.allowed = threading.Semaphore(1)
-        self.reads = 0
-        self.frames = frames
-        self.released = False
-
-    def isOpened(self):
-        return True
-
-    def get(self, _property):
-        return 0
-
-    def read(self):
-        self.reads += 1
-        assert self.allowed.acquire(timeout=60)
-        return self.reads <= self.frames, np.zeros((8, 8, 3), np.uint8)
-
-    def release(self):
-        self.released = True
+@pytest.fixture
+def pictures(photo):
+    return drifting(cv2.imread(str(photo)), 20)
 
 
 def test_every_frame_gets_a_record_and_is_drawn(detect, tiny, photo):
@@ -96,63 +74,104 @@ def test_bad_videos(detect, photo):
     assert len(frames_of("predictions/cut.avi.mp4")) == len(frames) > 0
 
 
-def test_a_camera_drops_the_frames_that_went_stale(monkeypatch):
-    camera = Camera(frames=10)
-    monkeypatch.setattr(cv2, "VideoCapture", lambda number: camera)
-    frames = Video("0").frames()
-    assert next(frames).number == 0
-    camera.allowed.release(9)
-    wait_for(lambda: camera.reads == 11)
-    assert next(frames).number == 9
-    camera.allowed.release()
-    assert [*frames] == [] and camera.released
-
-
-def test_a_stream_over_http(detect, photo):
-    jpeg = cv2.imencode(".jpg", cv2.imread(str(photo)))[1].tobytes()
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
-            self.end_headers()
-            part = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n" % (len(jpeg), jpeg)
-            self.wfile.write(part * 40)
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        address = f"127.0.0.1:{server.server_port}/live"
-        result = detect(f"http://user:secret@{address}")
-        server.shutdown()
-    records = parse(result.stdout)
-    assert {record["source"] for record in records} == {f"http://{address}"} and "secret" not in result.output
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [("trimmed.mp4", 180), ("longer-sound.mkv", 20), ("camera.264", 20), ("slow-motion.mp4", 30)],
+)
+def test_files_from_the_field(detect, name, count):
+    result = detect(shared(f"field/{name}"))
+    assert len(parse(result.stdout)) == count and "warning" not in result.stderr
     [recording] = Path("predictions").glob("*.mp4")
-    assert len(frames_of(recording)) == records[-1]["frame"] + 1 == 40 and "secret" not in recording.name
+    assert times_of(recording) == pytest.approx([record["time"] for record in journal()], abs=0.03)
 
 
-def test_passwords_are_not_shown():
-    assert without_password("rtsp://me:p@ss@cam/a?user=me&password=x&n=1") == "rtsp://cam/a?user=me&password=...&n=1"
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("a.264", {"form": "h264"}),
+        ("a.dav", {"form": "h264"}),
+        ("a.hevc", {"codec": "libx265", "x265-params": "log-level=none"}),
+        ("a.asf", {"codec": "wmv2"}),
+        ("a.mkv", {"sound": ("flac", 4)}),
+        ("a.mts", {"form": "mpegts", "sound": ("ac3", 2)}),
+        ("a.mpg", {"codec": "mpeg2video", "rate": 25}),
+        ("a.avi", {"codec": "mpeg4", "bf": "2"}),
+        ("a.mp4", {"rate": Fraction(119873, 1000)}),
+    ],
+)
+def test_every_kind_of_file_is_read_whole_and_recorded(detect, pictures, name, settings):
+    Path("in").mkdir()
+    encode(f"in/{name}", pictures, **settings)
+    result = detect("in")
+    times = [record["time"] for record in parse(result.stdout)]
+    assert times == pytest.approx(np.arange(20) / float(settings.get("rate", 10)), abs=0.001)
+    assert len(frames_of(next(Path("predictions").glob("*.mp4")))) == 20 and "warning" not in result.stderr
 
 
-def test_a_recording_fills_gaps_and_evens_its_sides():
-    with closing(Recording(Path("out.mp4"), 10)) as recording:
-        recording.add(np.zeros((33, 47, 3), np.uint8), 0)
-        recording.add(np.zeros((20, 20, 3), np.uint8), 4)
-        recording.finish()
-    assert [frame.shape for frame in frames_of("out.mp4")] == [(34, 48, 3)] * 5
+@pytest.mark.parametrize(("name", "codec"), [("a.mjpeg", "mjpeg"), ("a.avi", "mjpeg"), ("a.mkv", "libx264")])
+@pytest.mark.parametrize("bad", [7, 18])
+def test_one_bad_frame_costs_no_other(detect, pictures, name, codec, bad):
+    data = encode(name, pictures, codec=codec, g="1").read_bytes()
+    with av.open(name) as container:
+        frame = [bytes(packet) for packet in container.demux()][bad]
+    Path(name).write_bytes(data.replace(frame, frame[:2] + b"\x55" * (len(frame) - 4) + frame[-2:]))
+    result = detect(name)
+    assert len(parse(result.stdout)) == 19 and f"warning: {name}: a frame is damaged" in result.stderr
 
 
-def test_a_recording_that_lost_data_is_not_kept(tmp_path):
-    with closing(Recording(Path("out.mp4"), 10)) as recording:
-        recording.add(np.zeros((32, 32, 3), np.uint8), 0)
-        [partial] = tmp_path.iterdir()
-        partial.unlink()
-        with pytest.raises(StorageError, match="in full"):
-            recording.finish()
-    assert visible_files(tmp_path) == []
+@pytest.mark.parametrize("name", ["a.mkv", "a.flv"])
+def test_a_cut_file_gives_what_it_has_and_an_error(detect, pictures, name):
+    data = encode(name, pictures, g="1").read_bytes()
+    Path(name).write_bytes(data[: len(data) // 2])
+    *frames, error = parse(detect(name, code=1).stdout)
+    assert 5 < len(frames) < 15 and "cut short" in error["error"]
+
+
+@pytest.mark.parametrize("turn", [90, 180, -90])
+def test_a_phone_clip_is_upright(detect, pictures, turn):
+    stored = [np.ascontiguousarray(np.rot90(picture, -turn // 90)) for picture in pictures]
+    detect(encode("phone.mp4", stored, turn=turn), "--conf", 1)
+    for path in ("phone.mp4", "predictions/phone.mp4"):
+        assert np.abs(frames_of(path)[0].astype(int) - pictures[0]).mean() < 6
+
+
+@pytest.mark.parametrize("sound", ["aac", "pcm_s16le"])
+def test_the_recording_is_h264_with_the_sources_times_and_sound(detect, pictures, sound):
+    times = np.cumsum([0, *np.resize([0.033, 0.25, 0.1], 19)]).tolist()
+    detect(encode("a.mov", pictures, times=times, sound=(sound, 3)))
+    assert times_of("predictions/a.mov.mp4") == pytest.approx(times, abs=1e-6)
+    with av.open("predictions/a.mov.mp4") as container:
+        assert [stream.codec_context.name for stream in container.streams] == ["h264", "aac"]
+        assert container.streams.video[0].pix_fmt == "yuv420p"
+        samples = np.hstack([frame.to_ndarray()[0] for frame in container.decode(audio=0)])
+    assert len(samples) / 48000 == pytest.approx(3, abs=0.05) and samples.std() == pytest.approx(0.194, abs=0.01)
+
+
+def test_odd_sides_are_evened(detect, pictures):
+    detect(encode("a.avi", [np.ascontiguousarray(picture[:33, :47]) for picture in pictures], codec="ffv1"))
+    assert [frame.shape for frame in frames_of("predictions/a.avi.mp4")] == [(34, 48, 3)] * 20
+
+
+def test_every_nth_frame(detect, pictures):
+    clip = encode("a.mp4", pictures)
+    whole = parse(detect(clip, "--save", "none").stdout)
+    assert parse(detect(clip, "--every", 3).stdout) == whole[::3]
+    assert times_of("predictions/a.mp4") == pytest.approx(np.arange(0, 2, 0.3))
+    assert "7 from the earlier run" in detect(clip, "--every", 3, "--resume").stderr
+    assert "--every changed from 3 to 1" in detect(clip, "--resume", code=1).stderr
+
+
+def test_urls_of_files_are_read_whole_and_in_order(detect, pictures, monkeypatch):
+    encode("a.mkv", pictures)
+    encode("b.264", pictures, form="h264")
+    monkeypatch.setattr(http.server.SimpleHTTPRequestHandler, "log_message", lambda *_: None)
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=Path.cwd())
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        urls = [f"http://127.0.0.1:{server.server_port}/{name}" for name in ("a.mkv", "b.264")]
+        records = parse(detect(*urls).stdout)
+        server.shutdown()
+    assert [(record["source"], record["frame"]) for record in records] == [(u, n) for u in urls for n in range(20)]
 
 
 def test_show_says_why_it_cannot(detect, photo, monkeypatch):

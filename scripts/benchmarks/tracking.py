@@ -1,0 +1,57 @@
+"""Score and time `pydarknet track` on a CLIP of people, whose TRUTH is in MOT format.
+
+\b
+pip install '.[bench,track]'
+python -m scripts.benchmarks.tracking CLIP TRUTH
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from scripts.benchmarks.timing import describe_machine, race
+
+_OPTIONS = ("--size", "640x480", "--classes", "person", "-q")
+
+
+def accuracy(mot_lines: str, truth: Path) -> tuple[float, float]:
+    """MOTA and IDF1, at an overlap of 0.5."""
+    from trackers.eval import evaluate_mot_sequence
+
+    with tempfile.TemporaryDirectory() as folder:
+        ours = Path(folder, "ours.txt")
+        ours.write_text(mot_lines)
+        as_pedestrians = Path(folder, "truth.txt")  # the scorer passes over other classes
+        rows = (line.split(",")[:6] for line in truth.read_text().splitlines())
+        as_pedestrians.write_text("".join(",".join([*row, "1,1,1\n"]) for row in rows))
+        scores = evaluate_mot_sequence(as_pedestrians, ours, metrics=["CLEAR", "Identity"])
+    return scores.CLEAR.MOTA, scores.Identity.IDF1
+
+
+def _run(command: str, clip: Path, *options: str) -> str:
+    return subprocess.check_output([sys.executable, "-m", "pydarknet", command, clip, *_OPTIONS, *options], text=True)
+
+
+@click.command(help=__doc__)
+@click.argument("clip", type=click.Path(exists=True, path_type=Path))
+@click.argument("truth", type=click.Path(exists=True, path_type=Path))
+def main(clip: Path, truth: Path) -> None:
+    print(describe_machine())
+    with tempfile.TemporaryDirectory() as out:
+        print("MOTA {:.3f}, IDF1 {:.3f}".format(*accuracy(_run("track", clip, "--format", "mot", "-o", out), truth)))
+        print(
+            f"The annotated video is {next(Path(out).glob('*.mp4')).stat().st_size / clip.stat().st_size:.2f}x its source"
+        )
+    commands = {
+        "detect": lambda: _run("detect", clip, "--format", "jsonl", "--save", "none"),
+        "track": lambda: _run("track", clip, "--format", "mot", "--save", "none"),
+    }
+    times = race(commands, rounds=1)
+    print(f"detect {times['detect'] / 1000:.1f} s; track {times['track'] / times['detect']:.2f}x that")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,35 @@
+import pytest
+
+from pydarknet.data.sources import Sources
+from pydarknet.media.addresses import without_secrets
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("rtsp://me:SECRET@cam:554/live", "rtsp://cam:554/live"),
+        ("rtsp://me:p@SECRET@cam/a?user=me&password=SECRET&channel=1", "rtsp://cam/a?channel=1"),
+        ("rtsp://me:a/SECRET@cam/a", "rtsp://cam/a"),
+        ("rtsp://me:a?b=SECRET#@cam/a", "rtsp://cam/a"),
+        ("rtsp://me:a/SECRET@cam/a?channel=2", "rtsp://cam/a?channel=2"),
+        ("http://cam/video.cgi?loginuse=me&loginpas=SECRET", "http://cam/video.cgi"),
+        ("http://cam/video?user=me@home.org&sig=SECRET", "http://cam/video"),
+        ("http://cam/video?pwd=a@SECRET", "http://cam/video"),
+        ("http://me:SECRET@cam/video?pwd=a@SECRET", "http://cam/video"),
+        ("http://cam/video?SECRET", "http://cam/video"),
+        ("http://cam/video;jsessionid=SECRET#SECRET", "http://cam/video"),
+        ("rtsp://cam/user=me&password=SECRET&channel=1&stream=0.sdp?", "rtsp://cam/?channel=1&stream=0"),
+        ("rtsp://cam/user=me_password=SECRET_channel=3_stream=0.sdp", "rtsp://cam/?channel=3&stream=0"),
+        ("rtsps://[::1]:7441/aB3dSECRETx9Y2kQ?enableSrtp", "rtsps://[::1]:7441/..."),
+        ("rtsp://cam/Streaming/Channels/101", "rtsp://cam/Streaming/Channels/101"),
+        ("rtsp://cam/h264Preview_01_main", "rtsp://cam/h264Preview_01_main"),
+        ("photos/me@home?.jpg", "photos/me@home?.jpg"),
+    ],
+)
+def test_no_credential_is_shown(url, shown):
+    assert without_secrets(url) == shown
+
+
+def test_no_two_streams_share_a_name():
+    items = [*Sources(["http://cam/a?key=1", "http://cam/a?key=2", "http://cam/A", "rtsp://cam/a", "http://cam/a/2"])]
+    assert len({item.source for item in items}) == len({str(item.relative).lower() for item in items}) == 5

@@ -1,0 +1,204 @@
+"""Cameras and streams, against servers on loopback."""
+
+import json
+import os
+import signal
+import sys
+import threading
+from datetime import datetime
+from itertools import pairwise, repeat
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pydarknet.media import video
+from pydarknet.media.frames import VideoError
+from pydarknet.media.live import open_source
+from pydarknet.media.opencv import cv2
+from tests.helpers.common import unavailable
+from tests.helpers.runs import journal, parse, start, wait_for
+from tests.helpers.streams import MjpegCamera, has_rtsp_server, rtsp_camera
+from tests.helpers.videos import frames_of, times_of
+
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
+
+
+@pytest.fixture
+def picture(photo, detect):
+    detect(photo, "--save", "none")  # so that no stream waits for kernels to compile
+    return cv2.imread(str(photo))
+
+
+def recordings():
+    return sorted(Path("predictions").glob("*.mp4"), key=lambda path: (path.stat().st_mtime_ns, path))
+
+
+def read_until(process, condition):
+    """The records up to the first that meets it."""
+    records = [json.loads(process.stdout.readline())]
+    while not condition(records[-1]):
+        records.append(json.loads(process.stdout.readline()))
+    return records
+
+
+class Camera:
+    """Stands in for `cv2.VideoCapture`, and delivers a frame only when the test lets it."""
+
+    def __init__(self, frames):
+        self.allowed = threading.Semaphore(1)
+        self.reads = 0
+        self.frames = frames
+        self.released = False
+
+    def isOpened(self):
+        return True
+
+    def get(self, _property):
+        return 0
+
+    def read(self):
+        self.reads += 1
+        assert self.allowed.acquire(timeout=60)
+        return self.reads <= self.frames, np.zeros((8, 8, 3), np.uint8)
+
+    def release(self):
+        self.released = True
+
+
+def test_a_camera_drops_the_frames_that_went_stale(monkeypatch):
+    camera = Camera(frames=10)
+    monkeypatch.setattr(cv2, "VideoCapture", lambda number: camera)
+    frames = open_source("0", "0").frames()
+    assert next(frames).number == 0
+    camera.allowed.release(9)
+    wait_for(lambda: camera.reads == 11)
+    assert next(frames).number == 9
+    camera.allowed.release()
+    with pytest.raises(VideoError, match="dropped"):
+        next(frames)
+    assert camera.released
+
+
+def test_a_dropped_stream_is_an_error_and_its_recording_runs_in_real_time(detect, picture):
+    with MjpegCamera([picture] * 10, rate=5) as camera:
+        result = detect(f"http://me:SECRET@{camera.address}/live?loginpas=SECRET&channel=2", code=1)
+    *frames, error = parse(result.stdout)
+    assert {record["source"] for record in (*frames, error)} == {f"{camera.url}?channel=2"}
+    assert "dropped" in error["error"] and "--reconnect" in error["error"]
+    clocks = [datetime.fromisoformat(record["clock"]).timestamp() for record in frames]
+    assert [record["time"] for record in frames] == pytest.approx(np.subtract(clocks, clocks[0]), abs=0.2)
+    assert times_of(*recordings()) == pytest.approx(
+        [record["time"] - frames[0]["time"] for record in frames], abs=0.002
+    )
+    written = [path.name.encode() + path.read_bytes() for path in Path("predictions").rglob("*") if path.is_file()]
+    assert b"SECRET" not in b"".join(written) and "SECRET" not in result.output
+
+
+@pytest.mark.parametrize("silence", [[60.0], repeat(b"\xff\xd8 rubbish \xff\xd9")], ids=["nothing", "rubbish"])
+def test_a_stalled_stream_is_an_error(detect, picture, silence, monkeypatch):
+    monkeypatch.setattr(video, "STALL_SECONDS", 2.0)
+    with MjpegCamera(step for steps in ([picture] * 10, silence) for step in steps) as camera:
+        *frames, error = parse(detect(camera.url, code=1).stdout)
+    assert frames[-1]["frame"] == 9 and "stalled" in error["error"]
+
+
+def test_a_bad_frame_does_not_end_a_stream(detect, picture):
+    with MjpegCamera([picture] * 10 + [b"\xff\xd8 rubbish \xff\xd9"] + [picture] * 10) as camera:
+        result = detect(camera.url, code=1)
+    assert parse(result.stdout)[-2]["frame"] == 19 and "a frame is damaged" in result.stderr
+
+
+def test_a_wrong_password_is_not_tried_again(detect):
+    with MjpegCamera(401, 401, 401) as camera:
+        result = detect(f"http://me:SECRET@{camera.address}/live", "--reconnect", code=1)
+    assert "refused access" in result.stderr and "SECRET" not in result.output
+
+
+def test_streams_run_at_once_and_are_split_into_segments(detect, picture):
+    both_are_open = threading.Barrier(2)
+
+    def script():
+        yield from [picture] * 30
+        both_are_open.wait(60)
+        yield from [picture] * 30
+
+    with MjpegCamera(script(), script()) as camera:
+        records = parse(detect(f"{camera.url}?key=1", f"{camera.url}?key=2", "--segment", 1, code=1).stdout)
+    for source, stem in ((camera.url, "live"), (f"{camera.url}#2", "live-2")):
+        *frames, error = [record for record in records if record["source"] == source]
+        segments = [times_of(path) for path in Path("predictions").glob(f"*-{stem}-{'?' * 8}-*.mp4")]
+        assert frames[-1]["frame"] == 59 and "dropped" in error["error"]
+        assert len(segments) > 1 and sum(map(len, segments)) == len(frames) and max(map(max, segments)) < 1.001
+
+
+@posix_only
+def test_with_reconnect_frames_and_time_run_on(tiny, picture):
+    with MjpegCamera(503, [picture] * 10, 503, repeat(picture)) as camera:
+        with start(tiny, camera.url, "--reconnect") as process:
+            records = read_until(process, lambda record: record["frame"] > 15)
+            process.terminate()
+            messages = process.communicate()[1].decode()
+    assert "Trying again in 0.5 s" in messages and "Trying again in 1 s" in messages
+    steps = np.diff([record["time"] for record in records])
+    assert steps.min() > 0 and steps.max() > 1.5 and process.returncode == 130
+
+
+@posix_only
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
+def test_a_recording_outlives_any_signal_and_the_run_resumes(tiny, picture, name):
+    with MjpegCamera(repeat(picture), repeat(picture)) as camera:
+        for until in (2, 5):
+            with start(tiny, camera.url, "--resume") as process:
+                read_until(
+                    process, lambda record, until=until: record["time"] > until and len(recordings()) > until // 5
+                )
+                process.send_signal(getattr(signal, name))
+                process.communicate()
+            assert process.returncode == (-9 if name == "SIGKILL" else 130)
+    records = journal()
+    assert all(a["frame"] < b["frame"] and a["time"] < b["time"] for a, b in pairwise(records))
+    counts = [len(frames_of(path)) for path in recordings()]
+    assert len(counts) == 2 and sum(counts) >= len(records) - 2 * 11 * (name == "SIGKILL")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+def test_a_recording_outlives_a_full_disk(tiny, picture):
+    import resource
+
+    noise = (np.random.default_rng(seed).integers(0, 256, picture.shape, np.uint8) for seed in range(10_000))
+    with MjpegCamera(noise) as camera, start(tiny, camera.url, "--conf", "1") as process:
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (150_000, 150_000))
+        messages = process.communicate()[1].decode()
+    assert process.returncode == 1 and "Make room" in messages and "Traceback" not in messages
+    assert len(frames_of(*recordings())) > 3  # and a cut frame would warn
+
+
+@pytest.fixture
+def rtsp():
+    if not has_rtsp_server():
+        unavailable("needs GStreamer's RTSP server: see .ci/run")
+    return rtsp_camera
+
+
+def test_rtsp_is_waited_for_when_it_drops(tiny, picture, rtsp):
+    with rtsp() as (server, port), start(tiny, f"rtsp://127.0.0.1:{port}/live", "--reconnect") as process:
+        before = read_until(process, lambda record: record["frame"] > 5)
+        server.kill()
+        assert b"dropped" in process.stderr.readline()
+        with rtsp(port):
+            after = read_until(process, lambda record: record["frame"] > before[-1]["frame"] + 30)
+            process.terminate()
+            process.communicate()
+    assert after[-1]["time"] - before[-1]["time"] > 3 and (after[-1]["width"], after[-1]["height"]) == (160, 120)
+    assert len(frames_of(*recordings())) >= len(before + after)
+
+
+def test_rtsp_that_stalls_is_an_error(rtsp, monkeypatch):
+    monkeypatch.setattr(video, "STALL_SECONDS", 5.0)
+    with rtsp() as (server, port):
+        frames = open_source(f"rtsp://127.0.0.1:{port}/live", "camera").frames()
+        next(frames)
+        os.kill(server.pid, signal.SIGSTOP)
+        with pytest.raises(VideoError, match="camera: the stream stalled"):
+            list(frames)

@@ -1,0 +1,8 @@
+import pytest
+
+from tests.helpers.common import extra
+
+
+@pytest.fixture(autouse=True)
+def _trackers():
+    extra("trackers")

@@ -1,0 +1,157 @@
+"""`pydarknet track`, on a QR code and a marker that slide past each other."""
+
+import csv
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pydarknet.media.opencv import cv2
+from scripts.benchmarks.tracking import accuracy
+from tests.helpers.common import ROOT, shared
+from tests.helpers.runs import journal, parse, visible_files
+from tests.helpers.streams import MjpegCamera
+from tests.helpers.videos import frames_of
+
+PLACES = ("--line", "gate=320,0,320,360", "--zone", "bay=400,0,560,0,560,360,400,360")
+CROSSINGS = {"gate": {"aruco": {"in": 0, "out": 1}, "qr_code": {"in": 2, "out": 0}}}
+
+
+@pytest.fixture(scope="module")
+def pictures():
+    return frames_of(ROOT / "docs/belt.mp4")
+
+
+@pytest.fixture
+def clip():
+    return shutil.copy(ROOT / "docs/belt.mp4", "belt.mp4")
+
+
+@pytest.fixture
+def track(cli):
+    return lambda *arguments, **settings: cli(
+        "track", "-m", "codes", "--format", "jsonl", *PLACES, *arguments, **settings
+    )
+
+
+def counts(folder="predictions"):
+    return json.loads(Path(folder, "counts.json").read_text(encoding="utf-8"))
+
+
+def events(folder="predictions"):
+    with Path(folder, "events.csv").open(encoding="utf-8") as file:
+        return [*csv.DictReader(file)]
+
+
+@pytest.mark.parametrize("options", [(), ("--precision", "int8"), ("--every", 2), ("--tile", "--tile-size", 400)])
+def test_from_a_video_to_a_count(track, clip, pictures, options):
+    result = track(clip, *options)
+    totals = counts()["belt.mp4"]
+    assert totals["tracks"] == {"aruco": 1, "qr_code": 2} and totals["lines"] == CROSSINGS
+    assert totals["zones"]["bay"]["aruco"]["dwell_seconds"] == pytest.approx(2, abs=0.3)
+    assert sorted(row["event"] for row in events() if row["place"] == "gate") == ["in", "in", "out"]
+    assert {box["track_id"] for record in parse(result.stdout) for box in record["detections"]} == {1, 2, 3}
+    assert journal() == parse(result.stdout) and "qr_code       2" in result.stderr
+    assert visible_files("predictions") == ["belt.mp4", "counts.json", "events.csv", "results.jsonl"]
+    blue, _, red = frames_of("predictions/belt.mp4")[0][350, 320]
+    assert blue < 90 and red > 200  # the line
+
+
+def test_mot_and_csv(track, clip):
+    first = parse(track(clip, "--save", "none").stdout)[0]["detections"][0]
+    line = track(clip, "--save", "none", "--format", "mot").stdout.splitlines()[0]
+    size = first["x2"] - first["x1"], first["y2"] - first["y1"]
+    expected = [1, first["track_id"], first["x1"], first["y1"], *size, first["confidence"], -1, -1, -1]
+    assert [*map(float, line.split(","))] == pytest.approx(expected) and not Path("predictions").exists()
+    row = next(csv.DictReader(track(clip, "--save", "none", "--format", "csv").stdout.splitlines()))
+    assert row["track_id"] == str(first["track_id"])
+
+
+def test_a_folder_of_numbered_frames(track, pictures):
+    Path("frames").mkdir()
+    for number, picture in enumerate(pictures, 1):
+        cv2.imwrite(f"frames/{number}.jpg", picture)
+    records = parse(track("frames", "--frame-rate", 10).stdout)
+    assert [(Path(r["source"]).stem, r["frame"]) for r in records] == [(str(n + 1), n) for n in range(len(pictures))]
+    whole = counts(), events()
+    assert whole[0]["frames"]["lines"] == CROSSINGS
+    Path("predictions/results.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records[:31]))
+    assert parse(track("frames", "--frame-rate", 10, "--resume").stdout) == records and (counts(), events()) == whole
+
+
+def test_a_killed_run_resumes_with_the_same_ids_and_counts(track, clip):
+    whole = track(clip, "-o", "whole").stdout
+    command = [
+        sys.executable,
+        "-m",
+        "pydarknet",
+        "track",
+        clip,
+        "-m",
+        "codes",
+        *PLACES,
+        "--format",
+        "jsonl",
+        "--resume",
+    ]
+    for frames in (15, 35):
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+            for _ in range(frames):
+                process.stdout.readline()
+            process.kill()
+    for _ in range(2):
+        result = track(clip, "--resume")
+        assert result.stdout == whole and "from the earlier run" in result.stderr
+        for name in ("counts.json", "events.csv", "results.jsonl", "belt.mp4"):
+            assert Path("predictions", name).read_bytes() == Path("whole", name).read_bytes()
+    assert "--line changed" in track(clip, "--resume", "--line", "b=9,0,9,9", code=1).stderr
+
+
+def test_a_resumed_camera_counts_on(track, clip, pictures):
+    track(clip, "--save", "none", "--every", 99)  # so that the stream does not wait for kernels to compile
+    with MjpegCamera(*([pictures[0]] * 20 + pictures for _ in range(2)), rate=10) as camera:
+        for _ in range(2):
+            track(camera.url, "--resume", code=1)
+    totals = counts()[camera.url]
+    assert totals["tracks"] == {"aruco": 2, "qr_code": 4} and totals["lines"]["gate"]["qr_code"] == {"in": 4, "out": 0}
+    assert len({row["track_id"] for row in events()}) == 6 and all(row["clock"] for row in events())
+
+
+def test_the_users_files_are_left_alone(track, clip, cli):
+    track(clip, "--every", 9)
+    before = journal()
+    Path("predictions/events.csv").write_text("source,frame,time,my notes\n")
+    assert "events.csv: is one of your files" in track(clip, code=1).stderr and journal() == before
+    assert "was begun by `track`" in cli("detect", clip, "-m", "codes", "--resume", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        (("--line", "1,2,3,4"), "NAME=X1,Y1,X2,Y2"),
+        (("--line", "a=1,2,nan,4"), "NAME=X1,Y1,X2,Y2"),
+        (("--line", "a=5,5,5,5"), "two different points"),
+        (("--line", "a=0.5,0,0.5,1"), "Give pixels"),
+        (("--line", "gate=1,2,3,4"), "two are called gate"),
+        (("--zone", "a=1,2,3,4"), "three or more"),
+    ],
+)
+def test_bad_places(track, option, message):
+    assert message in track("belt.mp4", *option, code=2).stderr
+
+
+def test_a_line_outside_the_picture_gets_a_warning(track, clip):
+    assert "far lies outside its 640x360" in track(clip, "--line", "far=900,0,900,99", "--every", 99).stderr
+
+
+def test_pedestrians(cli):
+    model = shared("models/yolo-fastest-1.1-xl.cfg")
+    options = ("--names", shared("models/coco.names"), "--size", "640x480", "--classes", "person", "--save", "results")
+    clip = shared("video/pets09-s2l1.avi")
+    lines = cli("track", clip, "-m", model, *options, "--line", "gate=384,0,384,576", "--format", "mot").stdout
+    mota, idf1 = accuracy(lines, shared("video/pets09-s2l1.truth.txt"))
+    ways = counts()[str(clip)]["lines"]["gate"]["person"]
+    assert mota >= 0.78 and idf1 >= 0.61 and abs(ways["in"] - 14) <= 2 and abs(ways["out"] - 18) <= 2
