@@ -121,7 +121,7 @@ class Cfg:
 
 
 def yolo_fastest(scale: int, dropout: float) -> Cfg:
-    cfg = Cfg(320, FASTEST_ANCHORS, batch=32, subdivisions=1, momentum=0.949)
+    cfg = Cfg(320, FASTEST_ANCHORS, batch=32, subdivisions=1, momentum=0.949, burn_in=4000)
     cfg.conv(8 * scale, 3, 2)
     ends = []
     # Each stage: the width and stride of its first block, its output, and the width and number of the rest.
@@ -171,7 +171,7 @@ def yolov3_tiny() -> Cfg:
     cfg.conv(512, 3)
     cfg.pool(2, 1)
     cfg.conv(1024, 3)
-    return tiny_heads(cfg, fine, 0)
+    return tiny_heads(cfg, fine, 0, random=1)
 
 
 def yolov4_tiny() -> Cfg:
@@ -186,7 +186,7 @@ def yolov4_tiny() -> Cfg:
         cfg.route(whole, fine := cfg.conv(filters))
         cfg.pool()
     cfg.conv(512, 3)
-    return tiny_heads(cfg, fine, 1, scale_x_y=1.05, **CIOU)  # the published weights were trained with anchors 1 to 3
+    return tiny_heads(cfg, fine, 1, scale_x_y=1.05, resize=1.5, **CIOU)  # published with anchors 1 to 3
 
 
 def yolov7_tiny() -> Cfg:
@@ -223,7 +223,10 @@ def yolov7_tiny() -> Cfg:
         "iou_normalizer": 0.05,
         "iou_thresh": 0.2,
         "max_delta": 2,
+        "cls_normalizer": 0.5,
+        "objectness_smooth": 1,
         "jitter": 0.1,
+        "resize": 1.5,
     }
     for index, (filters, layer) in enumerate(upward.items()):
         cfg.route(layer)
@@ -242,7 +245,7 @@ def yolov3() -> Cfg:
     for filters, first_anchor in ((512, 6), (256, 3), (128, 0)):
         branch = cfg.neck(filters)
         cfg.conv(2 * filters, 3)
-        cfg.head(first_anchor, jitter=0.3)
+        cfg.head(first_anchor, jitter=0.3, random=1)
         if first_anchor:
             cfg.route(branch)
             cfg.conv(filters // 2)
@@ -251,7 +254,7 @@ def yolov3() -> Cfg:
 
 
 def yolov4() -> Cfg:
-    cfg = Cfg(608, V4_ANCHORS, learning_rate=0.0013, momentum=0.949)
+    cfg = Cfg(608, V4_ANCHORS, learning_rate=0.0013, momentum=0.949, mosaic=1)
     cfg.activation = "mish"
     cfg.conv(32, 3)
     backbone = {}
@@ -274,7 +277,7 @@ def yolov4() -> Cfg:
     for filters, first_anchor, scale_x_y in ((128, 0, 1.2), (256, 3, 1.1), (512, 6, 1.05)):
         branch = cfg.last
         cfg.conv(2 * filters, 3)
-        cfg.head(first_anchor, 0.7, scale_x_y=scale_x_y, jitter=0.3, iou_thresh=0.213, max_delta=5, **CIOU)
+        cfg.head(first_anchor, 0.7, scale_x_y=scale_x_y, jitter=0.3, random=1, iou_thresh=0.213, max_delta=5, **CIOU)
         if filters < 512:
             cfg.route(branch)
             cfg.route(cfg.conv(2 * filters, 3, 2), necks[2 * filters])
@@ -282,11 +285,11 @@ def yolov4() -> Cfg:
     return cfg
 
 
-def codes() -> Cfg:
+def codes(side: int, **augmentation: Value) -> Cfg:
     """pydarknet's own. Plain 3x3 convolutions are the cheapest to train on a CPU for what they learn."""
     recipe: dict[str, Value] = {"batch": 16, "subdivisions": 2, "adam": 1, "learning_rate": 0.003, "decay": 0.0005}
     recipe |= {"burn_in": 100, "power": 1, "max_batches": 6000, "policy": "poly", "hue": 0.5}
-    cfg = Cfg(320, CODES_ANCHORS, classes=3, letter_box=1, **recipe)
+    cfg = Cfg(side, CODES_ANCHORS, classes=3, letter_box=1, **recipe)
     cfg.conv(16, 3, 2)
     cfg.conv(24, 3, 2)
     backbone = {}
@@ -298,7 +301,7 @@ def codes() -> Cfg:
     cfg.pyramid(3, 7)
     for filters, finer, first_anchor in ((96, 64, 6), (64, 40, 3), (32, 0, 0)):
         branch = cfg.conv(filters) if first_anchor == 6 else cfg.conv(filters, 3)
-        cfg.head(first_anchor, 0.6, scale_x_y=1.1, iou_thresh=0.55, jitter=0.15, nms_kind="greedynms")
+        cfg.head(first_anchor, 0.6, scale_x_y=1.1, iou_thresh=0.55, jitter=0.15, nms_kind="greedynms", **augmentation)
         if finer:
             cfg.route(branch)
             cfg.conv(filters // 2)
@@ -315,7 +318,8 @@ ARCHITECTURES: dict[str, Callable[[], Cfg]] = {
     "yolov7-tiny": yolov7_tiny,
     "yolov3": yolov3,
     "yolov4": yolov4,
-    "codes": codes,
+    "codes": partial(codes, 416, random=1.55, resize=1.3),
+    "codes-v1": partial(codes, 320),
 }
 
 

@@ -6,6 +6,7 @@ Commands import the library inside their functions, so that `--help` is instant.
 import click
 
 from pydarknet import __version__
+from pydarknet.cli.anchors import anchors
 from pydarknet.cli.bench import bench
 from pydarknet.cli.classify import classify
 from pydarknet.cli.console import Commands
@@ -22,7 +23,7 @@ from pydarknet.cli.validate import validate
 
 @click.group(
     cls=Commands,
-    commands=[detect, track, classify, validate, inspect, bench, evaluate, train, models, export, detector],
+    commands=[detect, track, classify, validate, inspect, bench, evaluate, train, anchors, models, export, detector],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, "-V", "--version", prog_name="pydarknet")

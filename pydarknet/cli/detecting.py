@@ -11,6 +11,7 @@ from click.core import ParameterSource
 from pydarknet.cli.console import log
 from pydarknet.cli.options import Command, Number, file_options, fraction_option, model_option, parse_size, together
 from pydarknet.errors import ArgumentError
+from pydarknet.models.zoo import ZOO
 
 if TYPE_CHECKING:
     from pydarknet.data.sources import Item, Sources
@@ -105,10 +106,11 @@ def plan_run(sources: "Sources", given: dict[str, Any]) -> tuple["Run", Callable
     from pydarknet.pipeline.run import Run
 
     cores = share_cores(given["threads"], sources.most_at_once)
-    files = locate(given["model"], given["weights"])
+    model = _model_of_run(given["model"], given["out"]) if given["resume"] else given["model"]
+    files = locate(model, given["weights"])
     keys = ("names", "data", "size", "allow_long_weights", "letterbox", "backend", "precision")
     settings = {key: given[key] for key in keys}
-    detector = Detector(given["model"] if files.zoo else files.cfg, files.weights, threads=cores.threads, **settings)
+    detector = Detector(model if files.zoo else files.cfg, files.weights, threads=cores.threads, **settings)
     video = VideoOptions(given["every"], given["reconnect"], given["segment"])
     job = DetectJob(_detect_stage(detector, given), _render_stage(given), video)
     return Run(job, workers_for(detector.network, cores)), lambda: job.settings(files)
@@ -119,6 +121,15 @@ def start_run(run: "Run", items: Iterable["Item"], stack: ExitStack) -> "Outcome
 
     outcomes = stack.enter_context(closing(run.outcomes(items)))
     return stack.enter_context(closing(shown(outcomes))) if run.job.render.show else outcomes
+
+
+def _model_of_run(model: str, folder: Path) -> str:
+    """A run that was begun with the bundled model's first version goes on with that."""
+    from pydarknet.models.history import cfg_identity
+    from pydarknet.pipeline.run_state import stored_setting
+
+    first = ZOO.get(f"{model}-v1")
+    return first.name if first and stored_setting(folder, "cfg") == cfg_identity(first.cfg) else model
 
 
 def _detect_stage(detector: "Detector", given: dict[str, Any]) -> "DetectStage":

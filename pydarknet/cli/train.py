@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from pydarknet.cli.console import INTERRUPTED, log
-from pydarknet.cli.options import common_options, model_option, size_option
+from pydarknet.cli.options import Number, common_options, model_option, size_option
 
 
 @click.command()
@@ -27,24 +27,34 @@ from pydarknet.cli.options import common_options, model_option, size_option
 @click.option(
     "--freeze", type=click.IntRange(min=0), default=0, metavar="N", help="Leave the first N layers as they are."
 )
-@click.option("--steps", type=click.IntRange(min=1), metavar="N", help="Fit the cfg's schedule into this many steps.")
-@click.option("--batch", type=click.IntRange(min=1), metavar="N", help="Images a step. Default: the cfg's.")
-@click.option("--learning-rate", type=click.FloatRange(0, 1e3, min_open=True), metavar="R", help="Default: the cfg's.")
+@click.option("--steps", type=click.IntRange(min=1), metavar="N", help="Fit the schedule into this many steps.")
+@click.option("--minutes", type=Number(0, 1e6, min_open=True), metavar="N", help="Fit the schedule into this time.")
+@click.option("--patience", type=click.IntRange(min=1), metavar="N", help="Stop after N validations with no gain.")
+@click.option("--batch", type=click.IntRange(min=1), metavar="N", help="Images a step.")
+@click.option("--learning-rate", type=Number(0, 1e3, min_open=True), metavar="R")
+@click.option(
+    "--anchors", type=click.Choice(["fit", "keep"]), help="Default: fit them if the cfg's suit the boxes badly."
+)
+@click.option(
+    "--loss", type=click.Choice(["current", "2019"]), help="Darknet's loss of today (the default) or of 2019."
+)
 @click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", show_default=True)
 @size_option
 @common_options
 def train(dataset: str, model: str, out: Path, **settings: Any) -> None:
     """Train or fine-tune a [yolo] detector or a classifier.
 
-    DATASET is a .data file, a list of images, a folder with YOLO labels, or a COCO .json. For a classifier, it holds a
-    folder of images for each class.
+    DATASET is as for `eval`. For a classifier, it holds a folder of images for each class.
     """
+    if settings["steps"] and settings["minutes"]:
+        raise click.UsageError("give --steps or --minutes, not both.")
+
     from pydarknet.train import run
 
     try:
-        final = run.train(dataset, model, out, run.Settings(**settings))
+        result = run.train(dataset, model, out, **settings)
     except KeyboardInterrupt:
         log.warning("Stopped. Add --resume to carry on.")
         raise SystemExit(INTERRUPTED) from None
-    click.echo(final)
-    log.info("Use it with: -m %s", final)
+    click.echo(result.weights)
+    log.info("Use it with: -m %s", out)

@@ -5,7 +5,6 @@ import struct
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, groupby, takewhile
-from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -18,7 +17,6 @@ from pydarknet.support.diagnostics import ModelError, Place, Report, refusal
 from pydarknet.support.filetypes import mistaken_type
 from pydarknet.support.reading import PathLike, open_regular
 from pydarknet.support.text import decode_lines
-from pydarknet.support.writing import atomic_write
 
 HEADER_BYTES = 20
 _OLD_HEADER_BYTES = 16
@@ -49,11 +47,10 @@ def decode_weights(
     return _decode(file, place, architecture, report, allow_long)[0]
 
 
-def write_weights(path: Path, architecture: Architecture, weights: Weights, images_seen: int) -> None:
-    with atomic_write(path) as file:
-        file.write(struct.pack("<3iQ", *_WRITTEN_VERSION, images_seen))
-        for blob in architecture.blobs:
-            file.write(weights[blob.name].astype("<f4").ravel()[: blob.stored].tobytes())
+def dump_weights(file: BinaryIO, architecture: Architecture, weights: Weights, images_seen: int) -> None:
+    file.write(struct.pack("<3iQ", *_WRITTEN_VERSION, images_seen))
+    for blob in architecture.blobs:
+        file.write(weights[blob.name].astype("<f4").ravel()[: blob.stored].tobytes())
 
 
 def _decode(

@@ -1,79 +1,107 @@
 """Data sets in COCO's JSON."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from pydarknet.data.classes import are_placeholders
 from pydarknet.data.coco_ids import CATEGORY_IDS
-from pydarknet.data.dataset import Dataset
+from pydarknet.data.dataset import Dataset, Truth
+from pydarknet.data.labels import usable_box
+from pydarknet.data.paths import Relocator
 from pydarknet.support.diagnostics import Place, Report, refusal
-from pydarknet.support.reading import is_file, read_bytes
+from pydarknet.support.reading import read_bytes, read_start
 from pydarknet.support.text import decode_lines, quoted
 from pydarknet.vision.boxes import Labels
 
 _MAX_JSON_BYTES = 2 << 30
+_OTHER_TASKS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info")
 
 
 @dataclass(frozen=True)
 class CocoDataset(Dataset):
-    category_ids: list[int]
+    category_ids: list[str]
     objects: list[list[dict[str, Any]]]
-    """Each image's annotations, with "box" added: relative and in centre form."""
+    """Each image's annotations, with "class" and "box" added. That is relative and in centre form."""
 
-    def class_ids(self, names: Sequence[str]) -> dict[int, int]:
-        """Each category's class in the model: by name, else in order, else as COCO's own 80 are numbered."""
-        own = self.names or []
-        if set(own) <= set(names):
-            return {category: names.index(name) for category, name in zip(self.category_ids, own, strict=True)}
-        if len(own) == len(names):
-            return {category: index for index, category in enumerate(self.category_ids)}
-        if len(names) == len(CATEGORY_IDS) and set(self.category_ids) <= set(CATEGORY_IDS):
-            return {category: CATEGORY_IDS.index(category) for category in self.category_ids}
-        message = (
-            f"has {len(own)} categories, which match the model's {len(names)} classes neither by name nor in number."
-        )
-        raise refusal(self.place, "label-class", f"{message} Pass the right --names.")
+    def read(self, classes: int | None, report: Report) -> list[Truth]:
+        def rows(items: list[dict[str, Any]]) -> list[list[float]]:
+            boxes = [usable_box(item["box"], self.place, report, f"annotation {item['id']}") for item in items]
+            return [[item["class"], *box] for item, box in zip(items, boxes, strict=True) if box]
 
-    def truths(self, names: Sequence[str], report: Report) -> list[Labels]:
-        ids = self.class_ids(names)
-        rows = (
-            [[ids[item["category_id"]], *item["box"]] for item in items if not item.get("iscrowd")]
-            for items in self.objects
-        )
-        return [*map(Labels.from_lines, rows)]
+        return [
+            Truth(Labels.from_lines(rows([item for item in items if not item["iscrowd"]]))) for items in self.objects
+        ]
+
+    def class_ids(self, own: Sequence[Truth], names: Sequence[str], report: Report, is_partial: bool) -> list[int]:
+        """To a model of 80 classes with no names, a part of COCO itself is known by its ids."""
+        official = [*map(str, CATEGORY_IDS)]
+        if len(names) == len(official) and are_placeholders(names) and {*self.category_ids} <= {*official}:
+            return [*map(official.index, self.category_ids)]
+        return super().class_ids(own, names, report, is_partial)
 
 
-def open_coco(path: Path) -> CocoDataset:
+def is_coco(path: Path) -> bool:
+    """Of a file met in a folder."""
+    if path.suffix.lower() != ".json" or path.name.startswith(_OTHER_TASKS):
+        return False
+    start = b"".join((read_start(path, 1 << 16) or b"").split(b"\0"))
+    return not start.lstrip().startswith(b"[") and (b'"file_name"' in start or b'"category_id"' in start)
+
+
+def open_coco(path: Path, report: Report, keep_parents: bool = False) -> CocoDataset:
     place = Place(str(path))
     try:
         document = json.loads("\n".join(decode_lines(read_bytes(path, _MAX_JSON_BYTES))))
-        images = {image["id"]: image for image in document["images"]}
-        # A name becomes a line of a .names file.
-        categories = {int(entry["id"]): " ".join(str(entry["name"]).split()) for entry in document["categories"]}
-        objects: dict[Any, list[dict[str, Any]]] = {key: [] for key in images}
-        for item in document["annotations"]:
-            image = images[item["image_id"]]
-            left, top, width, height = map(float, item["bbox"])
-            if item["category_id"] not in categories or not np.isfinite([left, top, width, height]).all():
-                raise ValueError(f"annotation {item.get('id')} has an unknown category or no usable bbox")
-            box = [(left + width / 2) / image["width"], (top + height / 2) / image["height"]]
-            objects[item["image_id"]].append(item | {"box": [*box, width / image["width"], height / image["height"]]})
-        files = [_coco_image(path, image["file_name"]) for image in images.values()]
-    except (ValueError, KeyError, TypeError, AttributeError, ZeroDivisionError, RecursionError) as error:
+        images = {_key(image["id"]): image for image in document["images"]}
+        categories = _categories(document, keep_parents)
+        classes = {key: index for index, key in enumerate(categories)}
+        objects: dict[str, list[dict[str, Any]]] = {key: [] for key in images}
+        for number, item in enumerate(document["annotations"]):
+            item = {"id": number} | item | {"iscrowd": int(item.get("iscrowd") or 0)}
+            image = _key(item["image_id"])
+            category = _key(item["category_id"])
+            if image not in images or category not in classes:
+                raise ValueError(f"annotation {item['id']} has an unknown image or category")
+            objects[image].append(item | {"class": classes[category], "box": _box(item, images[image])})
+        file_names = [str(image["file_name"]) for image in images.values()]
+    except (ValueError, KeyError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         problem = f"{error} is missing" if isinstance(error, KeyError) else error
         message = f"is not a COCO data set with images, annotations and categories: {quoted(str(problem))}."
         raise refusal(place, "label-format", message) from error
-    ids = sorted(categories)
-    return CocoDataset(place, files, [categories[key] for key in ids], ids, [*objects.values()])
+    files = Relocator(_homes(path), place, report).images(file_names, from_here=False)
+    return CocoDataset(place, files, [*categories.values()], [*categories], [*objects.values()])
 
 
-def _coco_image(annotations: Path, name: str) -> Path:
-    """Beside the JSON, or where COCO keeps it: annotations/instances_val2017.json goes with val2017/."""
+def _key(value: object) -> str:
+    """Tools write 1, 1.0 and "1" alike."""
+    return str(value).removesuffix(".0")
+
+
+def _categories(document: Any, keep_parents: bool) -> dict[str, str]:
+    """Names by id, in order. Roboflow lists the project itself as a parent of the classes."""
+    names = {_key(entry["id"]): " ".join(str(entry["name"]).split()) for entry in document["categories"]}
+    parents = set() if keep_parents else {str(entry.get("supercategory")) for entry in document["categories"]}
+    roots = {_key(entry["id"]) for entry in document["categories"] if entry.get("supercategory") != entry["name"]}
+    used = {_key(item["category_id"]) for item in document["annotations"]}
+    kept = [key for key, name in names.items() if key in used or not (name in parents and key in roots)]
+    return {key: names[key] for key in sorted(kept, key=lambda key: key.zfill(20))}
+
+
+def _box(item: dict[str, Any], image: dict[str, Any]) -> list[float]:
+    left, top, width, height = map(float, item["bbox"])
+    if not all(map(math.isfinite, (left, top, width, height))):
+        raise ValueError(f"annotation {item['id']} has no usable bbox")
+    across, down = float(image["width"]), float(image["height"])
+    return [(left + width / 2) / across, (top + height / 2) / down, width / across, height / down]
+
+
+def _homes(annotations: Path) -> list[Path]:
+    """Beside the JSON, or where COCO keeps them: annotations/instances_val2017.json goes with val2017/."""
     home = annotations.absolute().parent
     split = annotations.stem.rpartition("_")[2]
-    folders = (root / inner for root in (home, home.parent) for inner in ("", "images", split, f"images/{split}"))
-    return next(filter(is_file, (folder / name.replace("\\", "/") for folder in folders)), Path(name))
+    roots = (home.parent, home) if home.name.lower() == "annotations" else (home, home.parent)
+    return [root / inner for root in roots for inner in ("", split, f"images/{split}", "images", "data")]

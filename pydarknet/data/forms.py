@@ -1,57 +1,148 @@
-"""Tells the form of a data set, and reads Darknet's own: a .data file, a list or a folder."""
+"""Tells the form of a data set, and finds its splits."""
 
+import logging
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Literal
 
-from pydarknet.darknet.names import read_data, read_names
-from pydarknet.data.coco import open_coco
-from pydarknet.data.dataset import Dataset
-from pydarknet.data.folders import FileFinder
-from pydarknet.data.lists import read_image_list
-from pydarknet.support.diagnostics import Place, refusal
-from pydarknet.support.filetypes import IMAGE_SUFFIXES
-from pydarknet.support.reading import PathLike, find_named_file, is_file, is_folder
-from pydarknet.support.text import quoted
+from pydarknet.darknet.names import read_data
+from pydarknet.data.coco import is_coco, open_coco
+from pydarknet.data.darknet import data_file_splits, names_beside, names_in, open_list
+from pydarknet.data.dataset import Dataset, Splits
+from pydarknet.data.labels import IMAGE_FOLDERS, label_path
+from pydarknet.data.paths import files_under, is_image, split_in
+from pydarknet.data.voc import voc_splits, xml_path
+from pydarknet.data.yolo_yaml import YamlFile
+from pydarknet.support.diagnostics import ModelError, Place, Report, refusal
+from pydarknet.support.filetypes import DATASET_SUFFIXES
+from pydarknet.support.reading import PathLike, absolute, is_file, is_folder
+
+_STAND_INS = {"valid": ("all", "test", "train"), "train": ("all", "valid")}
+_FORMS = "a folder, a .data file, a list, a YOLO .yaml or a COCO .json"
+_log = logging.getLogger("pydarknet")
 
 
-def open_dataset(source: PathLike, split: Literal["train", "valid"]) -> Dataset:
-    """`split` is the list that a .data file stands for."""
+def find_splits(source: PathLike, report: Report) -> Splits:
     path = Path(source)
-    place = Place(str(source))
     if is_folder(path):
-        dataset = Dataset(place, _images_under(path), _names_in(path))
-    elif path.suffix.lower() == ".json":
-        dataset = open_coco(path)
-    elif path.suffix.lower() == ".data":
-        dataset = _open_data(path, split)
-    else:
-        dataset = Dataset(place, read_image_list(path), None)
+        return _folder_splits(path, report)
+    match path.suffix.lower():
+        case ".json":
+            return {"all": partial(open_coco, path, report)}
+        case ".data":
+            return data_file_splits(path, report)
+        case ".yaml" | ".yml":
+            return YamlFile.read(path).splits(report)
+    return {"all": partial(open_list, path, report)}
+
+
+def open_split(splits: Splits, split: str, source: PathLike, exactly: bool = False) -> Dataset:
+    """Unless it must be `exactly` that split, another stands in for one that is missing."""
+    chosen = next((name for name in (split, *(() if exactly else _STAND_INS[split])) if name in splits), None)
+    if chosen is None:
+        has = "It is not split" if "all" in splits else f"It has {' and '.join(splits)}"
+        raise refusal(Place(str(source)), "data-list", f"has no {split} split. {has}.")
+    if chosen not in (split, "all"):
+        _log.warning("warning: %s has no %s split, so its %s split is used.", source, split, chosen)
+    dataset = splits[chosen]()
     if not dataset.images:
-        raise refusal(
-            dataset.place, "no-images", "holds no images. Give a .data file, a list, a folder or a COCO .json."
-        )
-    if missing := [image for image in dataset.images if not is_file(image)]:
-        message = (
-            f"{len(missing)} of its {len(dataset.images)} images were not found, such as '{quoted(str(missing[0]))}'."
-        )
-        raise refusal(dataset.place, "no-images", f"{message} Fix the paths.")
+        raise refusal(dataset.place, "no-images", f"holds no images. Give {_FORMS}.")
     return dataset
 
 
-def _images_under(folder: Path) -> list[Path]:
-    return [Path(found.path) for found in FileFinder(IMAGE_SUFFIXES).under(str(folder)) if not found.problem]
+def holds_labels(folder: Path) -> bool:
+    """Whether a folder that holds a model holds a data set too."""
+    files = files_under(folder)
+    return bool(_description_in(folder)) or _has(files, label_path) or _has(files, xml_path) or any(map(is_coco, files))
 
 
-def _names_in(folder: Path) -> list[str] | None:
-    files = [*filter(is_file, [folder / "classes.txt", folder / "labels/classes.txt"])][:1] or [*folder.glob("*.names")]
-    return read_names(files[0]) if len(files) == 1 else None
+def _folder_splits(folder: Path, report: Report) -> Splits:
+    if description := _description_in(folder):
+        return find_splits(description, report)
+    files = files_under(folder)
+    groups = _grouped(folder, [*filter(is_image, files)], report)
+    has_xml = _has(files, xml_path)
+    has_yolo = _has(files, label_path)
+    if has_xml and (not has_yolo or any(path.parent.parent.name == "ImageSets" for path in files)):
+        return voc_splits(folder, groups, files, report)
+    if not has_yolo and (documents := [*filter(is_coco, files)]):
+        return _coco_splits(folder, documents, report)
+    names = _names_around(folder)
+    lists = {split: path for path in folder.glob("*.txt") if path.stem.isalpha() and (split := split_in(path.stem))}
+    if "all" in groups and "train" in lists and not any(image.stem == lists["train"].stem for image in groups["all"]):
+        return {split: partial(open_list, path, report, names) for split, path in lists.items()}
+
+    def open_group(images: list[Path]) -> Dataset:
+        return Dataset(Place(str(folder)), images, names or names_beside(images))
+
+    return {split: partial(open_group, images) for split, images in groups.items()}
 
 
-def _open_data(path: Path, split: str) -> Dataset:
-    options = read_data(path)
-    if split not in options:
-        raise refusal(Place(str(path)), "data-list", f"has no '{split}=' line. Add one that names a list of images.")
-    listing = find_named_file(options[split].value or "", path)
-    named = options.get("names") or options.get("labels")
-    names = read_names(find_named_file(named.value or "", path)) if named else None
-    return Dataset(Place(str(listing)), read_image_list(listing), names)
+def _has(files: Sequence[Path], companion: Callable[[Path], Path]) -> bool:
+    return any(is_file(companion(path)) for path in files if is_image(path))
+
+
+def _description_in(folder: Path) -> Path | None:
+    """The file that names the splits, if there is just one."""
+    found = [
+        path for path in sorted(folder.iterdir()) if path.suffix.lower() in DATASET_SUFFIXES and _names_splits(path)
+    ]
+    usual = [path for path in found if path.stem in ("data", "dataset", "obj")]
+    if len(found) > 1 and not usual:
+        message = f"holds several data sets ({', '.join(path.name for path in found)}). Name one of them."
+        raise refusal(Place(str(folder)), "data-list", message)
+    return next(iter(usual or found), None)
+
+
+def _names_splits(path: Path) -> bool:
+    if path.suffix.lower() in (".txt", ".json") or path.name.startswith("."):
+        return False
+    try:
+        keys = read_data(path) if path.suffix.lower() == ".data" else YamlFile.read(path).keys
+    except ModelError:
+        return path.stem in ("data", "dataset")  # so that its fault is reported
+    return any(split_in(key) and key.isalpha() and not isinstance(keys[key], dict) for key in keys)
+
+
+def _split_of(folder: Path, path: Path) -> str | None:
+    return next(filter(None, map(split_in, path.relative_to(folder).parts[:-1])), None)
+
+
+def _grouped(folder: Path, images: list[Path], report: Report) -> dict[str, list[Path]]:
+    """By the train, valid or test folder that each lies in."""
+    groups: dict[str | None, list[Path]] = {}
+    for image in images:
+        groups.setdefault(_split_of(folder, image), []).append(image)
+    strays = groups.pop(None, [])
+    if not groups:
+        return {"all": images}
+    if "train" not in groups and strays:  # as Darknet's tutorials have it: obj/ and test/
+        groups["train"] = strays
+    elif strays:
+        message = f"{len(strays)} images lie in no split's folder, such as {strays[0]}, and are left out."
+        report.warn(Place(str(folder)), "no-split", message)
+    return {split: group for split, group in groups.items() if split}
+
+
+def _coco_splits(folder: Path, documents: list[Path], report: Report) -> Splits:
+    splits = {_split_of(folder, path) or split_in(path.name) or "all": path for path in documents}
+    if len(splits) < len(documents):
+        shown = ", ".join(str(path.relative_to(folder)) for path in documents[:5])
+        raise refusal(Place(str(folder)), "data-list", f"holds several COCO files ({shown}). Name one of them.")
+    return {split: partial(open_coco, path, report) for split, path in splits.items()}
+
+
+def _names_around(folder: Path) -> list[str] | None:
+    """A folder such as `valid/images` is part of a data set, whose names lie further up."""
+    home = Path(absolute(str(folder)))
+    for each in (home, *home.parents[:3]):
+        for path in (each / name for name in ("data.yaml", "dataset.yaml")):
+            if is_file(path) and (names := YamlFile.read(path).names):
+                return names
+        if names := names_in(each):
+            return names
+        is_split = re.fullmatch(r"[A-Za-z]+[0-9]*", each.name) and split_in(each.name)
+        if not (is_split or each.name.lower() in IMAGE_FOLDERS):
+            break
+    return None

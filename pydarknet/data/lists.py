@@ -17,8 +17,11 @@ _MAX_BYTES = 1 << 30
 
 def read_list(path: PathLike) -> list[str]:
     """Each entry's file, looked for as Darknet does and then beside the list. Cameras and streams stay as they are."""
-    entries = _entries(read_lines(path, _MAX_BYTES))
-    return [entry if is_stream(entry) else str(find_named_file(entry, path)) for entry in entries]
+    return [entry if is_stream(entry) else str(find_named_file(entry, path)) for entry in list_entries(path)]
+
+
+def list_entries(path: PathLike) -> list[str]:
+    return [*_entries(read_lines(path, _MAX_BYTES))]
 
 
 def read_image_list(path: PathLike) -> list[Path]:

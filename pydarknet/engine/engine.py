@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache, partial
+from copy import copy
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 from pydarknet.darknet.architecture import Architecture
@@ -39,14 +41,25 @@ class Engine:
     It may be called from several threads, pickled, and used after a fork.
     """
 
-    def __init__(self, architecture: Architecture, weights: Weights, options: EngineOptions) -> None:
+    def __init__(
+        self, architecture: Architecture, weights: Weights, options: EngineOptions, backend: Backend | None = None
+    ) -> None:
         self.weights = weights
         self.options = options
-        self.backend = _create_backend(weights, options)
+        self.backend = backend or _create_backend(weights, options)
         self._architecture = architecture
         # Neither cache refers to the engine, so its memory goes as soon as it does.
         self._architectures = lru_cache(_KEPT)(partial(_resized, architecture))
         self._programs = lru_cache(_KEPT)(partial(_compile, self.backend, self._architectures))
+
+    @cached_property
+    def single_threaded(self) -> "Engine":
+        """For callers that each bring a core of their own. It shares this one's packed weights."""
+        backend = self.backend
+        if isinstance(backend, CpuBackend):
+            backend = copy(backend)
+            backend.threads = 1
+        return Engine(self._architecture, self.weights, replace(self.options, threads=1), backend)
 
     def architecture_at(self, size: Size) -> Architecture:
         """The same layers for another input. Their nodes may differ."""

@@ -1,7 +1,7 @@
 """COCO's protocol, computed by pycocotools."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
 from typing import Any
@@ -11,9 +11,9 @@ import numpy as np
 from pydarknet.data.coco import CocoDataset
 from pydarknet.data.dataset import Dataset
 from pydarknet.errors import DarknetError
-from pydarknet.evaluate.scores import Evaluation
+from pydarknet.evaluate.scores import Evaluation, Sample
 from pydarknet.support.arrays import Size
-from pydarknet.vision.boxes import Candidates, Labels
+from pydarknet.support.diagnostics import Report
 
 try:
     from pycocotools.coco import COCO
@@ -24,36 +24,18 @@ except ImportError as error:
 _STATISTICS = "map map50 map75 map_small map_medium map_large ar1 ar10 ar100 ar_small ar_medium ar_large".split()
 
 
-def with_coco_scores(
-    evaluation: Evaluation,
-    dataset: Dataset,
-    found: Sequence[Candidates],
-    truths: Sequence[Labels],
-    sizes: Sequence[Size],
-) -> Evaluation:
+def with_coco_scores(evaluation: Evaluation, dataset: Dataset) -> Evaluation:
     """Replace the average precisions by COCO's. A COCO data set's own areas and crowds are respected."""
-    names = [score.name for score in evaluation.classes]
-    if isinstance(dataset, CocoDataset):
-        ids = dataset.class_ids(names)
-        objects = [
-            _annotation(image, ids[item["category_id"]], item["box"], sizes[image])
-            | {key: item[key] for key in ("area", "iscrowd") if key in item}
-            for image, items in enumerate(dataset.objects)
-            for item in items
-        ]
-    else:
-        objects = [
-            _annotation(image, label, box, sizes[image])
-            for image, truth in enumerate(truths)
-            for label, box in zip(truth.class_id.tolist(), truth.xywh.tolist(), strict=True)
-        ]
+    samples = evaluation.samples
+    objects = [*(_coco_objects(evaluation, dataset) if isinstance(dataset, CocoDataset) else _plain_objects(samples))]
     boxes = [
-        _annotation(image, label, box, sizes[image]) | {"score": score}
-        for image, own in enumerate(found)
+        _annotation(image, label, box, size) | {"score": score}
+        for image, (_, size, _, own) in enumerate(samples)
         for label, box, score in zip(own.class_id.tolist(), own.xywh.tolist(), own.score.tolist(), strict=True)
     ]
+    ids = [score.class_id for score in evaluation.classes]
     with redirect_stdout(io.StringIO()):
-        judge = COCOeval(_index(objects, len(sizes), len(names)), _index(boxes, len(sizes), len(names)), "bbox")
+        judge = COCOeval(_index(objects, len(samples), ids), _index(boxes, len(samples), ids), "bbox")
         judge.evaluate()
         judge.accumulate()
         judge.summarize()
@@ -65,17 +47,34 @@ def with_coco_scores(
     return replace(evaluation, protocol="coco", summary=dict.fromkeys(_STATISTICS[:3], 0.0) | summary, classes=classes)
 
 
+def _plain_objects(samples: Sequence[Sample]) -> Iterator[dict[str, Any]]:
+    """A difficult object is ignored, as a crowd is."""
+    for image, sample in enumerate(samples):
+        for is_difficult, labels in enumerate(sample.truth):
+            for label, box in zip(labels.class_id.tolist(), labels.xywh.tolist(), strict=True):
+                yield _annotation(image, label, box, sample.size) | {"iscrowd": is_difficult}
+
+
+def _coco_objects(evaluation: Evaluation, dataset: CocoDataset) -> Iterator[dict[str, Any]]:
+    ids = dataset.class_ids(dataset.read(None, Report()), evaluation.names, Report(), is_partial=True)
+    objects = dict(zip(dataset.images, dataset.objects, strict=True))
+    for image, sample in enumerate(evaluation.samples):
+        for item in objects[sample.image]:
+            own = {key: item[key] for key in ("area", "iscrowd") if isinstance(item.get(key), int | float)}
+            yield _annotation(image, ids[item["class"]], item["box"], sample.size) | own
+
+
 def _annotation(image: int, label: int, box: Sequence[float], size: Size) -> dict[str, Any]:
     x, y, width, height = np.multiply(box, size * 2).tolist()
     bbox = [x - width / 2, y - height / 2, width, height]
     return {"image_id": image, "category_id": label, "bbox": bbox, "area": width * height, "iscrowd": 0}
 
 
-def _index(annotations: list[dict[str, Any]], images: int, classes: int) -> Any:
+def _index(annotations: list[dict[str, Any]], images: int, classes: Sequence[int]) -> Any:
     index = COCO()
     index.dataset = {
         "images": [{"id": image} for image in range(images)],
-        "categories": [{"id": label} for label in range(classes)],
+        "categories": [{"id": label} for label in classes],
         "annotations": [item | {"id": number} for number, item in enumerate(annotations, 1)],
     }
     index.createIndex()

@@ -26,6 +26,29 @@ def first_claims(claimed: IntArray) -> BoolArray:
     return right & (claimed >= 0)
 
 
+def confusions(found: Candidates, truth: Labels, least_iou: float) -> list[tuple[int, int]]:
+    """The true and the found class of each object and each false box, with -1 for "nothing".
+
+    Right detections pair off first, as for precision and recall. What is left pairs off across classes.
+    """
+    claimed = claims(found, truth, least_iou)[0]
+    right = first_claims(claimed)
+    pairs = [(class_id, class_id) for class_id in found.class_id[right].tolist()]
+    wrong = found[~right]
+    missed = truth[np.setdiff1d(np.arange(len(truth)), claimed[right])]
+    overlaps = iou(xywh_to_xyxy(wrong.xywh)[:, None], xywh_to_xyxy(missed.xywh))
+    overlaps *= wrong.class_id[:, None] != missed.class_id
+    is_free = np.ones(len(missed), bool)
+    for class_id, row in zip(wrong.class_id.tolist(), overlaps, strict=True):
+        if (row * is_free).max(initial=0) > least_iou:
+            nearest = (row * is_free).argmax()
+            is_free[nearest] = False
+            pairs.append((int(missed.class_id[nearest]), class_id))
+        else:
+            pairs.append((-1, class_id))
+    return pairs + [(class_id, -1) for class_id in missed.class_id[is_free].tolist()]
+
+
 def curve(right: BoolArray, truths: int) -> tuple[FloatArray, FloatArray]:
     """Recall and precision after each detection, best first."""
     hits = np.cumsum(right)

@@ -3,21 +3,27 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from matplotlib.figure import Figure
+
 from pydarknet.evaluate.scores import ClassScore, Evaluation
 from pydarknet.media.charts import Series, line_chart, save_chart
 from pydarknet.media.lettering import drawable
 
-_CLASSES_PLOTTED = 10
+CLASSES_PLOTTED = 10
+
+
+def commonest_first(evaluation: Evaluation) -> list[ClassScore]:
+    return sorted((score for score in evaluation.classes if score.truths), key=lambda score: -score.truths)
+
+
+def curves(scores: Sequence[ClassScore]) -> Figure:
+    series = [Series(drawable(score.name, f"class {score.class_id}"), *score.curve) for score in scores]
+    return line_chart(series, "recall", "precision", (1, 1.02))
 
 
 def save_plots(evaluation: Evaluation, folder: Path) -> Path:
     """One chart of the commonest classes, which is returned, and one for each class."""
-    ranked = sorted((score for score in evaluation.classes if score.truths), key=lambda score: -score.truths)
+    ranked = commonest_first(evaluation)
     for score in ranked:
-        _save([score], folder / f"precision-recall/class-{score.class_id}.png")
-    return _save(ranked[:_CLASSES_PLOTTED], folder / "precision-recall.png")
-
-
-def _save(scores: Sequence[ClassScore], path: Path) -> Path:
-    series = [Series(drawable(score.name, f"class {score.class_id}"), *score.curve) for score in scores]
-    return save_chart(line_chart(series, "recall", "precision", (1, 1.02)), path)
+        save_chart(curves([score]), folder / f"precision-recall/class-{score.class_id}.png")
+    return save_chart(curves(ranked[:CLASSES_PLOTTED]), folder / "precision-recall.png")

@@ -1,62 +1,104 @@
 """Running a detector over a data set and scoring it."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import replace
+from numbers import Integral, Real
+from pathlib import Path
 
-from pydarknet.data.dataset import Dataset
+from pydarknet.data.classes import are_placeholders
+from pydarknet.data.dataset import Truth, emit_briefly
+from pydarknet.data.forms import find_splits, open_split
+from pydarknet.data.pictures import report_unreadable
 from pydarknet.data.sources import Item
-from pydarknet.detections import Detections
 from pydarknet.detector import Detector
-from pydarknet.errors import ImageError
-from pydarknet.evaluate.scores import Evaluation, darknet_scores
-from pydarknet.pipeline.detecting import DetectOptions, DetectStage, Result
+from pydarknet.errors import ArgumentError, ImageError
+from pydarknet.evaluate.scores import Criteria, Evaluation, Sample, darknet_scores
+from pydarknet.network import NAN_OUTPUT
+from pydarknet.pipeline.cores import spread_out
+from pydarknet.pipeline.detecting import DetectOptions, DetectStage
 from pydarknet.pipeline.stages import process
-from pydarknet.support.arrays import Size
 from pydarknet.support.diagnostics import Report
 from pydarknet.support.progress import progress_bar
+from pydarknet.support.reading import PathLike
 from pydarknet.vision.boxes import Candidates
 
 # Those of `darknet detector map`, and of `valid`, which writes COCO's input.
-_DETECTION = {"darknet": DetectOptions(conf=0.005, nms=0.45, clip=False), "coco": DetectOptions(conf=0.001, nms=0.6)}
+DETECTION = {"darknet": DetectOptions(conf=0.005, nms=0.45, clip=False), "coco": DetectOptions(conf=0.001, nms=0.6)}
+_SPLITS = (None, "train", "valid", "test")
 
 
-@dataclass(frozen=True)
-class EvalOptions:
-    protocol: str = "darknet"
-    iou: float = 0.5
-    points: int = 0
-    conf: float = 0.25
-    flip: bool = False
+def evaluate(
+    detector: Detector,
+    dataset: PathLike,
+    *,
+    split: str | None = None,
+    classes: Iterable[int | str] | None = None,
+    protocol: str = "darknet",
+    iou: float = 0.5,
+    points: int = 0,
+    conf: float = 0.25,
+    flip: bool = False,
+) -> Evaluation:
+    """Score a detector on a data set's validation split, on all the cores that it was given.
 
+    The keywords are the options of `pydarknet eval`.
 
-def evaluate(detector: Detector, dataset: Dataset, options: EvalOptions, workers: int = 1) -> Evaluation:
-    if options.protocol == "coco":  # before the long part, in case it is not installed
+    >>> evaluate(Detector("codes"), "photos/").map  # doctest: +SKIP
+    """
+    _check_arguments(split, protocol, iou, points, conf)
+    if protocol == "coco":  # before the long part, in case it is not installed
         from pydarknet.evaluate.coco import with_coco_scores
     report = Report()
-    truths = dataset.truths(detector.names, report)
-    report.emit()
-    stage = DetectStage(detector, replace(_DETECTION[options.protocol], flip=options.flip))
-    found, sizes = _detect_all(stage, dataset, workers)
-    evaluation = darknet_scores(found, truths, detector.names, options.iou, options.points, options.conf)
-    return with_coco_scores(evaluation, dataset, found, truths, sizes) if options.protocol == "coco" else evaluation
-
-
-def _detect_all(stage: DetectStage, dataset: Dataset, workers: int) -> tuple[list[Candidates], list[Size]]:
-    """Each image's boxes and size."""
-    stage.prepare()
-    items = (Item(str(image), image) for image in dataset.images)
-    found = []
-    sizes = []
-    results = process(items, stage.image, (), _detections, workers)
-    with closing(results), progress_bar(len(dataset.images), "image") as bar:
-        for boxes in results:
-            found.append(Candidates.of(boxes.class_id, boxes.confidence, boxes.xywhn))
-            sizes.append((boxes.width, boxes.height))
+    with report.catching():
+        images = open_split(find_splits(dataset, report), split or "valid", dataset, exactly=bool(split))
+        if images.names and len(images.names) == len(detector.names) and are_placeholders(detector.names):
+            detector = copy(detector)
+            detector.names = tuple(images.names)
+        wanted = None if classes is None else sorted({*detector.class_ids(classes)})
+        truths = images.truths(detector.names, report, wanted)
+    emit_briefly(report)
+    options = replace(DETECTION[protocol], flip=flip, classes=wanted)
+    with progress_bar(len(truths), "image") as bar:
+        samples = []
+        for sample in detect_samples(detector, options, images.images, truths):
+            samples.append(sample)
             bar.update()
-    return found, sizes
+    criteria = Criteria(iou, points, conf, wanted)
+    evaluation = darknet_scores(samples, detector.names, criteria)
+    return with_coco_scores(evaluation, images) if protocol == "coco" else evaluation
 
 
-def _detections(result: Result) -> Detections:
-    if result.found is None:
-        raise ImageError(result.problem)
-    return result.found
+def detect_samples(
+    detector: Detector, options: DetectOptions, images: Sequence[Path], truths: Sequence[Truth]
+) -> Iterator[Sample]:
+    """Images that cannot be read are left out, with a warning, unless that is all of them."""
+    single, workers = spread_out(detector)
+    stage = DetectStage(single, options)
+    stage.prepare()
+    report = Report()
+    items = (Item(str(image), image) for image in images)
+    with closing(
+        process(items, stage.image, (), lambda result: (result.found, result.problem or ""), workers)
+    ) as results:
+        for image, truth, (found, problem) in zip(images, truths, results, strict=True):
+            if found is not None:
+                boxes = Candidates.of(found.class_id, found.confidence, found.xywhn)
+                yield Sample(image, (found.width, found.height), truth, boxes)
+            elif NAN_OUTPUT in problem or len(report.diagnostics) == len(images) - 1:
+                raise ImageError(problem)
+            else:
+                report_unreadable(image, problem, report)
+    emit_briefly(report)
+
+
+def _check_arguments(split: str | None, protocol: str, iou: float, points: int, conf: float) -> None:
+    if split not in _SPLITS:
+        raise ArgumentError(f"split must be 'train', 'valid' or 'test'; got {split!r}.")
+    if protocol not in DETECTION:
+        raise ArgumentError(f"protocol must be 'darknet' or 'coco'; got {protocol!r}.")
+    if not all(isinstance(value, Real) and 0 <= value <= 1 for value in (iou, conf)):
+        raise ArgumentError(f"iou and conf must be numbers from 0 to 1; got {iou!r} and {conf!r}.")
+    if not (isinstance(points, Integral) and 0 <= points <= 10_000):
+        raise ArgumentError(f"points must be a whole number from 0 to 10,000; got {points!r}.")

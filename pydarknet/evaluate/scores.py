@@ -2,12 +2,36 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from pydarknet.evaluate.matching import average_precision, claims, curve, first_claims
-from pydarknet.support.arrays import FloatArray
+from pydarknet.data.dataset import Truth
+from pydarknet.evaluate.matching import average_precision, claims, confusions, curve, first_claims
+from pydarknet.support.arrays import FloatArray, IntArray, Size
 from pydarknet.vision.boxes import Candidates, Labels
+
+
+class Sample(NamedTuple):
+    image: Path
+    size: Size
+    truth: Truth
+    found: Candidates
+    """Best first."""
+
+    def counted(self, iou: float) -> Candidates:
+        """Its boxes, less those that find only a difficult object."""
+        finds_plain, finds_difficult = (claims(self.found, labels, iou)[0] >= 0 for labels in self.truth)
+        return self.found[finds_plain | ~finds_difficult]
+
+
+class Criteria(NamedTuple):
+    iou: float = 0.5
+    points: int = 0
+    conf: float = 0.25
+    classes: Sequence[int] | None = None
+    """Those to score; None for all."""
 
 
 @dataclass(frozen=True)
@@ -41,21 +65,47 @@ class Evaluation:
     images: int
     summary: dict[str, float]
     """"map", and whatever else the protocol reports; all from 0 to 1."""
-    classes: list[ClassScore]
+    classes: list[ClassScore] = field(repr=False)
     at_conf: OperatingPoint
     best: OperatingPoint
     """At the threshold that gives the best F1 over all classes."""
+    criteria: Criteria
+    names: Sequence[str] = field(repr=False)
+    """Of all the model's classes."""
+    samples: Sequence[Sample] = field(repr=False)
+
+    @property
+    def map(self) -> float:
+        return self.summary["map"]
+
+    @property
+    def map_present(self) -> float:
+        """The mean over the classes that have truths."""
+        present = [score.ap or 0 for score in self.classes if score.truths]
+        return sum(present) / max(len(present), 1)
+
+    @property
+    def confusion(self) -> IntArray:
+        """At `conf`: a row for each true class and a column for each found one, and last of each for "nothing"."""
+        ranks = {score.class_id: rank for rank, score in enumerate(self.classes)} | {-1: len(self.classes)}
+        matrix = np.zeros((len(ranks), len(ranks)), np.int64)
+        for sample in self.samples:
+            for true, found in self.pairs(sample):
+                matrix[ranks[true], ranks[found]] += 1
+        return matrix
+
+    def confident(self, sample: Sample) -> Candidates:
+        found = sample.counted(self.criteria.iou)
+        return found[found.score > self.criteria.conf]
+
+    def pairs(self, sample: Sample) -> list[tuple[int, int]]:
+        return confusions(self.confident(sample), sample.truth.labels, self.criteria.iou)
 
 
-def darknet_scores(
-    found: Sequence[Candidates],
-    truths: Sequence[Labels],
-    names: Sequence[str],
-    iou: float,
-    points: int,
-    conf: float,
-) -> Evaluation:
-    """`found` has each image's boxes, best first."""
+def darknet_scores(samples: Sequence[Sample], names: Sequence[str], criteria: Criteria) -> Evaluation:
+    iou, points, conf, wanted = criteria
+    found = [sample.counted(iou) for sample in samples]
+    truths = [sample.truth.labels for sample in samples]
     right = np.concatenate([first_claims(claims(*pair, iou)[0]) for pair in zip(found, truths, strict=True)])
     boxes = Candidates.join(found)
     order = np.argsort(-boxes.score, kind="stable")
@@ -64,15 +114,15 @@ def darknet_scores(
     scores = boxes.score[order]
     counts = np.bincount(Labels.join(truths).class_id, minlength=len(names)).tolist()
     classes = []
-    for index, (name, count) in enumerate(zip(names, counts, strict=True)):
+    for index in range(len(names)) if wanted is None else wanted:
+        count = counts[index]
         own = labels == index
         line = curve(right[own], count)
         at_conf, best = _operating_points(right[own], scores[own], count, conf)
-        classes.append(ClassScore(index, name, count, average_precision(*line, points), at_conf, best, line))
+        classes.append(ClassScore(index, names[index], count, average_precision(*line, points), at_conf, best, line))
     mean = sum(score.ap or 0 for score in classes) / len(classes)  # Darknet counts a class with no truths as 0
-    return Evaluation(
-        "darknet", len(found), {"map": mean}, classes, *_operating_points(right, scores, sum(counts), conf)
-    )
+    at_conf, best = _operating_points(right, scores, sum(counts), conf)
+    return Evaluation("darknet", len(found), {"map": mean}, classes, at_conf, best, criteria, names, samples)
 
 
 def _operating_points(

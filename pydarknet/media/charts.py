@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from pydarknet.media.lettering import font_for
 from pydarknet.media.opencv import cv2
 from pydarknet.media.saving import save_image
-from pydarknet.support.arrays import FloatArray
+from pydarknet.support.arrays import FloatArray, Image
 
 _INCHES = (9, 5.4)
 _DOTS_PER_INCH = 100
@@ -25,13 +25,20 @@ class Series(NamedTuple):
     opacity: float = 1
 
 
-def line_chart(series: Sequence[Series], x_title: str, y_title: str, limits: tuple[float, float]) -> Figure:
-    """Both axes run from 0 to their limit."""
+def line_chart(
+    series: Sequence[Series], x_title: str, y_title: str, limits: tuple[float, float], score: Series | None = None
+) -> Figure:
+    """Both axes run from 0 to their limit. A `score` gets an axis of its own, from 0 to 1."""
     figure = Figure(_INCHES, _DOTS_PER_INCH, layout="constrained")
     axes = figure.subplots()
     axes.set(xlabel=x_title, ylabel=y_title, xlim=(0, limits[0]), ylim=(0, limits[1]))
     axes.grid(alpha=0.3)
     lines = [axes.plot(line.x, line.y, alpha=line.opacity)[0] for line in series]
+    if score:
+        right = axes.twinx()
+        right.set(ylabel=score.label, ylim=(0, 1))
+        lines += right.plot(score.x, score.y, "C2.-")
+        series = [*series, score]
     # Labels go in afterwards: matplotlib would drop one that starts with "_", and read "$" as mathematics.
     legend = figure.legend(lines, ["?"] * len(lines), loc="outside right upper", frameon=False)
     for text, line in zip(legend.get_texts(), series, strict=True):
@@ -41,7 +48,11 @@ def line_chart(series: Sequence[Series], x_title: str, y_title: str, limits: tup
     return figure
 
 
-def save_chart(figure: Figure, path: Path) -> Path:
+def chart_image(figure: Figure) -> Image:
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
-    return save_image(cv2.cvtColor(np.asarray(canvas.buffer_rgba()), cv2.COLOR_RGBA2BGR), path)
+    return cv2.cvtColor(np.asarray(canvas.buffer_rgba()), cv2.COLOR_RGBA2BGR)
+
+
+def save_chart(figure: Figure, path: Path) -> Path:
+    return save_image(chart_image(figure), path)

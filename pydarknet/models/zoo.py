@@ -99,6 +99,7 @@ ZOO = {
     model.name: model
     for model in (
         BundledModel(BUNDLED_MODEL, mirrors=(), size=1_544_308, sha256=""),
+        BundledModel(f"{BUNDLED_MODEL}-v1", mirrors=(), size=1_544_308, sha256=""),
         ZooModel(
             "yolo-fastest-1.1",
             (_YOLO_FASTEST,),

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from pydarknet.data.sources import Item
+from pydarknet.models.history import cfg_identity
 from pydarknet.models.locate import ModelFiles
 from pydarknet.pipeline.detecting import DetectStage
 from pydarknet.pipeline.records import Outcome, Record
@@ -31,7 +32,7 @@ class DetectJob:
         detector = self.detect.detector
         options = self.detect.options
         return {
-            "cfg": file_sha256(files.cfg),
+            "cfg": cfg_identity(files.cfg),
             "weights": files.zoo.sha256 if files.zoo and not files.weights else file_sha256(files.require_weights()),
             "names": [*detector.names],
             "size": [*detector.network.size],

@@ -8,9 +8,8 @@ from contextlib import closing, suppress
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
-import numpy as np
-
 from pydarknet.support.stopping import POLL_SECONDS, check_stop, stop_on
+from pydarknet.support.system import keep_freed_memory
 
 _Input = TypeVar("_Input")
 _Output = TypeVar("_Output")
@@ -18,7 +17,6 @@ _Output = TypeVar("_Output")
 _AHEAD_PER_WORKER = 3
 _SECONDS_TO_STOP = 1
 _SECONDS_TO_TIDY_UP = 5
-_RECYCLED_BYTES = 30 << 20
 
 
 def ordered_map(
@@ -29,7 +27,7 @@ def ordered_map(
     A result is handed over as soon as it is ready, even if the next input is slow to come. An error in reading is
     raised after the results that precede it.
     """
-    _keep_freed_memory()
+    keep_freed_memory()
     pending: SimpleQueue[Future[_Output] | BaseException | None] = SimpleQueue()
     room = threading.Semaphore(_AHEAD_PER_WORKER * workers)
     stopped = threading.Event()
@@ -118,11 +116,3 @@ def _next_in(queue: "SimpleQueue[_Output]") -> _Output:
     while True:
         with suppress(Empty):
             return queue.get(timeout=POLL_SECONDS)
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands an image's buffers back to the system, and the next image faults them in again, a page at a time.
-
-    Once it has seen a block this large freed, it recycles smaller ones. Left untouched, the block costs nothing.
-    """
-    np.empty(_RECYCLED_BYTES, np.uint8)

@@ -73,3 +73,10 @@ def _change(setting: str, earlier: object, now: object) -> str:
     if setting in ("cfg", "weights", "names"):
         return f"the model's {setting} changed"
     return f"--{setting} changed from {as_json(earlier)} to {as_json(now)}"
+
+
+def stored_setting(folder: Path, name: str) -> object:
+    """Of the run in a folder, if there is one."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return json.loads((folder / BOOKKEEPING / "run.json").read_bytes())["settings"][name]
+    return None

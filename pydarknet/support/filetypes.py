@@ -10,7 +10,7 @@ VIDEO_SUFFIXES = frozenset(
     ".mp4 .m4v .mov .avi .mkv .webm .mpg .mpeg .mts .m2ts .wmv .flv .3gp .ogv .mjpeg .mjpg "
     ".264 .265 .h264 .h265 .hevc .dav .asf".split()
 )
-
+DATASET_SUFFIXES = frozenset((".data", ".yaml", ".yml", ".json", ".txt"))
 
 _MIX_UPS = (
     (

@@ -10,6 +10,8 @@ import platformdirs
 _CGROUP = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 
+_RECYCLED_BYTES = 30 << 20
+
 
 def cache_folder() -> Path:
     """Where downloaded weights and compiled kernels are kept."""
@@ -63,3 +65,11 @@ def _numbers(path: Path) -> list[int]:
         return [int(word) for word in path.read_text().split() if word.isdigit()]
     except OSError:
         return []
+
+
+def keep_freed_memory() -> None:
+    """glibc hands large buffers back to the system, and the next image faults them in again, a page at a time.
+
+    Once it has seen a block this large freed, it recycles smaller ones. Left untouched, the block costs nothing.
+    """
+    bytes(_RECYCLED_BYTES)

@@ -1,4 +1,4 @@
-"""The yolo loss's inner loops: which predictions answer for which truths, and how each should move."""
+"""The inner loops of the yolo loss of 2019: which predictions answer for which truths, and how each should move."""
 
 import math
 from typing import NamedTuple
@@ -24,6 +24,12 @@ class Rules(NamedTuple):
     object_weight: float
     max_delta: float
     smoothing: float
+    # Only today's loss has these.
+    anchor_kind: int
+    smooth_objectness: bool
+    class_weights: FloatArray
+    """From `counters_per_class`; empty without."""
+    true_class_weight: float
 
 
 MATCH_COLUMNS = 5
@@ -39,11 +45,11 @@ def assign(output: FloatArray, truths: FloatArray, rules: Rules, delta: FloatArr
             for column in range(width):
                 cell = output[slot, row, column]
                 change = delta[slot, row, column]
-                box = _decode(cell, rules, slot, column / width, row / height, width, height)
+                box = predicted_box(cell, rules, slot, column / width, row / height, width, height)
                 best = 0.0
                 nearest = 0
                 for index in range(len(truths)):
-                    iou = overlap(box, _box_of(truths, index), IOU)
+                    iou = overlap(box, box_of(truths, index), IOU)
                     if iou > best:
                         best = iou
                         nearest = index
@@ -55,24 +61,28 @@ def assign(output: FloatArray, truths: FloatArray, rules: Rules, delta: FloatArr
     matches = np.empty((len(truths) * slots, MATCH_COLUMNS))
     count = 0
     for index in range(len(truths)):
-        truth = _box_of(truths, index)
+        truth = box_of(truths, index)
         column = min(int(truths[index, 0] * np.float32(width)), width - 1)
         row = min(int(truths[index, 1] * np.float32(height)), height - 1)
         fits = np.array([overlap((0.0, 0.0, a[0], a[1]), (0.0, 0.0, truth[2], truth[3]), IOU) for a in rules.anchors])
         for slot in range(slots):
             if rules.mask[slot] == fits.argmax() or fits[rules.mask[slot]] > rules.iou_thresh:
                 box = _teach(output, delta, truths, index, rules, slot, row, column)
-                cell = output[slot, row, column]
-                for place, kind in enumerate((IOU, GIOU, rules.kind)):
-                    matches[count, place] = overlap(box, truth, kind)
-                matches[count, 3] = cell[5 + int(truths[index, 4])]
-                matches[count, 4] = cell[4]
+                note_match(matches[count], output[slot, row, column], box, truths, index, rules)
                 count += 1
     return matches[:count]
 
 
 @jit
-def _box_of(truths: FloatArray, index: int) -> Box:
+def note_match(match: FloatArray, cell: FloatArray, box: Box, truths: FloatArray, index: int, rules: Rules) -> None:
+    for place, kind in enumerate((IOU, GIOU, rules.kind)):
+        match[place] = overlap(box, box_of(truths, index), kind)
+    match[3] = cell[5 + int(truths[index, 4])]
+    match[4] = cell[4]
+
+
+@jit
+def box_of(truths: FloatArray, index: int) -> Box:
     return (
         np.float64(truths[index, 0]),
         np.float64(truths[index, 1]),
@@ -82,7 +92,7 @@ def _box_of(truths: FloatArray, index: int) -> Box:
 
 
 @jit
-def _decode(cell: FloatArray, rules: Rules, slot: int, left: float, top: float, width: int, height: int) -> Box:
+def predicted_box(cell: FloatArray, rules: Rules, slot: int, left: float, top: float, width: int, height: int) -> Box:
     anchor = rules.mask[slot]
     across, down = (
         (4.0 * cell[2] ** 2, 4.0 * cell[3] ** 2)
@@ -112,8 +122,8 @@ def _teach(
     _, height, width, _ = output.shape
     cell = output[slot, row, column]
     change = delta[slot, row, column]
-    truth = _box_of(truths, index)
-    box = _decode(cell, rules, slot, column / width, row / height, width, height)
+    truth = box_of(truths, index)
+    box = predicted_box(cell, rules, slot, column / width, row / height, width, height)
     for axis, (cells, place) in enumerate(((width, column), (height, row))):
         if rules.kind == MSE:
             weight = 2 - truth[2] * truth[3]
@@ -124,8 +134,8 @@ def _teach(
             centre, size = gradient(box, truth, rules.kind, axis)
             size *= 1.0 if rules.new_coords else math.exp(cell[axis + 2])
             size *= 2 if rules.kind >= DIOU else 1  # later Darknets, whose cfgs are tuned to it, double this one
-            centre = _guarded(rules.box_weight * centre, rules)
-            size = _guarded(rules.box_weight * size, rules)
+            centre = guarded(rules.box_weight * centre, rules)
+            size = guarded(rules.box_weight * size, rules)
         change[axis] = centre
         change[axis + 2] = size
     change[4] = rules.object_weight * (1 - cell[4])
@@ -134,7 +144,7 @@ def _teach(
 
 
 @jit
-def _guarded(value: float, rules: Rules) -> float:
+def guarded(value: float, rules: Rules) -> float:
     return min(max(value, -rules.max_delta), rules.max_delta) if math.isfinite(value) else 0.0
 
 

@@ -1,14 +1,20 @@
-"""Darknet's augmentation: a jittered crop, a flip, and shifts of hue, saturation and exposure."""
+"""Darknet's augmentation: a jittered crop, a zoom, a flip, shifts of hue, saturation and exposure, and mosaics."""
+
+from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pydarknet.media.opencv import cv2
-from pydarknet.support.arrays import Image, Size
+from pydarknet.support.arrays import FloatArray, Image, Size
 from pydarknet.train.recipe import Augmentation
 from pydarknet.vision.boxes import Labels, area, xywh_to_xyxy, xyxy_to_xywh
 
 _GREY = (128,) * 4
 _LEAST_VISIBLE = 0.25  # of a box's area; a smaller remnant is not taught as the object
+_LEAST_EXTENT = 0.1
+_LEAST_SHARE = 0.2  # of each side, for a part of a mosaic
 _HUES = 180  # OpenCV's full circle in eight bits
 
 
@@ -19,7 +25,10 @@ def augment(
     source = np.array(image.shape[1::-1])
     canvas = np.array(size)
     low, high = random.uniform(-settings.jitter, settings.jitter, (2, 2)) + [[0], [1]]  # noqa: RUF005
-    extent = high - low
+    if settings.resize != 1:  # each side moves as far across as down, so that the picture zooms
+        inward = random.uniform((1 - settings.resize) / 2, (1 - 1 / settings.resize) / 2, 2)
+        low, high = low + inward[0], high - inward[1]
+    extent = np.maximum(high - low, _LEAST_EXTENT)
     if settings.letterbox:  # widen the view to the network's shape, so that nothing is distorted
         extent = canvas / source * np.max(extent * source / canvas)
     scale = 1 / extent * (-1 if settings.flip and random.random() < 0.5 else 1, 1)
@@ -31,9 +40,28 @@ def augment(
 
     centres, sides = np.hsplit(truth.xywh, 2)
     moved = xywh_to_xyxy(np.hstack([centres * scale + shift, sides * np.abs(scale)]))
-    clipped = moved.clip(0, 1)
-    visible = area(clipped) > _LEAST_VISIBLE * area(moved)
-    return view.reshape(size[1], size[0], -1), Labels.of(truth.class_id, xyxy_to_xywh(clipped))[visible]
+    return view.reshape(size[1], size[0], -1), _within(truth, moved, 0, 1)
+
+
+def mosaic(samples: Sequence[tuple[Image, Labels]], random: np.random.Generator) -> tuple[Image, Labels]:
+    """A piece of each of four augmented images, round a random point."""
+    picture = np.empty_like(samples[0][0])
+    canvas = np.array(picture.shape[1::-1])
+    cut = np.rint(random.uniform(_LEAST_SHARE, 1 - _LEAST_SHARE, 2) * canvas).astype(int)
+    parts = []
+    for (view, truth), is_beyond in zip(samples, product((False, True), repeat=2), strict=True):
+        start = np.where(is_beyond, cut, 0)
+        width, height = sides = np.where(is_beyond, canvas - cut, cut)
+        left, top = corner = random.integers(canvas - sides + 1)
+        picture[start[1] :, start[0] :][:height, :width] = view[top : top + height, left : left + width]
+        moved = xywh_to_xyxy(truth.xywh) + np.tile((start - corner) / canvas, 2)
+        parts.append(_within(truth, moved, np.tile(start / canvas, 2), np.tile((start + sides) / canvas, 2)))
+    return picture, Labels.join(parts)
+
+
+def _within(truth: Labels, moved: FloatArray, low: ArrayLike, high: ArrayLike) -> Labels:
+    clipped = np.clip(moved, np.asarray(low), np.asarray(high))
+    return Labels.of(truth.class_id, xyxy_to_xywh(clipped))[area(clipped) > _LEAST_VISIBLE * area(moved)]
 
 
 def _recolour(image: Image, settings: Augmentation, random: np.random.Generator) -> Image:

@@ -3,33 +3,46 @@
 import json
 import zipfile
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pydarknet.darknet.architecture import Architecture
-from pydarknet.darknet.weights import write_weights
+from pydarknet.darknet.weights import dump_weights
 from pydarknet.errors import DarknetError
-from pydarknet.support.ownership import claim, never
-from pydarknet.support.reading import read_lines
-from pydarknet.support.writing import atomic_write, write_file
-from pydarknet.train.plots import save_loss_chart
+from pydarknet.support.ownership import OwnFile, claim, never
+from pydarknet.support.reading import is_file, read_lines
+from pydarknet.support.writing import atomic_write, write_errors, write_file
 from pydarknet.train.trainer import State
 
-STATE_VERSION = 1
+STATE_VERSION = 2
+
+
+class Checkpoint(NamedTuple):
+    state: State
+    identity: dict[str, object]
+    """What must be the same for the run to be resumed, by name."""
+    version: int = STATE_VERSION
 
 
 class RunFolder:
-    def __init__(self, folder: Path, stem: str, identity: dict[str, object]) -> None:
-        """`identity` is what must be the same for a run to be resumed, by name."""
+    def __init__(self, folder: Path, stem: str) -> None:
         self.folder = folder
-        self._identity = json.loads(json.dumps(identity))
         self.cfg, self.names, self.state = (folder / f"{stem}{suffix}" for suffix in (".cfg", ".names", ".state"))
-        self.last, self.final = (folder / f"{stem}_{which}.weights" for which in ("last", "final"))
+        self.last, self.best, self.final = (folder / f"{stem}_{which}.weights" for which in ("last", "best", "final"))
 
     def check_unused(self) -> None:
         advice = "Pass --resume to go on with that run, or choose" if self.state.exists() else "Choose"
-        for path in (self.state, self.last, self.final):
+        for path in (self.state, self.last, self.best, self.final):
             claim(path, never, f"{advice} another folder with -o", reason="exists already")
+
+    def check_resumable(self, stored: Checkpoint, identity: dict[str, object]) -> None:
+        now = json.loads(json.dumps(identity))
+        if changed := [name for name, value in stored.identity.items() if now.get(name) != value]:
+            advice = f"Repeat the first command with --resume, or start a new run with --weights {self.last}."
+            raise DarknetError(f"cannot resume {self.folder}: the run had another {' and '.join(changed)}. {advice}")
+        for path in (self.last, self.final, self.best)[: 2 if stored.version == 1 else 3]:
+            self._own(path).claim()
 
     def write_model(self, cfg: list[str], names: list[str]) -> None:
         texts = {self.cfg: cfg, self.names: names}
@@ -39,18 +52,21 @@ class RunFolder:
             if not path.exists():
                 write_file(path, "".join(f"{line}\n" for line in lines).encode())
 
-    def save(self, state: State, architecture: Architecture, batch: int) -> None:
-        """The state goes first and holds the weights too, so a kill between the files loses nothing."""
-        arrays = {
-            f"{kind}/{name}": array for kind in ("weights", "moments") for name, array in getattr(state, kind).items()
-        }
-        with atomic_write(self.state) as file:
-            np.savez(file, version=STATE_VERSION, identity=json.dumps(self._identity), losses=state.losses, **arrays)
-        write_weights(self.last, architecture, state.weights, state.step * batch)
-        if state.losses:
-            save_loss_chart(state.losses, self.folder / "loss.png")
+    def write_weights(self, path: Path, state: State, architecture: Architecture, batch: int) -> None:
+        with self._own(path).writing() as file:
+            dump_weights(file, architecture, state.weights, state.step * batch)
 
-    def load(self) -> State:
+    def save(self, checkpoint: Checkpoint) -> None:
+        """The state holds the weights too, so a kill between the files loses nothing."""
+        state = checkpoint.state
+        arrays: dict[str, Any] = {"version": checkpoint.version, "identity": json.dumps(checkpoint.identity)}
+        arrays |= {"losses": state.losses, "scores": np.reshape(state.scores, (-1, 2)), "seconds": state.seconds}
+        arrays |= {f"weights/{name}": array for name, array in state.weights.items()}
+        arrays |= {f"moments/{name}": array for name, array in state.moments.items()}
+        with write_errors(self.state), atomic_write(self.state) as file:
+            np.savez(file, **arrays)
+
+    def load(self) -> Checkpoint:
         try:
             with np.load(self.state) as file:
                 stored = dict(file)
@@ -60,11 +76,13 @@ class RunFolder:
             raise DarknetError(f"{self.state}: is damaged. Start a new run with --weights {self.last}.") from error
         if version > STATE_VERSION:
             raise DarknetError(f"{self.state}: was written by a newer pydarknet. Upgrade to resume it.")
-        if changed := [name for name, value in identity.items() if self._identity.get(name) != value]:
-            advice = f"Repeat the first command with --resume, or start a new run with --weights {self.last}."
-            raise DarknetError(f"cannot resume {self.folder}: the run had another {' and '.join(changed)}. {advice}")
         weights, moments = (
             {name.removeprefix(kind): array for name, array in stored.items() if name.startswith(kind)}
             for kind in ("weights/", "moments/")
         )
-        return State(weights, moments, stored["losses"].tolist())
+        scores = [(int(step), float(score)) for step, score in stored.get("scores", ())]
+        state = State(weights, moments, stored["losses"].tolist(), scores, float(stored.get("seconds", 0)))
+        return Checkpoint(state, identity, version)
+
+    def _own(self, path: Path) -> OwnFile:
+        return OwnFile(path, "Move it away to go on", looks_ours=is_file)  # a state of version 1 came with no receipts

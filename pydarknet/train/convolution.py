@@ -1,4 +1,4 @@
-"""The convolution's rule: BLAS over unfolded windows, or a direct loop where it is depthwise."""
+"""The convolution's rule: BLAS over unfolded windows or Winograd's tiles, or a direct loop where it is depthwise."""
 
 import numpy as np
 
@@ -6,8 +6,12 @@ from pydarknet.graph.ops import Conv
 from pydarknet.graph.params import Stored
 from pydarknet.graph.shapes import Shape, Window
 from pydarknet.support.arrays import FloatArray
-from pydarknet.train import loops
+from pydarknet.train import loops, winograd
 from pydarknet.train.tape import Backward, Step, Tape
+
+# Below these, its transforms cost more than it saves.
+_WINOGRAD_CHANNELS = 32
+_WINOGRAD_PIXELS = 100
 
 
 def conv(op: Conv, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:
@@ -18,6 +22,12 @@ def conv(op: Conv, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:
         y, backward_filters = _depthwise(x, filters, op.window, shape)
     elif op.groups > 1:
         y, backward_filters = _grouped(x, filters, op, shape)
+    elif (
+        op.window == winograd.WINDOW
+        and min(filters.shape[:2]) >= _WINOGRAD_CHANNELS
+        and shape.pixels >= _WINOGRAD_PIXELS
+    ):
+        y, backward_filters = winograd.winograd(x, filters)
     else:
         y, backward_filters = _dense(x, filters, op.window, shape, wanted)
     has_bias = isinstance(op.bias, Stored)  # otherwise batch norm follows, and it is zero

@@ -77,3 +77,34 @@ def gradient(box: Box, truth: Box, kind: int, axis: int) -> tuple[float, float]:
     low = _edge_gradient(box, truth, kind, axis, -1)
     high = _edge_gradient(box, truth, kind, axis, 1)
     return low + high, (high - low) / 2
+
+
+@jit
+def darknet_gradient(box: Box, truth: Box, kind: int, axis: int) -> tuple[float, float]:
+    """What today's Darknet takes for `gradient`. It is not the true one, but its cfgs are tuned to it."""
+    shared_along, span_along = _extents(box, truth, axis)
+    shared_across, span_across = _extents(box, truth, 1 - axis)
+    are_apart = min(shared_along, shared_across) <= 0
+    low = _edge_gradient(box, truth, GIOU if kind == GIOU else IOU, axis, -1)
+    high = _edge_gradient(box, truth, GIOU if kind == GIOU else IOU, axis, 1)
+    if are_apart and kind != IOU:  # the IoU's own term is dropped
+        low -= _edge_gradient(box, truth, IOU, axis, -1)
+        high -= _edge_gradient(box, truth, IOU, axis, 1)
+    centre = low + high
+    size = high - low
+    diagonal = span_along**2 + span_across**2
+    if kind >= DIOU and diagonal > 0:
+        offset = box[axis] - truth[axis]
+        spare = (box[axis + 2] - truth[axis + 2]) / 2
+        leads = 1.0 * (spare + offset > 0)
+        trails = 1.0 * (spare - offset > 0)
+        apart = (box[0] - truth[0]) ** 2 + (box[1] - truth[1]) ** 2
+        centre -= 2 * (offset * diagonal + span_along * (leads - trails) * apart) / diagonal**2
+        size += span_along * (leads + trails) * apart / diagonal**2
+    if kind == CIOU:
+        gap = _aspect_gap(box, truth)
+        aspect = (2 / math.pi * gap) ** 2
+        shared = shared_along * shared_across
+        weight = aspect / (1 - shared / (box[2] * box[3] + truth[2] * truth[3] - shared) + aspect + 1e-6)
+        size += weight * 8 / math.pi**2 * gap * (box[3] if axis == 0 else -box[2])
+    return centre, size

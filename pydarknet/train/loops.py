@@ -1,9 +1,10 @@
 """The loops of training that neither BLAS nor NumPy does well. Tensors are (batch, row, column, channel)."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pydarknet.graph.shapes import Sweep
-from pydarknet.support.arrays import FloatArray, IntArray
+from pydarknet.support.arrays import FloatArray
 from pydarknet.train.jit import jit
 
 _index = np.uint64  # Numba wraps signed subscripts round, which stops LLVM from vectorising
@@ -73,7 +74,7 @@ def depthwise(
 
 
 @jit
-def max_pool(x: FloatArray, y: FloatArray, winners: IntArray, sweep: Sweep) -> None:
+def max_pool(x: FloatArray, y: FloatArray, winners: NDArray[np.int32], sweep: Sweep) -> None:
     """`y` starts at the lowest float. `winners` gets the pixel, counted over the whole batch, that each came from."""
     _, height, width, channels = x.shape
     for image, row, column in np.ndindex(y.shape[:3]):
@@ -87,6 +88,14 @@ def max_pool(x: FloatArray, y: FloatArray, winners: IntArray, sweep: Sweep) -> N
                 for k in range(channels):
                     winner[k] = pixel if cell[k] > best[k] else winner[k]
                     best[k] = max(cell[k], best[k])
+
+
+@jit
+def scatter(values: FloatArray, rows: NDArray[np.int32], out: FloatArray) -> None:
+    """Add each value to its own column of `out`, at the row given for it."""
+    for row in range(len(values)):
+        for k in range(values.shape[1]):
+            out[_index(rows[row, k]), k] += values[row, k]
 
 
 @jit

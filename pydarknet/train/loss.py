@@ -1,4 +1,4 @@
-"""The yolo layer's training half, as Darknet defined it in June 2019, with the later box losses added."""
+"""The yolo layer's training half, as Darknet defined it in June 2019 or as it does today."""
 
 import math
 import warnings
@@ -14,16 +14,15 @@ from pydarknet.graph.ops import Yolo
 from pydarknet.support.arrays import FloatArray, IntArray
 from pydarknet.support.reading import read_lines
 from pydarknet.support.text import suggestion
-from pydarknet.train.assignment import MATCH_COLUMNS, Rules, assign
+from pydarknet.train import assignment, assignment_current
+from pydarknet.train.assignment import MATCH_COLUMNS, Rules
 from pydarknet.train.iou import KINDS, MSE
 
-NOT_HONOURED: dict[str, float | str | None] = {
-    "objectness_smooth": 0,
-    "counters_per_class": None,
-    "iou_thresh_kind": "iou",
-    "embedding_layer": None,
+NOT_HONOURED: dict[str, dict[str, float | str | None]] = {
+    "2019": {"objectness_smooth": 0, "counters_per_class": None, "iou_thresh_kind": "iou", "embedding_layer": None},
+    "current": {"embedding_layer": None},
 }
-"""[yolo] keys that would change the loss in Darknet but not here, with the value at which they do nothing."""
+"""For each version, the [yolo] keys that it does not act on, with the value at which Darknet does not either."""
 
 
 @dataclass(frozen=True)
@@ -61,15 +60,22 @@ def yolo_loss(
     classes: int,
     mask: Sequence[int] | None = None,
     num: int | None = None,
+    version: str = "2019",
     **keys: Any,
 ) -> YoloLoss:
     """The loss of a `[yolo]` layer in a network of the given input size.
 
     `head_input` is (batch, len(mask) * (5 + classes), rows, columns). `truth` is (batch, most, 5): rows of relative
     centre x, centre y, width and height, then class, padded with zeros. `keys` are any others of the cfg section.
+    With `version="current"`, it is the loss of AlexeyAB's Darknet today, whose cost is the sum of squared deltas.
     """
-    _check_keys(keys)
+    keys = _honoured(keys, version)
+    if version == "current":
+        keys = {"obj_normalizer": 1} | keys
     rules = _rules(np.ravel(anchors).tolist(), mask, num, (width, height), keys)
+    if len(rules.class_weights) not in (0, classes):
+        raise ArgumentError(f"counters_per_class has {len(rules.class_weights)} counts for {classes} classes.")
+    assign = assignment.assign if version == "2019" else assignment_current.assign
     x = np.asarray(head_input, np.float32)
     truth = np.asarray(truth, np.float32)
     entries = 5 + classes
@@ -90,7 +96,7 @@ def yolo_loss(
         [np.zeros((0, MATCH_COLUMNS)), *(assign(one, rows, rules, change) for one, rows, change in images)]
     )
 
-    if rules.kind == MSE:
+    if rules.kind == MSE or version == "current":
         cost = np.square(delta, dtype=np.float64).sum()
     else:
         box_cost = rules.box_weight * (1 - matches[:, 2].mean()) if len(matches) else 0
@@ -100,12 +106,16 @@ def yolo_loss(
     return YoloLoss(planar_output, planar_delta, float(cost), _statistics(matches, output[..., 4]))
 
 
-def _check_keys(keys: dict[str, Any]) -> None:
+def _honoured(keys: dict[str, Any], version: str) -> dict[str, Any]:
+    if version not in NOT_HONOURED:
+        raise ArgumentError(f"version must be '2019' or 'current'; got {version!r}.")
+    ignored = NOT_HONOURED[version]
     for key, value in keys.items():
         if key not in KEYS["yolo"]:
             raise ArgumentError(f"[yolo] has no key {key!r}.{suggestion(key, KEYS['yolo'])}")
-        if key in NOT_HONOURED and value != NOT_HONOURED[key]:
+        if key in ignored and value != ignored[key]:
             warnings.warn(f"'{key}' is not honoured by this loss.", DarknetWarning, stacklevel=3)
+    return {key: value for key, value in keys.items() if key not in ignored}
 
 
 def _rules(
@@ -117,12 +127,11 @@ def _rules(
         raise ArgumentError(f"num={num} needs {2 * num} anchor sizes, and they, width and height must be above 0.")
     if not (len(slots) and slots.min() >= 0 and slots.max() < num):
         raise ArgumentError(f"mask must list anchors from 0 to {num - 1}; got {slots.tolist()}.")
-    if (kind := keys.get("iou_loss", "mse")) not in KINDS:
-        raise ArgumentError(f"iou_loss must be one of {', '.join(KINDS)}; got {kind!r}.")
+    max_delta = float(keys.get("max_delta", math.inf))
     return Rules(
         anchors=np.reshape(anchors[: 2 * num], (num, 2)) / size,
         mask=slots,
-        kind=KINDS[kind],
+        kind=_kind(keys, "iou_loss", "mse"),
         new_coords=bool(keys.get("new_coords")),
         focal=bool(keys.get("focal_loss")),
         ignore_thresh=float(keys.get("ignore_thresh", 0.5)),
@@ -130,9 +139,29 @@ def _rules(
         iou_thresh=float(keys.get("iou_thresh", 1)),
         box_weight=float(keys.get("iou_normalizer", 0.75)),
         object_weight=float(keys.get("obj_normalizer", keys.get("cls_normalizer", 1))),  # its old name
-        max_delta=float(keys.get("max_delta", math.inf)),
+        max_delta=max_delta,
         smoothing=float(keys.get("label_smooth_eps", 0)),
+        anchor_kind=_kind(keys, "iou_thresh_kind", "iou"),
+        smooth_objectness=bool(keys.get("objectness_smooth")),
+        class_weights=np.minimum(_class_weights(keys.get("counters_per_class")), max_delta),
+        true_class_weight=float(keys.get("cls_normalizer", 1)),
     )
+
+
+def _kind(keys: dict[str, Any], key: str, default: str) -> int:
+    if (kind := keys.get(key, default)) not in KINDS:
+        raise ArgumentError(f"{key} must be one of {', '.join(KINDS)}; got {kind!r}.")
+    return KINDS[kind]
+
+
+def _class_weights(counters: Any) -> FloatArray:
+    """The rarer a class, the more it weighs."""
+    listed = counters.strip(", ").split(",") if isinstance(counters, str) else counters
+    try:
+        counts = np.maximum(np.array([] if listed is None else listed, np.float64).ravel(), 1)
+    except ValueError as error:
+        raise ArgumentError(f"counters_per_class must hold a number for each class: {error}.") from error
+    return counts.max(initial=1) / counts
 
 
 def _class_map(given: Any) -> IntArray | None:

@@ -40,7 +40,7 @@ def training_graph(architecture: Architecture) -> Graph:
 
 
 def losses(
-    architecture: Architecture, outputs: Sequence[FloatArray], truths: Sequence[Labels]
+    architecture: Architecture, outputs: Sequence[FloatArray], truths: Sequence[Labels], version: str = "current"
 ) -> tuple[float, list[FloatArray]]:
     """The cost of some images, summed over them, and the gradient of each output."""
     if not architecture.heads:
@@ -54,7 +54,7 @@ def losses(
         head = layer.head
         assert isinstance(head, YoloHead)
         # The others are warned of once, at the start.
-        keys = {key: value for key, value in head.loss.items() if key not in NOT_HONOURED}
+        keys = {key: value for key, value in head.loss.items() if key not in NOT_HONOURED[version]}
         if "map" in keys:
             keys["map"] = str(find_named_file(str(keys["map"]), layer.section.place.file))
         width, height = architecture.size
@@ -68,6 +68,7 @@ def losses(
             mask=head.mask,
             scale_x_y=head.scale_x_y,
             new_coords=head.new_coords,
+            version=version,
             **keys,  # type: ignore[arg-type]
         )
         cost += loss.cost

@@ -16,6 +16,7 @@ def update(
     blobs: Sequence[Blob],
     recipe: Recipe,
     step: int,
+    rate: float,
 ) -> None:
     """One step of SGD with momentum, or of Adam. `gradients` are means over the batch; only filters decay.
 
@@ -23,7 +24,6 @@ def update(
     """
     for blob in (blob for blob in blobs if blob.name in gradients):
         name = blob.name
-        rate = recipe.schedule.at(step) * recipe.rate_scales[blob.layer]
         gradient = gradients[name]
         decay = recipe.decay * weights[name] * (len(blob.shape) > 1)
         if recipe.adam is None:
@@ -34,4 +34,4 @@ def update(
             mean = moments[name] = first * moments.get(name, 0) + (1 - first) * gradient
             square = moments[f"{name}.square"] = second * moments.get(f"{name}.square", 0) + (1 - second) * gradient**2
             change = mean / (1 - first**step) / (np.sqrt(square / (1 - second**step)) + epsilon)
-        weights[name] = weights[name] - rate * change
+        weights[name] = weights[name] - rate * recipe.rate_scales[blob.layer] * change

@@ -9,19 +9,19 @@ from pydarknet.train.loss import NOT_HONOURED
 from pydarknet.train.schedule import RateSchedule, read_schedule
 
 _NEUTRAL: dict[str, float | str | None] = {
-    **NOT_HONOURED,
     **dict.fromkeys(
         """
-        angle blur gaussian_noise mixup cutmix mosaic mosaic_bound contrastive unsupervised attention adversarial_lr
+        angle blur gaussian_noise mixup cutmix mosaic_bound contrastive unsupervised attention adversarial_lr
         ema_alpha track weights_reject_freq equidistant_point badlabels_rejection_percentage num_sigmas_reject_badlabels
-        dynamic_minibatch min_crop max_crop min_ratio max_ratio random dropblock clip onlyforward dont_update
+        dynamic_minibatch min_crop max_crop min_ratio max_ratio dropblock clip onlyforward dont_update
         burnin_update train_only_bn assisted_excitation sway rotate stretch stretch_sway grad_centr dot smooth
         """.split(),
         0,
     ),
-    **dict.fromkeys(("aspect", "resize", "time_steps", "seq_scales"), 1),
+    **dict.fromkeys(("aspect", "time_steps", "seq_scales"), 1),
 }
 """Training keys that we do not act on, with the value at which Darknet does not either."""
+_USUAL_SCALE = 1.4
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,11 @@ class Augmentation:
     saturation: float
     exposure: float
     letterbox: bool
+    resize: float = 1
+    """The most that a picture is zoomed, in or out."""
+    mosaic: bool = False
+    scale: float = 1
+    """The most that the network's input grows or shrinks, from `random`."""
 
 
 @dataclass(frozen=True)
@@ -48,17 +53,25 @@ class Recipe:
     """Layers before this one do not learn."""
     rate_scales: tuple[float, ...]
     """Each layer's own `learning_rate`."""
+    loss: str = "current"
 
 
 def read_recipe(
-    architecture: Architecture, report: Report, steps: int | None, batch: int | None, rate: float | None, frozen: int
+    architecture: Architecture,
+    report: Report,
+    steps: int | None,
+    batch: int | None,
+    rate: float | None,
+    frozen: int,
+    loss: str = "current",
 ) -> Recipe:
     """The arguments override the cfg."""
     net = SectionOptions(architecture.config.net, report)
     layers = [SectionOptions(layer.section, report) for layer in architecture.layers]
     for options in (net, *layers):
-        _warn_of_ignored_keys(options)
+        _warn_of_ignored_keys(options, _NEUTRAL | NOT_HONOURED[loss])
     last = layers[architecture.outputs[-1].index]
+    scale = abs(last.number("random", 0)) if architecture.heads else 0
     schedule = read_schedule(net, steps, rate)
     return Recipe(
         batch=batch or net.integer("batch", 1, least=1),
@@ -74,17 +87,25 @@ def read_recipe(
             saturation=max(net.number("saturation", 1), 1e-3),
             exposure=max(net.number("exposure", 1), 1e-3),
             letterbox=architecture.letterbox,
+            resize=_as_factor(last.number("resize", 1)),
+            mosaic=net.flag("mosaic") and bool(architecture.heads),
+            scale=_USUAL_SCALE if scale == 1 else min(_as_factor(scale), 3),
         ),
         frozen=max([frozen, *(index + 1 for index, layer in enumerate(layers) if layer.flag("stopbackward"))]),
         rate_scales=tuple(layer.number("learning_rate", 1) for layer in layers),
+        loss=loss,
     )
 
 
-def _warn_of_ignored_keys(options: SectionOptions) -> None:
+def _as_factor(value: float) -> float:
+    return max(value, 1 / value) if value > 0 else 1
+
+
+def _warn_of_ignored_keys(options: SectionOptions, ignored: dict[str, float | str | None]) -> None:
     for key in options.section.options:
         value = options.text(key)
-        neutral = _NEUTRAL.get(key)
-        if value and key in _NEUTRAL and (options.number(key, 0) if isinstance(neutral, int) else value) != neutral:
+        neutral = ignored.get(key)
+        if value and key in ignored and (options.number(key, 0) if isinstance(neutral, int) else value) != neutral:
             options.warn(
                 key, "not-honoured", f"training here does not honour '{key}'. Remove the line to silence this."
             )

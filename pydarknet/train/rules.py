@@ -87,12 +87,15 @@ def pool(op: ops.Pool, inputs: list[FloatArray], shape: Shape, tape: Tape) -> St
     if op.kind == "mean":
         return _mean_pool(x, op.window, shape)
     y = np.full((len(x), shape.height, shape.width, shape.channels), np.finfo(np.float32).min, x.dtype)
-    winners = np.zeros(y.shape, np.int64)
+    winners = np.zeros(y.shape, np.int32)
     loops.max_pool(x, y, winners, op.window.sweep)
 
     def backward(dy: FloatArray) -> list[FloatArray]:
-        cells = winners * shape.channels + np.arange(shape.channels)
-        return [np.bincount(cells.ravel(), dy.ravel(), x.size).astype(x.dtype).reshape(x.shape)]
+        dx = np.zeros(x.shape, x.dtype)
+        loops.scatter(
+            dy.reshape(-1, shape.channels), winners.reshape(-1, shape.channels), dx.reshape(-1, shape.channels)
+        )
+        return [dx]
 
     return y, backward
 

@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 
 from pydarknet.darknet.options import SectionOptions
 
+PUBLISHED_STEPS = 100_000
+"""Nobody who has fitted a cfg to their own data asks for as many."""
+
 _POLICIES = ("constant", "step", "steps", "exp", "poly", "sigmoid", "sgdr")
 
 
@@ -22,7 +25,7 @@ class RateSchedule:
     cycle: int
     cycle_growth: int
 
-    def at(self, step: int) -> float:
+    def at(self, step: float) -> float:
         """The learning rate of a step, counted from 1."""
         if step < self.burn_in:
             return self.rate * (step / self.burn_in) ** self.power
@@ -61,7 +64,7 @@ class RateSchedule:
 
 def read_schedule(net: SectionOptions, steps: int | None, rate: float | None) -> RateSchedule:
     policy = net.choice("policy", _POLICIES, "constant")
-    length = net.integer("max_batches", steps or 0, least=1)
+    length = net.integer("max_batches", steps or PUBLISHED_STEPS, least=1)
     if policy == "steps":
         milestones = net.integers("steps")
         scales = net.numbers("scales")

@@ -31,6 +31,7 @@ class Tape:
     def add_gradient(self, param: Param, gradient: FloatArray) -> None:
         if isinstance(param, Stored):
             stored = self.weights[param.name]
-            self.gradients[param.name] = self.gradients.get(param.name, 0) + gradient.reshape(stored.shape).astype(
-                stored.dtype
+            gradient = gradient.reshape(stored.shape).astype(stored.dtype, copy=False)
+            self.gradients[param.name] = (
+                self.gradients[param.name] + gradient if param.name in self.gradients else gradient
             )

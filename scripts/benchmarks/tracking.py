@@ -28,6 +28,7 @@ def accuracy(mot_lines: str, truth: Path) -> tuple[float, float]:
         rows = (line.split(",")[:6] for line in truth.read_text().splitlines())
         as_pedestrians.write_text("".join(",".join([*row, "1,1,1\n"]) for row in rows))
         scores = evaluate_mot_sequence(as_pedestrians, ours, metrics=["CLEAR", "Identity"])
+    assert scores.CLEAR and scores.Identity
     return scores.CLEAR.MOTA, scores.Identity.IDF1
 
 
@@ -42,9 +43,8 @@ def main(clip: Path, truth: Path) -> None:
     print(describe_machine())
     with tempfile.TemporaryDirectory() as out:
         print("MOTA {:.3f}, IDF1 {:.3f}".format(*accuracy(_run("track", clip, "--format", "mot", "-o", out), truth)))
-        print(
-            f"The annotated video is {next(Path(out).glob('*.mp4')).stat().st_size / clip.stat().st_size:.2f}x its source"
-        )
+        [video] = Path(out).glob("*.mp4")
+        print(f"The annotated video is {video.stat().st_size / clip.stat().st_size:.2f}x its source")
     commands = {
         "detect": lambda: _run("detect", clip, "--format", "jsonl", "--save", "none"),
         "track": lambda: _run("track", clip, "--format", "mot", "--save", "none"),

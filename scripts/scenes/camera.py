@@ -7,8 +7,9 @@ from pydarknet.support.arrays import FloatArray, Image
 from scripts.scenes.clutter import LOOK_ALIKES, background, look_alike
 from scripts.scenes.codes import CODES, Card
 from scripts.scenes.paint import Random, clouds, spread, whole
+from scripts.scenes.wear import on_a_screen
 
-_SIZES = ((480, 360), (480, 360), (360, 480), (480, 480), (480, 270), (480, 320), (640, 480))
+_SIZES = ((640, 480), (640, 480), (480, 640), (560, 560), (640, 360), (360, 640), (480, 360), (480, 480))
 _UNIT_SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
 
 
@@ -20,13 +21,16 @@ def scene(seed: int, index: int, has_codes: bool = True) -> tuple[Image, list[li
     taken = np.zeros((height, width), bool)
     labels = []
     # Real photographs are full of things that are not codes, so most scenes are crowded with them, large ones first.
-    shares = [spread(random, 0.06, 0.3 if index > 2 else 0.8) for index in range(whole(random, 0, 26))]
+    shares = [
+        spread(random, 0.06, 0.3 if index > 2 else 0.8)
+        for index in range(whole(random, 0, 26 if random.random() < 0.7 else 4))
+    ]
     for share in sorted(shares, reverse=True):
         picture = look_alike(seed, whole(random, 0, LOOK_ALIKES - 1))
         _paste(random, canvas, picture, _pose(random, canvas, (0, 0, *picture.shape[1::-1]), share))
     if not has_codes:
         return photograph(random, canvas), []
-    if random.random() < 0.12:
+    if random.random() < 0.2:
         return _close_up(random, canvas, CODES[whole(random, 0, len(CODES) - 1)](random))
     for _ in range(whole(random, 1, 5) * (random.random() < 0.8)):
         card = CODES[whole(random, 0, len(CODES) - 1)](random)
@@ -36,7 +40,7 @@ def scene(seed: int, index: int, has_codes: bool = True) -> tuple[Image, list[li
 
 def _close_up(random: Random, canvas: Image, card: Card) -> tuple[Image, list[list[float]]]:
     """One card's codes fill the frame: in a photograph, or flat and clean as in a saved picture."""
-    is_flat = random.random() < 0.5
+    is_flat = random.random() < 0.3
     pose = np.eye(3) if is_flat else _pose(random, canvas, card.boxes[0], 0.3)
     extents = np.array([_extent(pose, box) for box in card.boxes])
     low = extents[:, :2].min(axis=0)
@@ -45,11 +49,14 @@ def _close_up(random: Random, canvas: Image, card: Card) -> tuple[Image, list[li
         width, height = np.maximum(480 * span / span.max(), 160 if random.random() < 0.7 else 360).astype(int)
         canvas = np.full((height, width, 3), card.picture[0, 0], np.uint8)
     size = np.array(canvas.shape[1::-1])
-    zoom = (size / span).min() * (1 - 0.4 * random.random() ** 1.5)
+    zoom = (size / span).min() * (1 - 0.5 * random.random() ** 1.3)
     shift = (size - zoom * span) * (0.5 if is_flat else random.random(2)) - zoom * low
     pose = np.array([[zoom, 0, shift[0]], [0, zoom, shift[1]], [0, 0, 1]]) @ pose
     _paste(random, canvas, card.picture, pose, worn=not is_flat)
     labels = [[card.label, *_relative(_extent(pose, box), size)] for box in card.boxes]
+    if not is_flat and random.random() < 0.4:  # too near to focus on
+        code_width = zoom * span.max() / len(card.boxes) ** 0.5
+        canvas = cv2.GaussianBlur(canvas, (0, 0), code_width * spread(random, 0.003, 0.018))
     return canvas if is_flat else photograph(random, canvas), labels
 
 
@@ -131,12 +138,14 @@ def _paste(random: Random, canvas: Image, picture: Image, pose: FloatArray, worn
 
 
 def photograph(random: Random, canvas: Image) -> Image:
-    """Uneven light, glare, blur, a tone curve and sensor noise."""
+    """A screen, uneven light, glare, blur, a tone curve and sensor noise."""
     size = canvas.shape[1::-1]
 
     def field(levels: FloatArray) -> Image:
         return cv2.cvtColor(cv2.resize(levels.clip(0, 255).astype(np.uint8), size), cv2.COLOR_GRAY2BGR)
 
+    if random.random() < 0.12:
+        canvas = on_a_screen(random, canvas)
     if random.random() < 0.7:
         light = clouds(random, 64, 1, 8).astype(np.float32) - 128
         light = np.tanh(light / 6) * 40 if random.random() < 0.3 else light  # a shadow with an edge
@@ -145,11 +154,12 @@ def photograph(random: Random, canvas: Image) -> Image:
         canvas = cv2.add(canvas, field((clouds(random, 64, 1, 8) - 150.0) * random.uniform(0.4, 1.5)))
     blur = random.random()
     if blur < 0.35:
-        canvas = cv2.GaussianBlur(canvas, (0, 0), spread(random, 0.4, 1.2))
+        canvas = cv2.GaussianBlur(canvas, (0, 0), spread(random, 0.4, 1.9))
     elif blur < 0.42:
         streak = cv2.line(np.zeros((5, 5), np.float32), (0, whole(random, 0, 4)), (4, whole(random, 0, 4)), (1,))
         canvas = cv2.filter2D(canvas, -1, np.rot90(streak, whole(random, 0, 1)) / streak.sum())
-    canvas = cv2.LUT(canvas, (255 * np.linspace(0, 1, 256) ** spread(random, 0.65, 1.5)).astype(np.uint8))
+    white = spread(random, 50, 200) if random.random() < 0.12 else 255
+    canvas = cv2.LUT(canvas, (white * np.linspace(0, 1, 256) ** spread(random, 0.65, 1.5)).astype(np.uint8))
     grain = random.integers(0, 256, canvas.shape, np.uint8)
     strength = spread(random, 0.005, 0.1)
     return cv2.addWeighted(canvas, 1, grain, strength, -128 * strength)

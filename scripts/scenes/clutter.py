@@ -94,6 +94,8 @@ def look_alike(seed: int, index: int) -> Image:
         _dots,
         _blotches,
         _sign,
+        _digits,
+        _digits,
         _doodle,
     )
     kind = whole(random, 0, len(painters) + 7)
@@ -128,6 +130,20 @@ def _words(random: Random, height: int, width: int) -> Image:
         stamp(
             mask, lettering(characters(random, 2 * width // size, alphabet), size, whole(random, 0, size // 20)), 3, top
         )
+    return mask
+
+
+def _digits(random: Random, height: int, width: int) -> Image:
+    """As under a barcode or on a label, seen from near. A blocky 0 or 8 is much like a marker."""
+    mask = np.zeros((height, width), np.uint8)
+    text = characters(random, whole(random, 1, 5), string.digits + "0088BD#")
+    size = round(min(height / 1.3, 1.6 * width / len(text)))
+    if random.random() < 0.5:
+        stamp(mask, lettering(text, size, whole(random, 0, size // 12)), 2, 0)
+        return mask
+    coarse = (lettering(text, whole(random, 8, 12), whole(random, 0, 1)) > 110) * np.uint8(255)
+    scale = 1.25 * size / len(coarse)
+    stamp(mask, cv2.resize(coarse, None, fx=scale, fy=scale, interpolation=cv2.INTER_NEAREST), 2, 0)
     return mask
 
 

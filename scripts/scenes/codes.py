@@ -10,9 +10,10 @@ import segno
 
 from pydarknet.support.arrays import Image
 from scripts.scenes.paint import Random, characters, colour, ink_and_paper, lettering, spread, stamp, two_tone, whole
+from scripts.scenes.wear import weathered
 
 NAMES = ("qr_code", "barcode", "aruco")
-_SMALLEST = (0.1, 0.17, 0.06)
+_SMALLEST = (0.04, 0.11, 0.04)
 _DICTIONARIES = [
     getattr(cv2.aruco, f"DICT_{name}")
     for name in "4X4_250 4X4_50 5X5_250 6X6_250 7X7_250 ARUCO_ORIGINAL APRILTAG_36h11".split()
@@ -29,10 +30,12 @@ class Card(NamedTuple):
 
 
 def qr_code(random: Random) -> Card:
-    payload = characters(random, round(spread(random, 4, 160)))
+    if random.random() < 0.08:
+        return _sheet_of_qr_codes(random)
+    payload = characters(random, round(spread(random, 4, 1200 if random.random() < 0.12 else 160)))
     symbol = segno.make_qr(payload, error="LMQH"[whole(random, 0, 3)], mask=whole(random, 0, 7))
     modules = np.array(symbol.matrix, np.uint8) * 255
-    pitch = whole(random, 4, 6)
+    pitch = whole(random, 4, 7) if len(modules) < 80 else 3
     mask = modules.repeat(pitch, 0).repeat(pitch, 1)
     if random.random() < 0.15:  # the rounded, designed kind
         mask = ((cv2.blur(mask, (pitch + 1, pitch + 1)) > 140) * 255).astype(np.uint8)
@@ -43,7 +46,22 @@ def qr_code(random: Random) -> Card:
         radius = round(side * random.uniform(0.08, 0.16))
         cv2.circle(card.picture, centre, radius, colour(random, 200), -1)
         cv2.circle(card.picture, centre, radius * 3 // 4, colour(random), -1)
-    return card._replace(smallest=max(card.smallest, len(modules) / 240))
+    return card._replace(smallest=max(card.smallest, len(modules) / 700))
+
+
+def _sheet_of_qr_codes(random: Random) -> Card:
+    """Labels in rows, as they come from a printer."""
+    rows = whole(random, 1, 6)
+    columns = whole(random, 2, 7)
+    version = whole(random, 1, 4)
+    side = 3 * (17 + 4 * version)
+    down, across = (side + round(spread(random, 8, 70)) for _ in range(2))
+    mask = np.zeros((rows * down + 24, columns * across + 24), np.uint8)
+    boxes = [(24 + column * across, 24 + row * down, side, side) for row, column in np.ndindex(rows, columns)]
+    for left, top, _, _ in boxes:
+        symbol = segno.make_qr(characters(random, 6), version=version, mask=whole(random, 0, 7))
+        stamp(mask, (np.array(symbol.matrix, np.uint8) * 255).repeat(3, 0).repeat(3, 1), left, top)
+    return Card(two_tone(mask, *ink_and_paper(random)), boxes, 0, _SMALLEST[0])
 
 
 def bar_code(random: Random) -> Card:
@@ -107,12 +125,9 @@ def _on_card(
     if caption is not None:
         stamp(sheet, caption, left + max(width - caption.shape[1], 0) // 2, top + height)
     ink, paper = ink_and_paper(random)
-    return Card(
-        two_tone(sheet, *((paper, ink) if inverted else (ink, paper))),
-        [(left, top, width, height)],
-        label,
-        _SMALLEST[label],
-    )
+    box = (left, top, width, height)
+    picture = two_tone(sheet, *((paper, ink) if inverted else (ink, paper)))
+    return Card(picture if label == 2 else weathered(random, picture, box), [box], label, _SMALLEST[label])
 
 
-CODES = (qr_code, bar_code, aruco)
+CODES = (qr_code, qr_code, bar_code, aruco)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -58,6 +59,12 @@ def start(model, *arguments, **settings):
     """`detect` as a process. Until its output is read, a full pipe holds it in mid-run."""
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     return subprocess.Popen(command(model, *arguments), bufsize=0, **pipes, **settings)
+
+
+def heed_signals():
+    """The test run itself may have been started with these ignored."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
 
 
 def wait_for(condition):

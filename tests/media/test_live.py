@@ -17,7 +17,7 @@ from pydarknet.media.frames import VideoError
 from pydarknet.media.live import open_source
 from pydarknet.media.opencv import cv2
 from tests.helpers.common import unavailable
-from tests.helpers.runs import journal, parse, start, wait_for
+from tests.helpers.runs import heed_signals, journal, parse, start, wait_for
 from tests.helpers.streams import MjpegCamera, has_rtsp_server, rtsp_camera
 from tests.helpers.videos import frames_of, times_of
 
@@ -134,11 +134,11 @@ def test_streams_run_at_once_and_are_split_into_segments(detect, picture):
 
 @posix_only
 def test_with_reconnect_frames_and_time_run_on(tiny, picture):
-    with MjpegCamera(503, [picture] * 10, 503, repeat(picture)) as camera:
-        with start(tiny, camera.url, "--reconnect") as process:
-            records = read_until(process, lambda record: record["frame"] > 15)
-            process.terminate()
-            messages = process.communicate()[1].decode()
+    camera = MjpegCamera(503, [picture] * 10, 503, repeat(picture))
+    with camera, start(tiny, camera.url, "--reconnect") as process:
+        records = read_until(process, lambda record: record["frame"] > 15)
+        process.terminate()
+        messages = process.communicate()[1].decode()
     assert "Trying again in 0.5 s" in messages and "Trying again in 1 s" in messages
     steps = np.diff([record["time"] for record in records])
     assert steps.min() > 0 and steps.max() > 1.5 and process.returncode == 130
@@ -149,7 +149,7 @@ def test_with_reconnect_frames_and_time_run_on(tiny, picture):
 def test_a_recording_outlives_any_signal_and_the_run_resumes(tiny, picture, name):
     with MjpegCamera(repeat(picture), repeat(picture)) as camera:
         for until in (2, 5):
-            with start(tiny, camera.url, "--resume") as process:
+            with start(tiny, camera.url, "--resume", preexec_fn=heed_signals) as process:
                 read_until(
                     process, lambda record, until=until: record["time"] > until and len(recordings()) > until // 5
                 )

@@ -114,7 +114,8 @@ def test_one_bad_frame_costs_no_other(detect, pictures, name, codec, bad):
     data = encode(name, pictures, codec=codec, g="1").read_bytes()
     with av.open(name) as container:
         frame = [bytes(packet) for packet in container.demux()][bad]
-    Path(name).write_bytes(data.replace(frame, frame[:2] + b"\x55" * (len(frame) - 4) + frame[-2:]))
+    start = b"\xff\xd8\xff\xdb" if codec == "mjpeg" else b""
+    Path(name).write_bytes(data.replace(frame, start.ljust(len(frame) - 2, b"\x55") + frame[-2:]))
     result = detect(name)
     assert len(parse(result.stdout)) == 19 and f"warning: {name}: a frame is damaged" in result.stderr
 

@@ -15,7 +15,18 @@ from pydarknet import Detector
 from pydarknet.media.opencv import cv2
 from pydarknet.pipeline.journal import open_journal
 from tests.helpers.common import ROOT
-from tests.helpers.runs import command, copies, journal, many, parse, sources_of, start, visible_files, write_video
+from tests.helpers.runs import (
+    command,
+    copies,
+    heed_signals,
+    journal,
+    many,
+    parse,
+    sources_of,
+    start,
+    visible_files,
+    write_video,
+)
 
 RESULTS = Path("predictions/results.jsonl")
 STATE = Path("predictions/.pydarknet/run.json")
@@ -33,12 +44,6 @@ def inferences(monkeypatch):
     original = Detector.detect
     monkeypatch.setattr(Detector, "detect", lambda *args, **named: calls.append(1) or original(*args, **named))
     return calls
-
-
-def heed_signals():
-    """The test run itself may have been started with these ignored."""
-    for number in (signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_DFL)
 
 
 @posix

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pydarknet.support.reading import file_sha256
+from pydarknet.models.history import cfg_identity
 from tests.helpers.common import ROOT, extra
 from tests.helpers.runs import journal, parse, sources_of
 
@@ -61,4 +61,10 @@ def test_the_zoos_cfgs_have_the_hashes_that_stored_runs_hold():
     """Even a changed comment would keep such a run from resuming."""
     for line in Path("cfg.sha256").read_text().splitlines():
         digest, name = line.split()
-        assert file_sha256(ROOT / "cfg" / name) == digest
+        assert cfg_identity(ROOT / "cfg" / name.replace("codes", "codes-v1")) == digest
+
+
+def test_a_run_of_the_first_bundled_model_resumes_with_it(cli):
+    first = cli("detect", "in/a.png", "-m", "codes-v1", "--format", "jsonl", "--conf", 0.001).stdout
+    resumed = cli("detect", "in/a.png", "-m", "codes", "--format", "jsonl", "--conf", 0.001, "--resume")
+    assert resumed.stdout == first

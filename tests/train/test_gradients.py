@@ -8,9 +8,9 @@ from pydarknet.engine.reference import ReferenceBackend
 from pydarknet.graph.numpy_ops import ACTIVATIONS
 from pydarknet.support.diagnostics import Report
 from pydarknet.train.backprop import forward
+from pydarknet.train.editing import lowered
 from pydarknet.train.objectives import cross_entropy
 from pydarknet.train.rules import RULES
-from pydarknet.train.start import lowered
 from pydarknet.train.tape import Tape
 from scripts.benchmarks.seeded import write_seeded_weights
 from tests.helpers.random_networks import assert_close
@@ -19,6 +19,7 @@ CONV = "[convolutional] activation=linear"
 NETWORKS = {
     "pointwise": f"{CONV} filters=5",
     "strided": f"{CONV} filters=3 size=3 stride=2 pad=1",
+    "winograd": f"[upsample] stride=3 {CONV} filters=32 {CONV} filters=40 size=3 pad=1",
     "uneven": f"{CONV} filters=3 size=2 stride_x=3 padding=2",
     "dilated": f"{CONV} filters=3 size=3 pad=1 dilation=2",
     "grouped": f"{CONV} filters=6 groups=2 size=3 pad=1",

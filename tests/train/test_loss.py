@@ -10,6 +10,7 @@ from pydarknet import DarknetError, DarknetWarning
 from pydarknet.train import iou, yolo_loss
 
 CASES = sorted((Path(__file__).parent.parent / "recorded" / "yolo-loss").glob("*.npz"))
+CURRENT_CASES = sorted((Path(__file__).parent.parent / "recorded" / "yolo-loss-current").glob("*.npz"))
 HEAD = {"width": 100, "height": 100, "anchors": [20, 20, 30, 30, 90, 90], "classes": 2}
 ZEROS = np.zeros((1, 21, 4, 4), np.float32)
 TRUTH = [[[0.3, 0.6, 0.22, 0.2, 1]]]
@@ -24,6 +25,15 @@ def test_recorded_loss(path):
         assert loss.cost == pytest.approx(case["cost"], rel=1e-5)
         logged = re.findall(r": (-?nan|[-.0-9]+)", str(case["log"]).partition("Avg")[2])
     np.testing.assert_allclose(astuple(loss.statistics), [*map(float, logged)], atol=1e-4)
+
+
+@pytest.mark.parametrize("path", CURRENT_CASES, ids=lambda path: path.stem)
+def test_recorded_loss_of_today(path):
+    with np.load(path) as case:
+        loss = yolo_loss(case["input"], case["truth"], version="current", **json.loads(str(case["options"])))
+        np.testing.assert_allclose(loss.output, case["output"], atol=1e-4)
+        np.testing.assert_allclose(loss.delta, case["delta"], atol=1e-4)
+        assert loss.cost == pytest.approx(case["cost"], rel=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["iou", "giou", "diou", "ciou"])

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from pydarknet.support.diagnostics import Report
+from pydarknet.train.editing import lowered
 from pydarknet.train.optimizer import update
 from pydarknet.train.recipe import read_recipe
-from pydarknet.train.start import lowered
 
 
 def recipe(net, steps=None):
@@ -40,5 +40,5 @@ def test_sgd_with_momentum_decays_only_filters():
     weights = {"0.bias": np.ones(1), "0.matrix": np.ones(1)}
     moments = {}
     for step in (1, 2):
-        update(weights, moments, dict.fromkeys(weights, np.full(1, 0.2)), architecture.blobs, settings, step)
+        update(weights, moments, dict.fromkeys(weights, np.full(1, 0.2)), architecture.blobs, settings, step, 1)
     assert (weights["0.bias"][0], weights["0.matrix"][0]) == pytest.approx((0.5, 0.28))

@@ -1,16 +1,17 @@
 """The images that a .data file lists for validation."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
 from pydarknet.darknet.names import read_data
 from pydarknet.data.dataset import Dataset
-from pydarknet.data.forms import open_dataset
+from pydarknet.data.forms import find_splits, open_split
 from pydarknet.errors import ImageError
 from pydarknet.media.images import load_image
 from pydarknet.support.arrays import Image
-from pydarknet.support.diagnostics import Place, refusal
+from pydarknet.support.diagnostics import Place, Report, refusal
 from pydarknet.support.progress import progress_bar
 from pydarknet.support.reading import PathLike, find_named_file
 
@@ -23,7 +24,11 @@ def valid_set(data: PathLike) -> Dataset:
     option = read_data(data).get("valid")
     if option is None:
         raise refusal(Place(str(data)), "data-list", "has no 'valid=' line. Add one that names a list of images.")
-    return open_dataset(find_named_file(option.value or "", data), "valid")
+    listing = find_named_file(option.value or "", data)
+    report = Report()
+    dataset = open_split(find_splits(listing, report), "valid", listing)
+    report.emit()
+    return replace(dataset, names=None) if type(dataset) is Dataset else dataset  # Darknet goes by ids alone
 
 
 def readable_images(paths: Sequence[Path], channels: int, on_error: OnError) -> Iterator[tuple[int, Image]]:

@@ -8,7 +8,7 @@ import numpy as np
 from pydarknet.compat.binary.boxes import find_boxes
 from pydarknet.compat.binary.images import OnError, readable_images, valid_set
 from pydarknet.darknet.names import read_data
-from pydarknet.data.dataset import Dataset
+from pydarknet.data.dataset import Dataset, emit_briefly
 from pydarknet.data.labels import label_path, read_labels
 from pydarknet.data.lists import read_image_list
 from pydarknet.detector import Detector
@@ -38,9 +38,9 @@ def map_report(detector: Detector, data: PathLike, threshold: float, iou: float,
     dataset = valid_set(data)
     report = Report()
     classes = len(detector.names)
-    truths = dataset.truths(detector.names, report)
+    truths = [truth.labels for truth in dataset.truths(detector.names, report)]
     difficult = _difficult(data, dataset, classes, report)
-    report.emit()
+    emit_briefly(report)
     parts = [_judge(Candidates.none(), truths[0], difficult[0], iou)]  # in case no image can be read
     for index, image in readable_images(dataset.images, detector.network.channels, on_error):
         parts.append(_judge(find_boxes(detector, image, _THRESHOLD).candidates(), truths[index], difficult[index], iou))

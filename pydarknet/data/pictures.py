@@ -1,0 +1,36 @@
+"""Checking that a data set's images can be read."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from pydarknet.errors import ImageError
+from pydarknet.media.images import load_image
+from pydarknet.support.arrays import Size
+from pydarknet.support.diagnostics import Place, Report
+from pydarknet.support.system import usable_threads
+
+
+def image_sizes(images: Sequence[Path], report: Report, threads: int | None = None) -> list[Size | None]:
+    """None for each that cannot be read, which is reported."""
+
+    def size_or_problem(image: Path) -> Size | str:
+        try:
+            height, width, _ = load_image(image, 1).shape
+        except ImageError as error:
+            return str(error)
+        return width, height
+
+    pool = ThreadPoolExecutor(usable_threads(threads))
+    try:
+        results = [*pool.map(size_or_problem, images)]
+    finally:
+        pool.shutdown(cancel_futures=True)
+    for image, result in zip(images, results, strict=True):
+        if isinstance(result, str):
+            report_unreadable(image, result, report)
+    return [None if isinstance(result, str) else result for result in results]
+
+
+def report_unreadable(image: Path, problem: str, report: Report) -> None:
+    report.warn(Place(str(image)), "bad-image", f"{problem.removeprefix(f'{image}: ')} It is left out.")

@@ -1,0 +1,90 @@
+"""Data sets that a YAML file describes, as Ultralytics' tools and Roboflow write it."""
+
+import re
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pydarknet.data.darknet import open_list
+from pydarknet.data.dataset import Dataset, Splits
+from pydarknet.data.labels import read_labels
+from pydarknet.data.paths import Relocator, files_under, is_image, split_in
+from pydarknet.support.diagnostics import Place, Report, refusal
+from pydarknet.support.reading import is_file, is_folder, read_lines
+from pydarknet.support.text import quoted
+from pydarknet.vision.boxes import Labels
+
+_MAX_BYTES = 4 << 20
+
+
+class _PoseDataset(Dataset):
+    """Keypoints follow each box, and could be taken for a polygon."""
+
+    def _read_file(self, file: Path, classes: int | None, report: Report) -> Labels:
+        with report.catching():
+            return read_labels(file, classes, report, has_keypoints=True)
+        return Labels.from_lines()
+
+
+@dataclass(frozen=True)
+class YamlFile:
+    path: Path
+    keys: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: Path) -> "YamlFile":
+        text = "\n".join(read_lines(path, _MAX_BYTES)).expandtabs(2)
+        try:
+            keys = yaml.load(text, yaml.BaseLoader)  # all is text, or a class called `no` would be False
+        except (yaml.YAMLError, RecursionError) as error:
+            mark = getattr(error, "problem_mark", None)
+            message = f"is not valid YAML: {quoted(str(getattr(error, 'problem', error)))}."
+            raise refusal(Place(str(path), mark and mark.line + 1), "label-format", message) from error
+        return cls(path, keys if isinstance(keys, dict) else {})
+
+    @property
+    def names(self) -> list[str] | None:
+        names = self.keys.get("names")
+        if isinstance(names, dict) and all(re.fullmatch("[0-9]{1,5}", key) for key in names):
+            by_id = {int(key): name for key, name in names.items()}
+            names = [by_id.get(index, f"class_{index}") for index in range(max(by_id, default=-1) + 1)]
+        if names and not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+            raise refusal(Place(str(self.path)), "label-format", "'names' must be a list, or a name for each id.")
+        return [" ".join(name.split()) for name in names] if names else None
+
+    def splits(self, report: Report) -> Splits:
+        """Tools name all three, whether or not they wrote them. One that is not there is passed over."""
+        place = Place(str(self.path))
+        home = self.path.parent
+        root = self.keys.get("path")
+        finder = Relocator([home, *([home / root] if isinstance(root, str) else [])], place, report)
+        splits: Splits = {}
+        for key, value in self.keys.items():
+            if (split := split_in(key)) and key.isalpha() and value not in ("", "null", "~"):
+                entries = [str(entry) for entry in value] if isinstance(value, list) else [str(value)]
+                if paths := [*filter(None, (self._find(entry, finder) for entry in entries))]:
+                    splits.setdefault(split, partial(self._open, paths, report))
+                if len(paths) < len(entries):
+                    report.warn(place, "data-list", f"'{key}: {quoted(str(value))}' was not found. Fix the path.")
+        if not splits:
+            raise refusal(place, "data-list", "names no images that exist. Give 'train:' and 'val:' a folder each.")
+        return splits
+
+    def _find(self, entry: str, finder: Relocator) -> Path | None:
+        beside = self.path.parent / entry.removeprefix("../")  # Roboflow's ../ is not meant
+        if is_folder(beside):
+            return beside
+        # A lone `images` would stand for every split.
+        found = finder.find(entry, lambda path: is_folder(path) or is_file(path), from_here=False)
+        is_other_split = found and split_in(entry) and not split_in("/".join(found.parts[-3:]))
+        return None if is_other_split else found
+
+    def _open(self, paths: list[Path], report: Report) -> Dataset:
+        images: list[Path] = []
+        for path in paths:
+            images += filter(is_image, files_under(path)) if is_folder(path) else open_list(path, report).images
+        kind = _PoseDataset if "kpt_shape" in self.keys else Dataset
+        return kind(Place(str(self.path)), images, self.names)

@@ -1,0 +1,108 @@
+"""One HTML page, with nothing beside it, that shows where a model goes wrong."""
+
+from base64 import b64encode
+from collections.abc import Iterable, Iterator
+from html import escape
+
+import numpy as np
+
+from pydarknet.evaluate.plots import CLASSES_PLOTTED, commonest_first, curves
+from pydarknet.evaluate.scores import Evaluation, Sample
+from pydarknet.media.charts import chart_image
+from pydarknet.media.drawing import draw_boxes
+from pydarknet.media.images import load_image
+from pydarknet.media.labels import Label
+from pydarknet.media.lettering import drawable
+from pydarknet.media.opencv import cv2
+from pydarknet.support.arrays import Image
+from pydarknet.vision.boxes import Candidates, Labels, xywh_to_xyxy
+
+_WORST_IMAGES = 12
+_PICTURE_SIDE = 640
+_CLASSES_CONFUSED = 20
+_STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem; color: #1c1e21 }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; display: block; overflow-x: auto }
+th, td { padding: .2rem .7rem; text-align: right; border-bottom: 1px solid #ddd }
+th:first-child { text-align: left }
+img { max-width: 100% }
+figure { display: grid; grid-template-columns: 1fr 1fr; gap: .3rem .6rem; margin: 0 0 2rem }
+figcaption { grid-column: 1 / -1; overflow-wrap: anywhere }
+"""
+
+
+def html_report(evaluation: Evaluation, title: str) -> bytes:
+    conf = evaluation.criteria.conf
+    parts = [
+        '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
+        f"<title>{escape(title)}</title><style>{_STYLE}</style><h1>{escape(title)}</h1>",
+        f"<p>mAP <b>{evaluation.map:.4f}</b> on {evaluation.images} images, by the {evaluation.protocol} protocol;",
+        f"<b>{evaluation.map_present:.4f}</b> over the classes that have truths.",
+        f"The best F1 is {evaluation.best.f1:.3f}, at conf {evaluation.best.threshold:.3f}.</p>",
+        f"<h2>Classes</h2>{_class_table(evaluation)}<h2>Precision and recall</h2>",
+        _picture(chart_image(curves(commonest_first(evaluation)[:CLASSES_PLOTTED])), "precision against recall", "png"),
+        f"<h2>Confusion</h2><p>At conf {conf:g}. A row is the truth; a column is what was found.</p>",
+        _confusion_table(evaluation),
+        f"<h2>The worst images</h2><p>The truth is on the left, and what was found at conf {conf:g} on the right.</p>",
+        *_worst_images(evaluation),
+    ]
+    return "\n".join(parts).encode(errors="backslashreplace")
+
+
+def _table(headings: Iterable[str], rows: Iterable[tuple[str, Iterable[str]]]) -> str:
+    """A row is a name, and cells that are HTML already."""
+    head = "".join(f"<th>{escape(heading)}" for heading in headings)
+    return (
+        f"<table><tr>{head}" + "".join(f"<tr><th>{escape(name)}{''.join(cells)}" for name, cells in rows) + "</table>"
+    )
+
+
+def _class_table(evaluation: Evaluation) -> str:
+    rows = []
+    for score in commonest_first(evaluation):
+        shares = score.ap or 0, score.at_conf.precision, score.at_conf.recall, score.best.f1, score.best.threshold
+        rows.append((score.name, [f"<td>{score.truths}", *(f"<td>{share:.3f}" for share in shares)]))
+    return _table(("class", "truths", "AP", "precision", "recall", "best F1", "at conf"), rows)
+
+
+def _confusion_table(evaluation: Evaluation) -> str:
+    matrix = evaluation.confusion
+    involved = (matrix.sum(axis=0) + matrix.sum(axis=1))[:-1]
+    shown = [*sorted(index for index in np.argsort(-involved)[:_CLASSES_CONFUSED] if involved[index]), len(involved)]
+    names = [*(score.name for score in evaluation.classes), "(nothing)"]
+
+    def cell(row: int, column: int) -> str:
+        share = matrix[row, column] / max(matrix[row].sum(), 1)
+        colour = f"hsl({140 * (row == column)} 70% 50% / {0.7 * share:.2f})"
+        return f'<td style="background: {colour}">{matrix[row, column] or ""}'
+
+    rows = ((names[row], [cell(row, column) for column in shown]) for row in shown)
+    return _table(["", *(names[column] for column in shown)], rows)
+
+
+def _worst_images(evaluation: Evaluation) -> Iterator[str]:
+    mistakes = [[pair for pair in evaluation.pairs(sample) if pair[0] != pair[1]] for sample in evaluation.samples]
+    ranked = sorted(zip(evaluation.samples, mistakes, strict=True), key=lambda each: -len(each[1]))
+    for sample, pairs in ranked[:_WORST_IMAGES]:
+        if pairs:
+            missed = sum(found < 0 for _, found in pairs)
+            false = sum(true < 0 for true, _ in pairs)
+            counts = f"{missed} missed, {false} false, {len(pairs) - missed - false} of the wrong class"
+            truth = _picture(_drawn(evaluation, sample, sample.truth.labels), "the truth")
+            found = _picture(_drawn(evaluation, sample, evaluation.confident(sample)), "what was found")
+            yield f"<figure><figcaption>{escape(str(sample.image))}: {counts}</figcaption>{truth}{found}</figure>"
+
+
+def _drawn(evaluation: Evaluation, sample: Sample, boxes: Labels | Candidates) -> Image:
+    size = np.maximum(np.multiply(sample.size, _PICTURE_SIDE) // max(sample.size), 1).tolist()
+    canvas = cv2.resize(load_image(sample.image), size, interpolation=cv2.INTER_AREA)
+    names = [drawable(evaluation.names[index], f"class {index}") for index in boxes.class_id]
+    scores = [f" {score:.0%}" for score in boxes.score] if isinstance(boxes, Candidates) else [""] * len(boxes)
+    labels = [Label(name + score, name) for name, score in zip(names, scores, strict=True)]
+    draw_boxes(canvas, xywh_to_xyxy(boxes.xywh) * (size * 2), boxes.class_id.tolist(), labels)
+    return canvas
+
+
+def _picture(image: Image, description: str, kind: str = "jpeg") -> str:
+    data = b64encode(cv2.imencode(f".{kind}", image)[1].tobytes()).decode()
+    return f'<img alt="{description}" src="data:image/{kind};base64,{data}">'

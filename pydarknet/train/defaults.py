@@ -1,0 +1,25 @@
+"""A recipe for a small data set, in place of a published cfg's, which is for weeks on COCO."""
+
+from dataclasses import replace
+
+from pydarknet.support.arrays import ceil_div
+from pydarknet.train.recipe import Recipe
+from pydarknet.train.settings import Settings
+
+_BATCH = 16
+_EPOCHS = 100
+_FEWEST_STEPS = 500
+_MOST_STEPS = 10_000
+_RATE = 2e-3
+_GENTLE_RATE = 1e-4
+_ADAM = (0.9, 0.99, 1e-8)
+_WARM_UP = 0.05
+
+
+def for_own_data(recipe: Recipe, images: int, settings: Settings, knows_every_class: bool) -> Recipe:
+    """Adam, a short warm-up, and a rate that falls to nothing. A model with little to learn is moved gently."""
+    batch = settings.batch or _BATCH
+    steps = settings.steps or min(max(ceil_div(_EPOCHS * images, batch), _FEWEST_STEPS), _MOST_STEPS)
+    rate = settings.learning_rate or (_GENTLE_RATE if knows_every_class else _RATE)
+    schedule = replace(recipe.schedule, rate=rate, steps=steps, burn_in=round(_WARM_UP * steps), policy="poly", power=1)
+    return replace(recipe, batch=batch, subdivisions=1, schedule=schedule, adam=_ADAM)
