@@ -10,7 +10,7 @@ from pydarknet.media.images import ImageSource, load_image
 from pydarknet.models.load import ModelSpec, Names, SizeLike, load_model
 from pydarknet.network import NAN_OUTPUT, Network
 from pydarknet.support.reading import PathLike
-from pydarknet.vision.fitting import choose_fit, prepare
+from pydarknet.vision.fitting import checked_resize, choose_fit, prepare
 
 
 class Prediction(NamedTuple):
@@ -38,8 +38,10 @@ class Classifier:
         data: PathLike | None = None,
         allow_long_weights: bool = False,
         precision: str = "float32",
+        resize: str = "darknet",
     ) -> None:
         """The arguments are those of `Detector`, except that `letterbox=None` crops and `False` stretches."""
+        self._resize = checked_resize(resize)
         loaded = load_model(ModelSpec(model, weights, names, size, data, allow_long_weights))
         if loaded.architecture.heads:
             raise DarknetError(f"{model}: is a detector, not a classifier. Use `detect`, or name a classifier with -m.")
@@ -52,7 +54,7 @@ class Classifier:
         """The `top` classes, best first."""
         if not (isinstance(top, Integral) and top > 0):
             raise ArgumentError(f"top must be a whole number above 0; got {top!r}.")
-        planes, _ = prepare(load_image(image, self.network.channels), self.network.size, self._fit)
+        planes, _ = prepare(load_image(image, self.network.channels), self.network.size, self._fit, self._resize)
         scores = self.network.forward(planes[None])[0].ravel()
         if not np.isfinite(scores).all():
             raise DarknetError(NAN_OUTPUT)

@@ -1,19 +1,23 @@
 """The boxes found in one image."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pydarknet.errors import ArgumentError
+from pydarknet.errors import ArgumentError, ImageError
 from pydarknet.media.drawing import draw_boxes
 from pydarknet.media.images import ImageSource, load_image
 from pydarknet.media.labels import Label
 from pydarknet.media.lettering import drawable
+from pydarknet.media.opencv import cv2
 from pydarknet.support.arrays import FloatArray, Image, IntArray
 from pydarknet.vision.boxes import xyxy_to_xywh
+
+_NOTEBOOK_SIDE = 900
 
 
 class Detection(NamedTuple):
@@ -51,11 +55,13 @@ class Detections:
     track_id: IntArray | None = None
     """From a `Tracker`."""
     source: str | None = None
-    """From `Detector.stream`: the path or address."""
+    """The path or address, if it has one."""
     frame: int | None = None
     """In a video, from 0."""
     time: float | None = None
     """In a video, in seconds."""
+    image: Image | None = None
+    """From `Detector.stream` with `keep_images`."""
 
     @property
     def class_name(self) -> NDArray[np.str_]:
@@ -98,6 +104,16 @@ class Detections:
     def __repr__(self) -> str:
         shown = [f"{found.name} {found.confidence:.0%}" for found in self[:10]] + ["..."] * (len(self) > 10)
         return f"<Detections in {self.width}x{self.height}: {', '.join(shown) or 'none'}>"
+
+    def _repr_png_(self) -> bytes:
+        """What a notebook shows: the boxes on their picture, or on grey if that is no longer at hand."""
+        picture = np.full((self.height, self.width), 128, np.uint8) if self.image is None else self.image
+        if self.image is None and self.source:
+            with suppress(ImageError):
+                picture = load_image(self.source)
+        scale = min(_NOTEBOOK_SIDE / max(self.width, self.height), 1)
+        size = max(round(scale * self.width), 1), max(round(scale * self.height), 1)
+        return cv2.imencode(".png", self.draw(cv2.resize(picture, size, interpolation=cv2.INTER_AREA)))[1].tobytes()
 
     def draw(self, image: ImageSource, *, line_width: int | None = None, labels: bool = True) -> Image:
         """A BGR copy of the image with the boxes on it. The image may be a resized version of the original."""

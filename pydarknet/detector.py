@@ -1,7 +1,10 @@
 """Images in, boxes out."""
 
-from collections.abc import Iterable, Sequence
+import os
+import sys
+from collections.abc import Generator, Iterable, Sequence
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +21,7 @@ from pydarknet.support.reading import PathLike
 from pydarknet.support.text import suggestion
 from pydarknet.vision.boxes import Candidates, ScoredBoxes, xywh_to_xyxy
 from pydarknet.vision.decoding import decode
-from pydarknet.vision.fitting import choose_fit, plan_sampling
+from pydarknet.vision.fitting import checked_resize, choose_fit, plan_sampling
 from pydarknet.vision.mirror import mirrored
 from pydarknet.vision.nms import survivors
 from pydarknet.vision.tiling import Tiling
@@ -47,8 +50,10 @@ class Detector:
         data: PathLike | None = None,
         allow_long_weights: bool = False,
         precision: str = "float32",
+        resize: str = "darknet",
     ) -> None:
         """`model` is a zoo name, a cfg, a weights file or a folder. What is not given is found beside it or in it."""
+        self.resize = checked_resize(resize)
         loaded = load_model(ModelSpec(model, weights, names, size, data, allow_long_weights))
         if not loaded.architecture.heads:
             raise DarknetError(f"{model}: has no detection layer, such as [yolo]. For a classifier, use `classify`.")
@@ -88,7 +93,42 @@ class Detector:
         tiling = tile if isinstance(tile, Tiling) else Tiling(self.network.size)
         boxes = tiling.detect(find, pixels, nms, agnostic_nms) if tile else find(pixels)
         height, width = pixels.shape[:2]
-        return Detections(*boxes, self.names, width, height)
+        source = os.fspath(image) if isinstance(image, str | os.PathLike) else None
+        is_for_a_notebook = source is None and "IPython" in sys.modules  # elsewhere, results would only hoard pixels
+        return Detections(*boxes, self.names, width, height, source=source, image=pixels if is_for_a_notebook else None)
+
+    def stream(
+        self,
+        source: PathLike | int | Iterable[ImageSource],
+        conf: float = 0.25,
+        nms: float = 0.45,
+        *,
+        every: int = 1,
+        reconnect: bool = False,
+        keep_images: bool = False,
+        skip_errors: bool = False,
+        **options: Any,
+    ) -> Generator[Detections, None, None]:
+        """`detect` on many pictures, in order and on all cores. `options` are its other keywords.
+
+        `source` is whatever `pydarknet detect` takes (a folder, glob, list, video, camera number or URL), several of
+        those, or an iterable of images. Each result has its `source`, and in a video its `frame` and `time`; with
+        `keep_images`, its `image` too. A bad input raises an error or, with `skip_errors`, gets a warning.
+
+        >>> sum(len(found) > 0 for found in Detector("codes").stream("docs/belt.mp4", every=10))
+        5
+        """
+        from pydarknet.pipeline.streaming import StreamOptions, stream
+
+        if options.get("classes") is not None:
+            options["classes"] = self.class_ids(options["classes"])
+        self.detect(np.zeros((8, 8, self.network.channels), np.uint8), conf, nms, **options)  # bad options fail here
+        return stream(
+            self,
+            source,
+            {"conf": conf, "nms": nms, **options},
+            StreamOptions(every, reconnect, keep_images, skip_errors),
+        )
 
     def _find(
         self, image: Image, conf: float, nms: float, clip: bool, class_ids: list[int] | None, agnostic: bool, flip: bool
@@ -108,7 +148,7 @@ class Detector:
     def candidates(self, image: Image, conf: float, flip: bool = False) -> Candidates:
         """The boxes before NMS, in Darknet's order, for an image as `load_image` gives it."""
         fit = choose_fit(self.network.architecture, bool(self.letterbox))
-        sampling, placement = plan_sampling(image.shape, self.network.size, fit)
+        sampling, placement = plan_sampling(image.shape, self.network.size, fit, self.resize)
         found = self._decode(Picture(image, sampling), conf, flip)
         if not np.isfinite(found.rows).all():
             if np.isnan(found.rows).any():

@@ -9,21 +9,38 @@ from pydarknet import __version__
 from pydarknet.cli.anchors import anchors
 from pydarknet.cli.bench import bench
 from pydarknet.cli.classify import classify
-from pydarknet.cli.console import Commands
+from pydarknet.cli.darknet_forms import Main
 from pydarknet.cli.detect import detect
-from pydarknet.cli.detector import detector
+from pydarknet.cli.detector import classifier, detector, partial
 from pydarknet.cli.eval import evaluate
 from pydarknet.cli.export import export
 from pydarknet.cli.inspect import inspect
 from pydarknet.cli.models import models
+from pydarknet.cli.serve import serve
 from pydarknet.cli.track import track
 from pydarknet.cli.train import train
 from pydarknet.cli.validate import validate
 
 
 @click.group(
-    cls=Commands,
-    commands=[detect, track, classify, validate, inspect, bench, evaluate, train, anchors, models, export, detector],
+    cls=Main,
+    commands=[
+        detect,
+        track,
+        serve,
+        classify,
+        validate,
+        inspect,
+        bench,
+        evaluate,
+        train,
+        anchors,
+        models,
+        export,
+        detector,
+        classifier,
+        partial,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, "-V", "--version", prog_name="pydarknet")

@@ -38,6 +38,7 @@ def detect(patterns: tuple[str, ...], style: str, cluster: str | None, **given: 
         if cluster:
             run = replace(run, remote=stack.enter_context(open_cluster(cluster, given["threads"])))
         if folder:
-            journal = stack.enter_context(open_journal(folder, settings(), given["resume"], sources.root))
+            may_share = "coco" not in given["save"]  # which is made from the journal
+            journal = stack.enter_context(open_journal(folder, settings(), given["resume"], sources.root, may_share))
             run = replace(run, journal=journal)
         raise SystemExit(printer.print(start_run(run, sources, stack)))

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from pydarknet.pipeline.rendering import RenderStage
     from pydarknet.pipeline.run import Run
 
-_SAVABLE = ("images", "labels", "crops", "results")
+_SAVABLE = ("images", "labels", "crops", "coco", "voc", "results")
 
 
 def _parse_save(_context: click.Context, _option: click.Parameter, text: str) -> frozenset[str]:
@@ -70,7 +70,7 @@ def saving_options(command: Command) -> Command:
             default="images",
             show_default=True,
             callback=_parse_save,
-            help="Any of images, labels and crops, each with results.jsonl; results for that alone; or none.",
+            help="Any of images, labels, crops, coco and voc, each with results.jsonl; results for that alone; or none.",
         ),
         click.option(
             "--segment",
@@ -108,7 +108,7 @@ def plan_run(sources: "Sources", given: dict[str, Any]) -> tuple["Run", Callable
     cores = share_cores(given["threads"], sources.most_at_once)
     model = _model_of_run(given["model"], given["out"]) if given["resume"] else given["model"]
     files = locate(model, given["weights"])
-    keys = ("names", "data", "size", "allow_long_weights", "letterbox", "backend", "precision")
+    keys = ("names", "data", "size", "allow_long_weights", "letterbox", "backend", "precision", "resize")
     settings = {key: given[key] for key in keys}
     detector = Detector(model if files.zoo else files.cfg, files.weights, threads=cores.threads, **settings)
     video = VideoOptions(given["every"], given["reconnect"], given["segment"])
@@ -117,8 +117,15 @@ def plan_run(sources: "Sources", given: dict[str, Any]) -> tuple["Run", Callable
 
 
 def start_run(run: "Run", items: Iterable["Item"], stack: ExitStack) -> "Outcomes":
+    from pydarknet.pipeline.annotations import write_coco
     from pydarknet.pipeline.showing import shown
+    from pydarknet.support.ownership import OwnFile
 
+    outputs = run.job.render.outputs
+    if "coco" in outputs.kinds:
+        document = OwnFile(outputs.folder / "annotations.json")
+        document.claim()
+        stack.callback(lambda: write_coco(document, run.journal.records, run.job.detect.detector.names))
     outcomes = stack.enter_context(closing(run.outcomes(items)))
     return stack.enter_context(closing(shown(outcomes))) if run.job.render.show else outcomes
 

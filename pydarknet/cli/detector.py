@@ -1,64 +1,23 @@
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from pydarknet.cli.console import complain, log
-from pydarknet.errors import ImageError
-from pydarknet.support.text import suggestion
+from pydarknet.cli.console import INTERRUPTED, complain, log
+from pydarknet.cli.darknet_forms import DarknetCommand, DarknetGroup
+from pydarknet.errors import DarknetError, ImageError
 
 if TYPE_CHECKING:
     from pydarknet.detector import Detector
 
-_ELSEWHERE = {"train": "pydarknet train DATA -m CFG", "demo": "pydarknet detect VIDEO -m CFG --show"}
-# Darknet's commands share one set of flags, and each ignores those of the others.
-_FLAGS = ("-dont_show", "-nogpu", "-ext_output", "-save_labels", "-letter_box")
-_VALUES = ("-i", "-gpus", "-hier", "-thresh", "-iou_thresh", "-points", "-out")
 _SHARE = click.FloatRange(0, 1)
 
-
-class _Subcommand(click.Command):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        try:
-            return super().parse_args(ctx, [*args])
-        except click.NoSuchOption as error:  # click takes -tresh for -t, -r and so on
-            known = [name for option in self.params for name in option.opts if name.startswith("-")]
-            flag = next((word for word in args if word.startswith("-") and word not in known), error.option_name)
-            ctx.fail(f"No such flag '{flag}'.{suggestion(flag, known)}")
-
-
-class _Subcommands(click.Group):
-    command_class = _Subcommand
-
-    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
-        if args[0] in _ELSEWHERE:
-            ctx.fail(f"there is no `detector {args[0]}`. Use `{_ELSEWHERE[args[0]]}`.")
-        return super().resolve_command(ctx, args)
-
-
-@click.group(cls=_Subcommands)
-def detector() -> None:
-    """Darknet's own test, map and valid: its arguments, flags and output."""
-
-
-def _subcommand(function: Callable[..., None]) -> click.Command:
-    """Adds the model's arguments and options, and accepts the flags that Darknet would pass over."""
-    command = detector.command(function.__name__.strip("_"))(function)
-    taken = {name for option in command.params for name in option.opts}
-    command.params = [
-        *(click.Argument([name]) for name in ("data", "cfg", "weights")),
-        *command.params,
-        click.Option(["--threads"], type=click.IntRange(min=1), metavar="N", help="Default: every usable core."),
-        click.Option(["--allow-long-weights"], is_flag=True, help="Accept weights left over, for a cut-down cfg."),
-        *(
-            click.Option([name], is_flag=name in _FLAGS, hidden=True, expose_value=False)
-            for name in (*_FLAGS, *_VALUES)
-            if name not in taken
-        ),
-    ]
-    return command
+detector = DarknetGroup("detector", help="Darknet's test, map, valid, demo, train and calc_anchors, with its flags.")
+classifier = DarknetGroup("classifier", help="Darknet's `classifier predict`.")
+_subcommand = detector.verb("data", "cfg", "weights")
 
 
 class _Failures(list[ImageError]):
@@ -73,10 +32,18 @@ class _Failures(list[ImageError]):
             raise SystemExit(1)
 
 
-def _load(cfg: str, **settings: Any) -> "Detector":
+def _load(cfg: str, data: str, **settings: Any) -> "Detector":
+    """With no `data`, as in `darknet detect`, a model of 80 classes with no names beside it gets COCO's."""
+    from pydarknet.darknet.names import read_names
+    from pydarknet.data.classes import are_placeholders
     from pydarknet.detector import Detector
+    from pydarknet.models.zoo import DEFAULT_MODEL, ZOO
 
-    return Detector(cfg, **settings)
+    loaded = Detector(cfg, data=data or None, **settings)
+    coco = read_names(ZOO[DEFAULT_MODEL].names)
+    if not data and len(loaded.names) == len(coco) and are_placeholders(loaded.names):
+        loaded.names = tuple(coco)
+    return loaded
 
 
 def _ask_for_paths() -> Iterator[str]:
@@ -148,3 +115,82 @@ def _valid(out: str | None, **model: Any) -> None:
     first, *others = write_results(_load(**model), model["data"], out, failures.add)
     log.info("Saved %s%s", first, f" and {len(others)} more" if others else "")
     failures.exit_if_any()
+
+
+@_subcommand
+@click.argument("video", required=False)
+@click.option("-c", "camera", type=click.IntRange(0, 9999), default=0, show_default=True, help="If there is no VIDEO.")
+@click.option("-thresh", type=_SHARE, default=0.25, show_default=True, help="Keep boxes that score above this.")
+@click.option("-ext_output", is_flag=True, help="Print each box's position.")
+@click.option("-letter_box", is_flag=True, help="Keep the image's proportions, whatever the cfg says.")
+@click.option("-dont_show", is_flag=True, help="Open no window.")
+@click.option("-out_filename", type=click.Path(dir_okay=False, path_type=Path), help="Record it, as an MP4.")
+def _demo(video: str | None, camera: int, thresh: float, ext_output: bool, dont_show: bool, **model: Any) -> None:
+    """Find objects in VIDEO, a stream or a camera."""
+    from pydarknet.compat.binary.demo import demo_outcomes, frame_text
+
+    recording = model.pop("out_filename")
+    loaded = _load(letterbox=model.pop("letter_box") or None, **model)
+    try:
+        with closing(demo_outcomes(loaded, video or str(camera), thresh, not dont_show, recording)) as outcomes:
+            for outcome in outcomes:
+                if outcome.problem:
+                    raise DarknetError(outcome.problem)
+                click.echo(frame_text(outcome.record, ext_output), nl=False)
+    except KeyboardInterrupt:
+        raise SystemExit(INTERRUPTED) from None
+
+
+@detector.verb("data", "cfg")
+@click.argument("weights", required=False)
+def _train(data: str, cfg: str, weights: str | None, threads: int | None) -> None:
+    """Train into DATA's backup folder. Given that run's own _last.weights, it carries on."""
+    from pydarknet.compat.binary.tools import train_as_darknet
+
+    try:
+        click.echo(train_as_darknet(data, cfg, weights, threads))
+    except KeyboardInterrupt:
+        log.warning("Stopped. To carry on, give the run's _last.weights as WEIGHTS.")
+        raise SystemExit(INTERRUPTED) from None
+
+
+@detector.verb("data")
+@click.option("-num_of_clusters", "count", type=click.IntRange(1, 100), required=True)
+@click.option("-width", type=click.IntRange(1), required=True)
+@click.option("-height", type=click.IntRange(1), required=True)
+def _calc_anchors(data: str, count: int, width: int, height: int, threads: int | None) -> None:
+    """Fit anchors to DATA's train list, and save them in anchors.txt."""
+    from pydarknet.compat.binary.tools import calc_anchors
+
+    click.echo(calc_anchors(data, count, (width, height)))
+
+
+@classifier.verb("data", "cfg", "weights")
+@click.argument("image", required=False)
+@click.option("-t", "top", type=click.IntRange(1), help="How many classes to list. Default: DATA's top.")
+def _predict(image: str | None, top: int | None, cfg: str, **model: Any) -> None:
+    """Rank the classes of IMAGE, or of each path on stdin."""
+    from pydarknet.classifier import Classifier
+    from pydarknet.compat.binary.tools import ranking_text, top_in
+
+    loaded = Classifier(cfg, **model)
+    failures = _Failures()
+    for path in _ask_for_paths() if image is None else [image]:
+        try:
+            click.echo(ranking_text(loaded, path, top or top_in(model["data"])))
+        except ImageError as error:
+            failures.add(error)
+    failures.exit_if_any()
+
+
+@click.command(cls=DarknetCommand)
+@click.argument("cfg")
+@click.argument("weights")
+@click.argument("out", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("layers", type=click.IntRange(1))
+def partial(cfg: str, weights: str, out: Path, layers: int) -> None:
+    """Darknet's `partial`: save the weights of the first LAYERS, to train from."""
+    from pydarknet.compat.binary.tools import save_partial
+
+    save_partial(cfg, weights, out, layers)
+    log.info("Saved %s", out)

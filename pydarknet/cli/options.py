@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from pydarknet.cli.console import log
-from pydarknet.engine.options import BACKENDS, PRECISIONS
+from pydarknet.engine.options import BACKENDS, PRECISIONS, RESIZES
 from pydarknet.models.zoo import DEFAULT_MODEL
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -88,8 +88,16 @@ def run_options(command: Command) -> Command:
             show_default=True,
             help="Integers are faster, and move the boxes a little. `pydarknet bench` shows how much.",
         ),
+        resize_option,
         common_options,
     )(command)
+
+
+def resize_option(command: Command) -> Command:
+    description = "How pixels are sampled: as AlexeyAB's Darknet does, or as hank-ai's and DarkHelp do."
+    return click.option("--resize", type=click.Choice(RESIZES), default="darknet", show_default=True, help=description)(
+        command
+    )
 
 
 def common_options(command: Command) -> Command:

@@ -97,7 +97,7 @@ def track(patterns: tuple[str, ...], style: str, **given: Any) -> None:
                 folder, settings() | _settings(given), given["resume"], sources.root, may_share=False
             )
             run = replace(run, journal=stack.enter_context(opening))
-        stack.enter_context(ledger.opened(run.journal.earlier_records()))
+        stack.enter_context(ledger.opened(run.journal.records()))
         outcomes = start_run(replace(run, steps=[step]), as_frames(sources, given["frame_rate"], given["every"]), stack)
         raise SystemExit(printer.print(ledger.entered(outcomes), lambda: _summary(ledger.report())))
 

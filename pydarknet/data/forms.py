@@ -14,8 +14,10 @@ from pydarknet.data.labels import IMAGE_FOLDERS, label_path
 from pydarknet.data.paths import files_under, is_image, split_in
 from pydarknet.data.voc import voc_splits, xml_path
 from pydarknet.data.yolo_yaml import YamlFile
+from pydarknet.media.signature import is_signed
 from pydarknet.support.diagnostics import ModelError, Place, Report, refusal
 from pydarknet.support.filetypes import DATASET_SUFFIXES
+from pydarknet.support.ownership import BOOKKEEPING
 from pydarknet.support.reading import PathLike, absolute, is_file, is_folder
 
 _STAND_INS = {"valid": ("all", "test", "train"), "train": ("all", "valid")}
@@ -61,6 +63,8 @@ def _folder_splits(folder: Path, report: Report) -> Splits:
     if description := _description_in(folder):
         return find_splits(description, report)
     files = files_under(folder)
+    if is_folder(folder / BOOKKEEPING):  # a run's drawn pictures and crops are no part of a data set
+        files = [path for path in files if not (is_image(path) and is_signed(path))]
     groups = _grouped(folder, [*filter(is_image, files)], report)
     has_xml = _has(files, xml_path)
     has_yolo = _has(files, label_path)

@@ -39,6 +39,7 @@ class Finder(Protocol):
     network: Network
     names: Sequence[str]
     letterbox: bool
+    resize: str
 
     @property
     def detect(self) -> Callable[..., Detections]: ...
@@ -99,4 +100,4 @@ class DetectStage:
 
 def _located(found: Detections, source: str, position: tuple[int, float] | None) -> Detections:
     frame, seconds = position or (None, None)
-    return replace(found, source=source, frame=frame, time=None if seconds is None else round(seconds, 3))
+    return replace(found, image=None, source=source, frame=frame, time=None if seconds is None else round(seconds, 3))

@@ -37,6 +37,7 @@ class DetectJob:
             "names": [*detector.names],
             "size": [*detector.network.size],
             "letterbox": detector.letterbox,
+            "resize": detector.resize,
             "precision": detector.network.precision,
             "conf": options.conf,
             "nms": options.nms,

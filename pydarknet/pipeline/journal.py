@@ -50,8 +50,8 @@ class Journal:
     def last_live_record(self, source: str) -> Record | None:
         return None
 
-    def earlier_records(self) -> Iterator[Record]:
-        """All that count as done. Ask before adding any."""
+    def records(self) -> Iterator[Record]:
+        """All that are there now, less the failures of earlier runs."""
         return iter(())
 
 
@@ -138,7 +138,7 @@ class _FileJournal(Journal):
     def last_live_record(self, source: str) -> Record | None:
         return self._record_at(self._last_live[source]) if source in self._last_live else None
 
-    def earlier_records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[Record]:
         passed_over = self._void.union(self._failed.values())
         for start, line in self._lines():
             if start not in passed_over:

@@ -25,6 +25,8 @@ class Outcome(NamedTuple):
     """Whether the record is from an earlier run."""
     seconds: float = 0
     """A frame's time, which its record has only to the millisecond."""
+    found: Detections | None = None
+    """In place of a record, for a Python caller."""
 
     @property
     def entry(self) -> Record:

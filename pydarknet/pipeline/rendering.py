@@ -66,6 +66,8 @@ class RenderStage:
             raise
         except DarknetError as error:
             return Outcome(record, str(error), picture=picture)
+        if copy := self.outputs.dataset_image(result.item, number):
+            record["image"] = copy
         return Outcome(record, saved=saved, picture=picture)
 
 

@@ -13,7 +13,7 @@ from pydarknet.support.text import as_json
 from pydarknet.support.writing import write_file
 
 VERSION = 1
-_IMPLIED_SETTINGS: Record = {"precision": "float32", "autocontrast": False, "every": 1}
+_IMPLIED_SETTINGS: Record = {"precision": "float32", "autocontrast": False, "every": 1, "resize": "darknet"}
 """Of a run begun before they existed. Any other that it lacks reads as None."""
 _ADVICE = "Leave out --resume to start again, or choose another folder with -o."
 

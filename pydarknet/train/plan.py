@@ -25,6 +25,7 @@ from pydarknet.vision.boxes import Labels
 
 _WORTH_FITTING = 0.15
 """By how much new anchors must fit better, in mean IoU."""
+_KNOWS = "starts with every class known"
 _log = logging.getLogger("pydarknet")
 
 
@@ -55,15 +56,18 @@ def anchors_for(architecture: Architecture, examples: Examples, letterbox: bool 
     return fit_anchors(architecture, box_sizes(examples.labels, examples.sizes, architecture.size, letterbox))
 
 
-def make_plan(source: PathLike, files: ModelFiles, settings: Settings) -> TrainingPlan:
+def make_plan(
+    source: PathLike, files: ModelFiles, settings: Settings, earlier: dict[str, object] | None = None
+) -> TrainingPlan:
+    """`earlier` is the identity of the run to resume, whose starting weights need not be there any more."""
     original = checked_architecture(files, settings)
     training_graph(lowered(read_lines(files.cfg), str(files.cfg)))  # before the data set, which may take minutes
     names, training, validation = read_examples(source, files, original, settings)
     lines, architecture = fitted_cfg(files, original, names, settings)
     start = None
-    if settings.weights:
+    if settings.weights and not earlier:
         start = read_start_model(str(settings.weights), files, architecture, lines, original, names)
-    knows_every_class = bool(start and start.knows_every_class)
+    knows_every_class = bool(earlier[_KNOWS] if earlier else start and start.knows_every_class)
     if architecture.heads and (settings.anchors or ("keep" if knows_every_class else None)) != "keep":
         anchors = anchors_for(architecture, training)
         if settings.anchors == "fit" or anchors.fit > anchors.former_fit + _WORTH_FITTING:
@@ -75,6 +79,7 @@ def make_plan(source: PathLike, files: ModelFiles, settings: Settings) -> Traini
         recipe = for_own_data(recipe, len(training), settings, knows_every_class)
     identity = identity_of(lines, recipe, training.labels, settings.seed)
     identity |= {"validation set": _digest(validation.labels), "loss": recipe.loss, "time limit": settings.minutes}
+    identity[_KNOWS] = knows_every_class
     return TrainingPlan(lines, architecture, names, recipe, training, validation, identity, start)
 
 

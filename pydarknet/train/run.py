@@ -56,7 +56,7 @@ def train(dataset: PathLike, model: PathLike, out: PathLike, **options: Any) -> 
     if stored and stored.version == 1:
         plan = released_plan(dataset, files, settings, run)
     else:
-        plan = make_plan(dataset, files, settings)
+        plan = make_plan(dataset, files, settings, stored.identity if stored else None)
     with folder_lock(run.folder, "training") as is_alone:
         if not is_alone:
             raise DarknetError(f"{out}: another run is still training there. Wait for it, or choose another with -o.")

@@ -1,4 +1,4 @@
-"""Darknet's own resize, and its three ways of fitting a picture to a network."""
+"""Darknet's own resize and OpenCV's, and the three ways of fitting a picture to a network."""
 
 from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
@@ -7,7 +7,9 @@ import numpy as np
 
 from pydarknet.darknet.architecture import Architecture
 from pydarknet.engine import host
+from pydarknet.engine.options import RESIZES
 from pydarknet.engine.picture import Axis, Picture, Sampling
+from pydarknet.errors import ArgumentError
 from pydarknet.support.arrays import FloatArray, Image, IntArray, Size
 
 Fit: TypeAlias = Literal["stretch", "letterbox", "crop"]
@@ -36,6 +38,12 @@ def choose_fit(architecture: Architecture, letterbox: bool | None) -> Fit:
     return "letterbox" if wanted else "stretch"
 
 
+def checked_resize(resize: str) -> str:
+    if resize not in RESIZES:
+        raise ArgumentError(f"resize must be 'darknet' or 'opencv'; got {resize!r}.")
+    return resize
+
+
 def place(image: Size, canvas: Size, fit: Fit) -> Placement:
     width, height = image
     across, down = canvas
@@ -50,20 +58,22 @@ def place(image: Size, canvas: Size, fit: Fit) -> Placement:
 
 
 @lru_cache(maxsize=64)
-def plan_sampling(shape: tuple[int, ...], canvas: Size, fit: Fit) -> tuple[Sampling, Placement]:
+def plan_sampling(
+    shape: tuple[int, ...], canvas: Size, fit: Fit, resize: str = "darknet"
+) -> tuple[Sampling, Placement]:
     """How a contiguous image of (height, width, channels) is fitted to the canvas."""
     height, width, channels = shape
     placement = place((width, height), canvas, fit)
     covered = placement.inner if fit == "letterbox" else canvas
     left, top = (canvas[0] - covered[0]) // 2, (canvas[1] - covered[1]) // 2
-    columns = Axis(left, *_taps(width, placement.inner[0], covered[0], channels, False))
-    rows = Axis(top, *_taps(height, placement.inner[1], covered[1], width * channels, True))
+    columns = Axis(left, *_taps(width, placement.inner[0], covered[0], channels, False, resize))
+    rows = Axis(top, *_taps(height, placement.inner[1], covered[1], width * channels, True, resize))
     return Sampling(canvas, rows, columns), placement
 
 
-def prepare(image: Image, canvas: Size, fit: Fit) -> tuple[FloatArray, Placement]:
+def prepare(image: Image, canvas: Size, fit: Fit, resize: str = "darknet") -> tuple[FloatArray, Placement]:
     """The network's input for a contiguous image: (channels, height, width), RGB, 0 to 1."""
-    sampling, placement = plan_sampling(image.shape, canvas, fit)
+    sampling, placement = plan_sampling(image.shape, canvas, fit, resize)
     return host.resample_picture(Picture(image, sampling)), placement
 
 
@@ -73,13 +83,19 @@ def as_image(planes: FloatArray) -> Image:
     return np.ascontiguousarray(picture[..., 2::-1] if len(planes) >= 3 else picture[..., :1])
 
 
-def _taps(source: int, resized: int, kept: int, pitch: int, is_rows: bool) -> tuple[IntArray, FloatArray]:
-    """Offsets and weights for the middle `kept` of `resized` samples. Corners are aligned, in float32 throughout."""
+def _taps(source: int, resized: int, kept: int, pitch: int, is_rows: bool, resize: str) -> tuple[IntArray, FloatArray]:
+    """Offsets and weights for the middle `kept` of `resized` samples."""
     sample = np.clip(np.arange(kept) + int((resized - kept) / 2), 0, resized - 1)
-    position = sample.astype(np.float32) * (np.float32(source - 1) / np.float32(max(resized - 1, 1)))
-    first = position.astype(np.int64)
-    fraction = (position - first).astype(np.float32)
-    weights = np.stack([1 - fraction, fraction], axis=1)
+    if resize == "opencv":  # the pictures' outer edges are aligned
+        first, weights = _between(np.clip((sample + 0.5) * source / resized - 0.5, 0, source - 1))
+    else:
+        first, weights = _darknet_taps(sample, source, resized, is_rows)
+    return np.minimum(np.stack([first, first + 1], axis=1), source - 1) * pitch, weights
+
+
+def _darknet_taps(sample: IntArray, source: int, resized: int, is_rows: bool) -> tuple[IntArray, FloatArray]:
+    """The corner pixels are aligned, in float32 throughout."""
+    first, weights = _between(sample.astype(np.float32) * (np.float32(source - 1) / np.float32(max(resized - 1, 1))))
     last = sample == resized - 1
     if is_rows:
         # Darknet leaves out the last row's second term. When rounding puts it just short of the bottom, that row
@@ -88,4 +104,10 @@ def _taps(source: int, resized: int, kept: int, pitch: int, is_rows: bool) -> tu
     else:
         first[last] = source - 1
         weights[last] = (1, 0)
-    return np.minimum(np.stack([first, first + 1], axis=1), source - 1) * pitch, weights
+    return first, weights
+
+
+def _between(position: FloatArray) -> tuple[IntArray, FloatArray]:
+    first = position.astype(np.int64)
+    fraction = (position - first).astype(np.float32)
+    return first, np.stack([1 - fraction, fraction], axis=1)

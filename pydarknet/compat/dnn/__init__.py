@@ -3,12 +3,16 @@
 from typing import Any
 
 from pydarknet.compat.dnn import net
+from pydarknet.compat.dnn.columns import NMSBoxes
 from pydarknet.compat.dnn.models import ClassificationModel, DetectionModel, Model
 from pydarknet.compat.dnn.readers import readNet, readNetFromDarknet
 from pydarknet.engine.options import EngineOptions
 from pydarknet.media.opencv import cv2
 
-__all__ = ["ClassificationModel", "DetectionModel", "Model", "install", "readNet", "readNetFromDarknet"]
+__all__ = ["ClassificationModel", "DetectionModel", "Model", "NMSBoxes", "install", "readNet", "readNetFromDarknet"]
+
+DNN_BACKEND_HALIDE = 1
+"""OpenCV 5 dropped it, but its samples and their copies list it."""
 
 
 def install(precision: str = "float32") -> None:
@@ -17,8 +21,9 @@ def install(precision: str = "float32") -> None:
     Darknet models that are read from now on run in `precision`.
     """
     net.Net.options = EngineOptions(precision=precision)
-    for reader in (readNet, readNetFromDarknet):
-        setattr(cv2.dnn, reader.__name__, reader)
+    vars(cv2.dnn).setdefault("DNN_BACKEND_HALIDE", DNN_BACKEND_HALIDE)
+    for function in (readNet, readNetFromDarknet, NMSBoxes):
+        setattr(cv2.dnn, function.__name__, function)
     for model in (Model, ClassificationModel, DetectionModel):
         setattr(cv2.dnn, model.__name__, model)
         setattr(cv2, f"dnn_{model.__name__}", model)

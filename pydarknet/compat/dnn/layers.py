@@ -32,7 +32,7 @@ _ENDS_IN_ACTIVATION = ("convolutional", "deconvolutional", "connected", "local",
 
 @dataclass(frozen=True)
 class NamedLayer:
-    """What `Net.getLayer` returns. Only `name` and `type` are OpenCV's."""
+    """What `Net.getLayer` returns. Only `name`, `type` and its method are OpenCV's."""
 
     name: str
     type: str
@@ -41,6 +41,10 @@ class NamedLayer:
     form: Literal["planes", "pixels", "vector", "rows"] = "planes"
     """How OpenCV lays that out: channels first, channels last, flat, or decoded into a row a box."""
     head: Layer | None = None
+
+    def outputNameToIndex(self, outputName: str) -> int:
+        """No layer of Darknet's names its outputs."""
+        return -1
 
 
 def name_layers(network: Architecture) -> list[NamedLayer]:
@@ -58,6 +62,21 @@ def unconnected(network: Architecture, layers: list[NamedLayer]) -> list[int]:
     read = {source for node in network.nodes for source in node.inputs}
     last_of = {layer.node: number for number, layer in enumerate(layers)}
     return sorted(number for node, number in last_of.items() if node not in read or layers[number].head)
+
+
+def sources_of(network: Architecture, layers: list[NamedLayer]) -> list[list[int]]:
+    """The ids of the layers that each one reads."""
+    ids: dict[int, int] = {}
+    sources = []
+
+    def named(node: int) -> list[int]:
+        return [ids[node]] if node in ids else [each for source in network.nodes[node].inputs for each in named(source)]
+
+    for number, layer in enumerate(layers):
+        sources.append([max(number - 1, 0)] if layer.head or not number else named(layer.node))
+        if layer.form != "pixels":
+            ids[layer.node] = number
+    return sources
 
 
 def _stages(network: Architecture, layer: Layer, nodes: list[int], previous: NamedLayer) -> Iterator[NamedLayer]:

@@ -6,8 +6,9 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from pydarknet.compat.dnn.columns import as_column
 from pydarknet.compat.dnn.errors import DnnError
-from pydarknet.compat.dnn.net import Net, Scalar
+from pydarknet.compat.dnn.net import Net, Scalar, on_host
 from pydarknet.compat.dnn.readers import darknet_sources, readNet
 from pydarknet.media.opencv import cv2
 from pydarknet.support.arrays import FloatArray, Image
@@ -90,6 +91,7 @@ class Model:
         return self
 
     def _set_input(self, frame: Image) -> None:
+        frame = on_host(frame)
         if frame is None:
             raise DnnError("the frame is None, which cv2.imread gives for a file that it cannot read.")
         if not np.all(self._blob["size"]):
@@ -137,6 +139,7 @@ class DetectionModel(Model):
 
     def detect(self, frame: Image, confThreshold: float = 0.5, nmsThreshold: float = 0.0) -> tuple[Any, Any, Any]:
         """Each row's best class, its score, and left, top, width and height in pixels; three `()` if there are none."""
+        frame = on_host(frame)
         if not all(self._net.getLayer(name).head for name in self._names):
             raise DnnError(f"detect needs outputs that are all detection layers; got {', '.join(self._names)}.")
         table = BoxTable.join(_confident(BoxTable(rows), confThreshold) for rows in self.predict(frame))
@@ -156,7 +159,7 @@ class DetectionModel(Model):
             ids = ids[kept]
             scores = scores[kept]
             boxes = boxes[kept]
-        return (ids, scores, boxes) if len(ids) else ((), (), ())
+        return (as_column(ids), as_column(scores), boxes) if len(ids) else ((), (), ())
 
 
 def _confident(table: BoxTable, threshold: float) -> BoxTable:

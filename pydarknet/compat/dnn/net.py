@@ -8,9 +8,10 @@ from typing import Any, ClassVar, TypeAlias, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from pydarknet.compat.dnn.columns import as_column
 from pydarknet.compat.dnn.errors import DnnError, as_opencv_errors
-from pydarknet.compat.dnn.layers import NamedLayer, name_layers, unconnected
-from pydarknet.compat.dnn.outputs import in_opencv_form
+from pydarknet.compat.dnn.layers import NamedLayer, name_layers, sources_of, unconnected
+from pydarknet.compat.dnn.outputs import in_opencv_form, opencv_shape
 from pydarknet.darknet.architecture import Architecture
 from pydarknet.engine.engine import Engine
 from pydarknet.engine.options import EngineOptions
@@ -34,7 +35,8 @@ class Net:
 
     def __init__(self, architecture: Architecture, weights: Weights | None) -> None:
         options = replace(Net.options, threads=max(cv2.getNumThreads(), 1))
-        self._engine = None if weights is None else Engine(architecture, _for_opencv(architecture, weights), options)
+        self._engine = Engine(architecture, _for_opencv(architecture, weights) if weights else {}, options)
+        self._lacks_weights = weights is None and bool(architecture.blobs)
         self._size = architecture.size
         """Of the last input. The layers' nodes are for that size, though their names and ids never change."""
         self._layers = name_layers(architecture)
@@ -64,10 +66,23 @@ class Net:
         return sum(layer.type == layerType for layer in self._layers)
 
     def getUnconnectedOutLayers(self) -> NDArray[np.int32]:
-        return np.array(self._outputs, np.int32)
+        return as_column(np.array(self._outputs, np.int32))
 
     def getUnconnectedOutLayersNames(self) -> tuple[str, ...]:
         return tuple(self._layers[number].name for number in self._outputs)
+
+    def getFLOPS(self, netInputShape: Any, netInputType: Any = None) -> int:
+        """As Darknet counts them, which is a little fewer than OpenCV did."""
+        batch, architecture = self._at(netInputShape)
+        return batch * sum(layer.flops for layer in architecture.layers)
+
+    def getLayersShapes(self, netInputShape: Any, netInputType: Any = None) -> tuple[Any, Any, Any]:
+        """The ids, and for each layer the shapes of its inputs and of its outputs."""
+        batch, architecture = self._at(netInputShape)
+        layers = name_layers(architecture)
+        shapes = [opencv_shape(layer, architecture.nodes[layer.node].shape, batch) for layer in layers]
+        inputs = [tuple(shapes[source] for source in sources) for sources in sources_of(architecture, layers)]
+        return as_column(np.arange(len(layers), dtype=np.int32)), tuple(inputs), tuple((shape,) for shape in shapes)
 
     def setPreferableBackend(self, backendId: int) -> None:
         if backendId not in (cv2.dnn.DNN_BACKEND_DEFAULT, cv2.dnn.DNN_BACKEND_OPENCV):
@@ -85,7 +100,7 @@ class Net:
 
     def setInput(self, blob: NDArray[Any], name: str = "", scalefactor: float = 1.0, mean: Scalar = 0) -> None:
         """Keep `(blob - mean) * scalefactor`. The blob sets the input size, not the cfg."""
-        blob = np.asarray(blob)
+        blob = np.asarray(on_host(blob))
         if blob.ndim != 4 or blob.shape[1] != self._channels or blob.size == 0 or blob.dtype.kind not in "fiu":
             expected = f"numbers of shape (batch, {self._channels}, height, width), as blobFromImage gives"
             raise DnnError(f"setInput needs {expected}; got {blob.dtype} of shape {blob.shape}.")
@@ -129,7 +144,7 @@ class Net:
             raise DnnError("there is no input. Call setInput(blob) before forward().")
         start = cv2.getTickCount()
         ids = [*map(self._id_of, names)]
-        if self._engine is None:
+        if self._lacks_weights:
             raise DnnError("the network was read without weights. Use readNetFromDarknet(cfg, weights).")
         size = (self._blob.shape[3], self._blob.shape[2])
         with as_opencv_errors():
@@ -142,12 +157,23 @@ class Net:
         self._ticks = cv2.getTickCount() - start
         return results
 
+    def _at(self, shape: Any) -> tuple[int, Architecture]:
+        sides = np.ravel(shape).tolist()  # one shape, or a list of one
+        if len(sides) != 4 or sides[1] != self._channels or min(sides) < 1:
+            raise DnnError(f"the input's shape must be (batch, {self._channels}, height, width); got {shape!r}.")
+        with as_opencv_errors():
+            return sides[0], self._engine.architecture_at((sides[3], sides[2]))
+
     def _id_of(self, layer: int | str) -> int:
         number = self._ids.get(layer, -1) if isinstance(layer, str) else layer
         if not (isinstance(number, int | np.integer) and 0 <= number < len(self._layers)):
             outputs = ", ".join(self.getUnconnectedOutLayersNames())
             raise DnnError(f"there is no layer {layer!r}.{suggestion(str(layer), self._ids)} The outputs: {outputs}.")
         return int(number)
+
+
+def on_host(array: Any) -> Any:
+    return array.get() if isinstance(array, cv2.UMat) else array
 
 
 def _for_opencv(architecture: Architecture, weights: Weights) -> Weights:

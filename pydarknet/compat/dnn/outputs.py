@@ -1,11 +1,13 @@
 """A layer's output in the form that OpenCV gives it."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pydarknet.compat.dnn.layers import NamedLayer
 from pydarknet.compat.suppression import zero_suppressed
 from pydarknet.darknet.architecture import Layer, RegionHead
 from pydarknet.darknet.options import SectionOptions
+from pydarknet.graph.shapes import Shape
 from pydarknet.support.arrays import FloatArray, Size
 from pydarknet.support.diagnostics import Report
 from pydarknet.vision.decoding import tabulate
@@ -18,6 +20,13 @@ def in_opencv_form(layer: NamedLayer, output: FloatArray, size: Size, nms: bool)
     if layer.form == "pixels":
         return np.ascontiguousarray(output.transpose(0, 2, 3, 1))
     return output.reshape(len(output), -1) if layer.form == "vector" else output
+
+
+def opencv_shape(layer: NamedLayer, shape: Shape, batch: int) -> NDArray[np.int32]:
+    sample = in_opencv_form(layer, np.zeros((1, *shape), np.float32), (1, 1), nms=False).shape
+    if layer.head:
+        return np.array(sample if batch == 1 else (batch, *sample), np.int32)
+    return np.array((batch, *sample[1:]), np.int32)
 
 
 def _box_rows(layer: Layer, outputs: FloatArray, size: Size, nms: bool) -> FloatArray:

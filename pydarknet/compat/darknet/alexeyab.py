@@ -1,14 +1,14 @@
-"""darknet.py's functions, with its argument orders and return types: `from pydarknet.compat import darknet`."""
+"""The functions of AlexeyAB's darknet.py, with its argument orders and return types."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from ctypes import POINTER, c_float, c_int, cast, pointer
+from ctypes import POINTER, c_float, c_int, cast
 from dataclasses import astuple, dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from pydarknet.compat.structures import (
+from pydarknet.compat.darknet.structures import (
     BOX,
     DETECTION,
     DETNUMPAIR,
@@ -30,90 +30,54 @@ from pydarknet.network import Network
 from pydarknet.support.arrays import FloatArray, Image
 from pydarknet.support.diagnostics import Report
 from pydarknet.support.reading import PathLike
-from pydarknet.vision.boxes import BoxTable, xywh_to_xyxy
+from pydarknet.vision.boxes import BoxTable, area, intersection, xywh_to_xyxy
 from pydarknet.vision.decoding import tabulate
 from pydarknet.vision.fitting import Fit, place, prepare
 from pydarknet.vision.nms import survivors
 
-__all__ = [
-    "BOX",
-    "DETECTION",
-    "DETNUMPAIR",
-    "IMAGE",
-    "METADATA",
-    "POINTER",
-    "bbox2points",
-    "c_float",
-    "c_int",
-    "class_colors",
-    "copy_image_from_bytes",
-    "decode_detection",
-    "detect_image",
-    "do_nms_obj",
-    "do_nms_sort",
-    "draw_boxes",
-    "free_batch_detections",
-    "free_detections",
-    "free_image",
-    "free_network_ptr",
-    "get_network_boxes",
-    "load_image",
-    "load_meta",
-    "load_net",
-    "load_net_custom",
-    "load_network",
-    "make_image",
-    "network_height",
-    "network_predict_batch",
-    "network_width",
-    "pointer",
-    "predict_image",
-    "predict_image_letterbox",
-    "print_detections",
-    "remove_negatives",
-]
-
-_Path: TypeAlias = PathLike | bytes
+AnyPath: TypeAlias = PathLike | bytes
 _Box: TypeAlias = tuple[float, float, float, float]
 _Colour: TypeAlias = tuple[int, int, int]
 
 
 @dataclass
-class _Handle:
+class Handle:
     """What darknet.py's `void *` points to."""
 
     network: Network
     outputs: list[FloatArray] = field(default_factory=list, repr=False)
     """Of the last prediction, for `get_network_boxes`."""
+    skipped: set[int] = field(default_factory=set)
+    """Classes that are never found."""
 
 
 def load_network(
-    config_file: _Path, data_file: _Path, weights: _Path, batch_size: int = 1
-) -> tuple[_Handle, list[str], dict[str, _Colour]]:
+    config_file: AnyPath, data_file: AnyPath, weights: AnyPath, batch_size: int = 1
+) -> tuple[Handle, list[str], dict[str, _Colour]]:
     """The network, its class names and a colour for each. Any batch size works, whatever is given here."""
     cfg, data, weights = map(os.fsdecode, (config_file, data_file, weights))
     model = load_model(ModelSpec(cfg, weights, data=data, allow_long_weights=True))
-    return _Handle(Network(model.architecture, model.weights)), [*model.names], class_colors(model.names)
+    return Handle(Network(model.architecture, model.weights)), [*model.names], class_colors(model.names)
 
 
-def load_net_custom(config_file: _Path, weights: _Path, clear: int = 0, batch_size: int = 1) -> _Handle:
-    return _Handle(Network.load(os.fsdecode(config_file), os.fsdecode(weights), allow_long_weights=True))
+def load_net_custom(config_file: AnyPath, weights: AnyPath, clear: int = 0, batch_size: int = 1) -> Handle:
+    return Handle(Network.load(os.fsdecode(config_file), os.fsdecode(weights), allow_long_weights=True))
 
 
 load_net = load_net_custom
 
 
-def load_meta(data_file: _Path) -> METADATA:
+def load_meta(data_file: AnyPath) -> METADATA:
     # With no model there is no class count to check, so the warning about it goes unread.
     names = read_names(names_file_in(os.fsdecode(data_file), 0, Report()))
     return METADATA(len(names), [name.encode() for name in names])
 
 
-def network_width(net: _Handle) -> int:
+def network_width(net: Handle) -> int:
     return net.network.size[0]
 
 
-def network_height(net: _Handle) -> int:
+def network_height(net: Handle) -> int:
     return net.network.size[1]
 
 
@@ -123,11 +87,22 @@ def make_image(w: int, h: int, c: int) -> IMAGE:
     return image_of(np.zeros((c, h, w), np.float32))
 
 
-def load_image(path: _Path, w: int = 0, h: int = 0) -> IMAGE:
+def load_image(path: AnyPath, w: int = 0, h: int = 0) -> IMAGE:
     """A file in colour, resized unless `w` or `h` is 0."""
     pixels = read.load_image(os.fsdecode(path))
     size = (w, h) if w > 0 and h > 0 else (pixels.shape[1], pixels.shape[0])
     return image_of(prepare(pixels, size, "stretch")[0])
+
+
+def letterbox_image(im: IMAGE, w: int, h: int) -> IMAGE:
+    return image_of(prepare(pixels_of(planes_of(im)), (w, h), "letterbox")[0])
+
+
+def rgbgr_image(im: IMAGE) -> None:
+    """Swap red and blue, in place."""
+    planes = planes_of(im)
+    if len(planes) >= 3:
+        planes[[0, 2]] = planes[[2, 0]]
 
 
 def copy_image_from_bytes(image: IMAGE, data: bytes) -> None:
@@ -140,7 +115,7 @@ def copy_image_from_bytes(image: IMAGE, data: bytes) -> None:
 
 
 def detect_image(
-    network: _Handle,
+    network: Handle,
     class_names: Sequence[str],
     image: IMAGE,
     thresh: float = 0.5,
@@ -155,17 +130,31 @@ def detect_image(
     return sorted(found, key=lambda detection: detection[1])
 
 
-def predict_image(net: _Handle, im: IMAGE) -> Any:
+def network_predict(net: Handle, data: Any) -> Any:
+    """As `predict_image`, for a pointer to floats of the network's own size."""
+    floats = cast(data, POINTER(c_float))
+    return predict_image(net, IMAGE(*net.network.size, net.network.channels, floats))
+
+
+predict = network_predict
+
+
+def predict_image(net: Handle, im: IMAGE) -> Any:
     """A pointer to the floats of the network's last output."""
     return pointer_to(_predict(net, planes_of(im)[None], "stretch")[-1])
 
 
-def predict_image_letterbox(net: _Handle, im: IMAGE) -> Any:
+def predict_image_letterbox(net: Handle, im: IMAGE) -> Any:
     return pointer_to(_predict(net, planes_of(im)[None], "letterbox")[-1])
 
 
+def make_network_boxes(net: Handle, thresh: float = 0.5, num: Any = None) -> list[DETECTION]:
+    """Darknet only makes room for the last prediction's boxes. Here they are filled in too, relative to the image."""
+    return get_network_boxes(net, *net.network.size, thresh, 0, None, 1, num) if net.outputs else []
+
+
 def get_network_boxes(
-    net: _Handle, w: int, h: int, thresh: float, hier: float, map: None, relative: int, num: Any, letter: int = 0
+    net: Handle, w: int, h: int, thresh: float, hier: float, map: None, relative: int, num: Any, letter: int = 0
 ) -> list[DETECTION]:
     """The last prediction's boxes, for an image of `w` by `h`. Their count goes in `num[0]`."""
     if not net.outputs:
@@ -177,7 +166,7 @@ def get_network_boxes(
 
 
 def network_predict_batch(
-    net: _Handle,
+    net: Handle,
     im: IMAGE,
     batch_size: int,
     w: int,
@@ -229,6 +218,28 @@ def remove_negatives(
     ]
 
 
+def remove_negatives_faster(
+    detections: Sequence[DETECTION], class_names: Sequence[str], num: int
+) -> list[tuple[str, float, _Box]]:
+    """Only each box's best class. As there, one that NMS has removed stays, with a score of 0."""
+    return [
+        (class_names[each.best_class_idx], each.prob[each.best_class_idx], astuple(each.bbox))
+        for each in detections[:num]
+        if each.best_class_idx >= 0
+    ]
+
+
+def non_max_suppression_fast(detections: Sequence[Any], overlap_thresh: float) -> list[Any]:
+    """Of tuples that end in a box. The lowest box wins, whatever the scores, over each that it covers by that share."""
+    corners = xywh_to_xyxy(np.array([each[-1] for each in detections], np.float64).reshape(-1, 4))
+    pixels = np.add(corners, (0, 0, 1, 1))  # both edges count
+    kept: list[int] = []
+    for index in np.argsort(corners[:, 3], kind="stable")[::-1].tolist():
+        if not (area(intersection(pixels[kept], pixels[index])) > overlap_thresh * area(pixels[index])).any():
+            kept.append(index)
+    return [detections[index] for index in kept]
+
+
 def decode_detection(detections: Iterable[tuple[str, float, _Box]]) -> list[tuple[str, str, _Box]]:
     return [(str(name), str(round(100 * score, 2)), box) for name, score, box in detections]
 
@@ -265,10 +276,22 @@ def _free(thing: object, count: int = 0) -> None:
     """Does nothing: memory is freed when the last reference to it goes."""
 
 
-free_image = free_detections = free_batch_detections = free_network_ptr = _free
+free_image = free_detections = free_batch_detections = free_network_ptr = free_ptrs = _free
 
 
-def _predict(net: _Handle, images: FloatArray, fit: Fit) -> list[FloatArray]:
+def set_gpu(index: int) -> None:
+    """Does nothing: this runs on the CPU."""
+
+
+def init_cpu() -> None:
+    """Does nothing: the processor's features are found on first use."""
+
+
+def reset_rnn(net: Handle) -> None:
+    """Does nothing: no network here keeps a state."""
+
+
+def _predict(net: Handle, images: FloatArray, fit: Fit) -> list[FloatArray]:
     network = net.network
     if images.shape[1] < network.channels:
         raise ImageError(f"the network needs {network.channels} channels, but the image has {images.shape[1]}.")
@@ -280,7 +303,7 @@ def _predict(net: _Handle, images: FloatArray, fit: Fit) -> list[FloatArray]:
 
 
 def _table(
-    net: _Handle,
+    net: Handle,
     outputs: Sequence[FloatArray],
     image: tuple[int, int],
     thresh: float,
@@ -293,6 +316,7 @@ def _table(
     if not heads:
         raise ArgumentError("the network has no detection layer, such as [yolo]. For a classifier, use predict_image.")
     table = BoxTable.join(tabulate(head, output, size, thresh) for head, output in zip(heads, outputs, strict=True))
+    table.scores[:, [index for index in net.skipped if 0 <= index < table.scores.shape[1]]] = 0
     table = table[np.maximum(table.objectness, table.scores.max(axis=1)) > thresh]
     table = table[np.isfinite(table.rows).all(axis=1)]
     if letter:

@@ -1,0 +1,95 @@
+"""What the darknet.py of hank-ai and that of pjreddie have, and AlexeyAB's lacks."""
+
+import random
+from collections.abc import Sequence
+from ctypes import POINTER, c_int, cast
+from dataclasses import astuple
+from typing import Any
+
+from pydarknet import __version__
+from pydarknet.compat.darknet import alexeyab
+from pydarknet.compat.darknet.alexeyab import AnyPath, Handle
+from pydarknet.compat.darknet.structures import IMAGE, METADATA
+
+# hank-ai's
+
+
+def version_short() -> bytes:
+    return __version__.encode()
+
+
+def version_string() -> bytes:
+    return b"pydarknet " + version_short()
+
+
+def show_version_info() -> None:
+    print(version_string().decode())
+
+
+def set_verbose(flag: bool) -> None:
+    """Does nothing: loading and running print nothing here."""
+
+
+def set_output_stream(filename: AnyPath) -> None:
+    """Does nothing, and leaves the file alone: there are no messages to divert."""
+
+
+def network_dimensions(net: Handle, *pointers: Any) -> tuple[int, int]:
+    """Width and height. As in C, these and the channels also go into any pointers that are given."""
+    for target, value in zip(pointers, (*net.network.size, net.network.channels), strict=False):
+        if target is not None:
+            cast(target, POINTER(c_int))[0] = value
+    return net.network.size
+
+
+def add_skipped_class(net: Handle, class_to_skip: int) -> None:
+    net.skipped.add(class_to_skip)
+
+
+def del_skipped_class(net: Handle, class_to_include: int) -> None:
+    net.skipped.discard(class_to_include)
+
+
+def clear_skipped_classes(net: Handle) -> None:
+    net.skipped.clear()
+
+
+# pjreddie's
+
+
+def detect(
+    net: Handle,
+    meta: METADATA,
+    image: AnyPath | IMAGE,
+    thresh: float = 0.5,
+    hier_thresh: float = 0.5,
+    nms: float = 0.45,
+) -> list[tuple[bytes, float, tuple[float, ...]]]:
+    """Name, score and centre-form box in pixels, best first. That Darknet letterboxes, and its NMS ignores classes."""
+    picture = image if isinstance(image, IMAGE) else alexeyab.load_image(image)
+    alexeyab.predict_image_letterbox(net, picture)
+    boxes = alexeyab.get_network_boxes(net, picture.w, picture.h, thresh, hier_thresh, None, 0, None, letter=1)
+    if nms:
+        alexeyab.do_nms_obj(boxes, len(boxes), meta.classes, nms)
+    found = [
+        (name, score, astuple(box.bbox))
+        for box in boxes
+        for name, score in zip(meta.names, box.prob, strict=False)
+        if score > 0
+    ]
+    return sorted(found, key=lambda each: -each[1])
+
+
+def classify(net: Handle, meta: METADATA, im: IMAGE) -> list[tuple[bytes, float]]:
+    """Every class's name and score, best first."""
+    alexeyab.predict_image_letterbox(net, im)
+    return sorted(zip(meta.names, net.outputs[-1].ravel().tolist(), strict=False), key=lambda each: -each[1])
+
+
+def c_array(ctype: Any, values: Sequence[Any]) -> Any:
+    return (ctype * len(values))(*values)
+
+
+def sample(probs: Sequence[float]) -> int:
+    """An index, drawn in proportion to its weight."""
+    return random.choices(range(len(probs)), probs)[0]

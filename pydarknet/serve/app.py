@@ -1,0 +1,125 @@
+"""The routes. None reads a path or fetches a URL for a client."""
+
+from importlib.resources import files
+from typing import Annotated
+
+from fastapi import APIRouter, FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from starlette.exceptions import HTTPException
+
+from pydarknet import __version__
+from pydarknet.errors import ArgumentError, DarknetError, ImageError
+from pydarknet.media.decoding import TooManyPixels
+from pydarknet.pipeline.detecting import DetectOptions
+from pydarknet.pipeline.records import Record, describe
+from pydarknet.serve.deepstack import deepstack_routes
+from pydarknet.serve.metrics import Metered
+from pydarknet.serve.schema import ERRORS, IMAGE_BODY
+from pydarknet.serve.service import NoSuchModel, QueueFull, ServeOptions, Service
+from pydarknet.serve.uploads import check_key, read_upload
+from pydarknet.support.text import as_json
+from pydarknet.vision.tiling import Tiling, TooManyTiles
+
+_STATUSES = {
+    TooManyPixels: 413,
+    TooManyTiles: 413,
+    NoSuchModel: 404,
+    QueueFull: 503,
+    ImageError: 400,
+    ArgumentError: 400,
+}
+_PAGE_POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src blob: data:; connect-src 'self'"
+)
+_Fraction = Annotated[float, Query(ge=0, le=1)]
+
+
+def create_app(service: Service, options: ServeOptions) -> FastAPI:
+    # FastAPI's own documentation pages load their scripts from elsewhere.
+    app = FastAPI(title="pydarknet", version=__version__, docs_url=None, redoc_url=None, redirect_slashes=False)
+    registry = CollectorRegistry()
+    app.add_middleware(Metered, service=service, registry=registry)
+    app.include_router(_detect_route(service, options))
+    app.include_router(_information_routes(service, options, registry))
+    app.include_router(deepstack_routes(service, options))
+    for kind in (HTTPException, RequestValidationError, DarknetError, Exception):
+        app.add_exception_handler(kind, _refusal)
+    return app
+
+
+def _detect_route(service: Service, options: ServeOptions) -> APIRouter:
+    routes = APIRouter(responses=ERRORS)
+
+    @routes.post("/detect", openapi_extra=IMAGE_BODY, responses={200: {"content": {"image/jpeg": {}}}})
+    async def detect(
+        request: Request,
+        model: str | None = None,
+        conf: _Fraction = 0.25,
+        nms: _Fraction = 0.45,
+        classes: str | None = None,
+        tile: bool = False,
+    ) -> Response:
+        """The record that `pydarknet detect --format jsonl` gives; for `Accept: image/jpeg`, the drawn picture."""
+        with service.admitted():
+            upload = await read_upload(request, service.limits)
+            check_key(options.api_key, request, upload)
+            name = service.model_named(model)
+            detector = service.models[name]
+            ids = detector.class_ids(each.strip() for each in classes.split(",")) if classes else None
+            tiling = Tiling(detector.network.size, max_tiles=service.limits.tiles) if tile else None
+            found = await service.detect(
+                name, upload.require_image(), DetectOptions(conf, nms, classes=ids, tiling=tiling)
+            )
+            if request.headers.get("accept", "").startswith("image/jpeg"):
+                return Response(await service.drawn(found, upload.image), media_type="image/jpeg")
+        return _json({"source": upload.name} | describe(found))
+
+    return routes
+
+
+def _information_routes(service: Service, options: ServeOptions, registry: CollectorRegistry) -> APIRouter:
+    routes = APIRouter()
+    page = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+
+    @routes.get("/", response_class=HTMLResponse)
+    async def home() -> Response:
+        return HTMLResponse(page, headers={"Content-Security-Policy": _PAGE_POLICY})
+
+    @routes.get("/health")
+    async def health() -> Record:
+        """It answers only once every model is warm."""
+        return {"status": "ok"}
+
+    @routes.get("/models", responses={401: ERRORS[401]})
+    async def models(request: Request) -> Response:
+        """The first is the default."""
+        check_key(options.api_key, request)
+        listed = [
+            {"name": name, "size": each.network.size, "precision": each.network.precision, "classes": each.names}
+            for name, each in service.models.items()
+        ]
+        return _json({"models": listed})
+
+    @routes.get("/metrics", response_class=Response, responses={401: ERRORS[401]})
+    async def metrics(request: Request) -> Response:
+        check_key(options.api_key, request)
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    return routes
+
+
+async def _refusal(_: Request, error: Exception) -> Response:
+    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
+    message = str(error) if isinstance(error, DarknetError) else "the server failed."
+    headers = {"Retry-After": "1"} if status == 503 else {}
+    if isinstance(error, HTTPException):
+        status, message, headers = error.status_code, error.detail, dict(error.headers or {})
+    elif isinstance(error, RequestValidationError):
+        status, message = 400, "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
+    return _json({"success": False, "error": message}, status, headers)
+
+
+def _json(content: Record, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(as_json(content), status, headers, "application/json")

@@ -1,0 +1,32 @@
+"""Counts and timings, for Prometheus."""
+
+import time
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from pydarknet.serve.service import Service
+
+
+class Metered:
+    """Middleware. Requests are counted by route, never by path, so that no client can make the labels grow."""
+
+    def __init__(self, app: ASGIApp, service: Service, registry: CollectorRegistry) -> None:
+        self._app = app
+        self._requests = Counter("pydarknet_requests", "Requests answered", ["route", "status"], registry=registry)
+        self._seconds = Histogram("pydarknet_request_seconds", "Time to answer", ["route"], registry=registry)
+        in_hand = Gauge("pydarknet_requests_in_hand", "Requests arriving, waiting or running", registry=registry)
+        in_hand.set_function(lambda: service.in_hand)
+        ProcessCollector(registry=registry)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        start = time.perf_counter()
+
+        async def count_and_send(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                route = getattr(scope.get("route"), "path", "other")
+                self._requests.labels(route, message["status"]).inc()
+                self._seconds.labels(route).observe(time.perf_counter() - start)
+            await send(message)
+
+        await self._app(scope, receive, count_and_send)

@@ -1,0 +1,57 @@
+"""Listening, until a signal says stop."""
+
+import ipaddress
+import logging
+import os
+import socket
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from pydarknet.detector import Detector
+from pydarknet.errors import DarknetError
+from pydarknet.serve.service import ServeOptions, Service
+
+_SECONDS_TO_FINISH = 60
+_log = logging.getLogger("pydarknet")
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
+
+
+def serve(load: Callable[[], Mapping[str, Detector]], host: str, port: int, options: ServeOptions) -> None:
+    """The port is taken first, to fail at once, but answers only when the models are warm."""
+    try:
+        import uvicorn
+
+        from pydarknet.serve.app import create_app
+    except ModuleNotFoundError as error:
+        raise DarknetError("serving needs an extra: pip install 'pydarknet[serve]'") from error
+
+    with _bound(host, port) as listener:
+        service = Service(load(), options.limits)
+        app = create_app(service, options)
+        # No access log: a client may put its key in the query.
+        config = uvicorn.Config(app, log_level="error", access_log=False, timeout_graceful_shutdown=_SECONDS_TO_FINISH)
+        listener.listen()
+        address = f"[{host}]" if ":" in host else host
+        _log.info("Serving %s at http://%s:%d", ", ".join(service.models), address, listener.getsockname()[1])
+        with suppress(KeyboardInterrupt):  # uvicorn passes the signal on once the requests in hand are answered
+            uvicorn.Server(config).run([listener])
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    if os.name != "nt":  # there, it would let two servers share the port
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except (OSError, TypeError) as error:
+        listener.close()
+        cause = getattr(error, "strerror", error)
+        raise DarknetError(
+            f"cannot listen on {host}, port {port}: {cause}. Choose another --host or --port."
+        ) from error
+    return listener
