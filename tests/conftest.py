@@ -65,9 +65,10 @@ def charts(monkeypatch):
     save_image = charts.save_image
 
     def note_and_save(image, path):
-        [axes] = drawn[-1].axes
+        axes = drawn[-1].axes[0]
+        plotted = [line for each in drawn[-1].axes for line in each.lines]
         labels = [text.get_text() for text in drawn[-1].legends[0].get_texts()]
-        lines = {label: line.get_data() for label, line in zip(labels, axes.lines, strict=True)}
+        lines = {label: line.get_data() for label, line in zip(labels, plotted, strict=True)}
         saved[path.as_posix()] = SimpleNamespace(x_title=axes.get_xlabel(), y_title=axes.get_ylabel(), lines=lines)
         return save_image(image, path)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pydarknet.cli.console import log
-from pydarknet.cli.options import common_options, file_options, format_option, model_option
+from pydarknet.cli.options import common_options, file_options, format_option, model_option, resize_option
 from pydarknet.errors import DarknetError
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ _MOST_PICTURES = 32
     "--seconds", type=click.IntRange(0, 3600), default=2, show_default=True, help="To time each precision for."
 )
 @format_option("table", "json")
+@resize_option
 @common_options
 def bench(
     patterns: tuple[str, ...], seconds: int, style: str, threads: int | None, letterbox: bool | None, **given: Any
@@ -38,11 +39,12 @@ def bench(
     from pydarknet.models.load import ModelSpec, load_model
     from pydarknet.support.system import usable_threads
 
+    resize = given.pop("resize")
     pictures = _read_pictures(patterns) if patterns else [stand_in_picture()]
     kind = Detector if load_model(ModelSpec(**given)).architecture.heads else Classifier
 
     def load(precision: str) -> "Model":
-        return kind(**given, letterbox=letterbox, threads=threads, precision=precision)
+        return kind(**given, letterbox=letterbox, threads=threads, precision=precision, resize=resize)
 
     log.info("Timing each precision on %d threads.", usable_threads(threads))
     trials = compare(load, pictures, seconds, letterbox)

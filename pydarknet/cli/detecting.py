@@ -70,7 +70,7 @@ def saving_options(command: Command) -> Command:
             default="images",
             show_default=True,
             callback=_parse_save,
-            help="Any of images, labels, crops, coco and voc, each with results.jsonl; results for that alone; or none.",
+            help="Any of images, labels, crops, coco and voc; results for results.jsonl alone; or none.",
         ),
         click.option(
             "--segment",

@@ -53,6 +53,7 @@ def inspect(
     labels: str | None,
     out: Path,
     letterbox: bool | None,
+    resize: str,
     **given: Any,
 ) -> None:
     """Show a model's layers and, for an image, what each one gives."""
@@ -80,7 +81,7 @@ def inspect(
     if image is not None:
         from pydarknet.diagnose.inspection import Inspection, dump_arrays
 
-        inspection = Inspection(spec, files, architecture, image, letterbox)
+        inspection = Inspection(spec, files, architecture, image, letterbox, resize)
         if labels:
             log.info("Saved %s", inspection.save_truth(labels, out))
         if files.weights or dump or not labels:  # labels alone need no weights

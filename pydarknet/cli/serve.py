@@ -70,8 +70,8 @@ def serve(models: dict[str, str], host: str, port: int, api_key: str | None, fri
         raise click.UsageError(f"other machines can reach --host {host}. Give --api-key, or pass --no-api-key.")
     if len(models) > 1 and any(given[key] for key in ("weights", "names", "data")):
         raise click.UsageError("--weights, --names and --data suit one model. Keep each model's files in a folder.")
-    sizes = (round(1e6 * given.pop(key)) for key in ("max_megabytes", "max_megapixels"))
-    limits = Limits(given.pop("queue"), *sizes, given.pop("max_tiles"))
+    most_bytes, most_pixels = (round(1e6 * given.pop(key)) for key in ("max_megabytes", "max_megapixels"))
+    limits = Limits(given.pop("queue"), most_bytes, most_pixels, given.pop("max_tiles"))
     renames = (_FRIGATES_NAMES if frigate else {}) | given.pop("rename")
     options = ServeOptions(api_key, limits, renames, given.pop("max_boxes") or (_FRIGATES_BOXES if frigate else None))
     server.serve(lambda: {name: Detector(model, **given) for name, model in models.items()}, host, port, options)

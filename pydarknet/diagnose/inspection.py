@@ -46,14 +46,20 @@ class Probe:
 
 class Inspection:
     def __init__(
-        self, spec: ModelSpec, files: ModelFiles, architecture: Architecture, image: PathLike, letterbox: bool | None
+        self,
+        spec: ModelSpec,
+        files: ModelFiles,
+        architecture: Architecture,
+        image: PathLike,
+        letterbox: bool | None,
+        resize: str,
     ) -> None:
         self._spec = spec
         self._files = files
         self._architecture = architecture
         self._image = Path(image)
         pixels = load_image(image, architecture.input.channels)
-        self.planes, self._placement = prepare(pixels, architecture.size, choose_fit(architecture, letterbox))
+        self.planes, self._placement = prepare(pixels, architecture.size, choose_fit(architecture, letterbox), resize)
         """The image as `detect`, or for a network with no head `classify`, would feed it."""
 
     def probe(self, options: EngineOptions) -> list[Probe]:

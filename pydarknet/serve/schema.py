@@ -4,12 +4,13 @@ from typing import Any
 
 _FILE = {"type": "string", "format": "binary"}
 _KEY = {"api_key": {"type": "string"}}
-_STATUSES = {
+_STATUSES: dict[int | str, str] = {
     400: "A bad image or option",
     401: "A bad key",
     404: "No such model",
     413: "Too many bytes, pixels or tiles",
     503: "The queue is full",
+    "4XX": "Any other refusal",
 }
 _ERROR = {"type": "object", "properties": {"success": {"type": "boolean"}, "error": {"type": "string"}}}
 
@@ -21,7 +22,7 @@ def _form(**fields: Any) -> dict[str, Any]:
 
 ERRORS: dict[int | str, dict[str, Any]] = {
     status: {"description": description, "content": {"application/json": {"schema": _ERROR}}}
-    for status, description in (*_STATUSES.items(), ("4XX", "Any other refusal"))
+    for status, description in _STATUSES.items()
 }
 IMAGE_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": {"schema": _FILE}} | _form()}}
 DEEPSTACK_BODY = {

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from pydarknet import Detector
-from pydarknet.evaluate.matching import average_precision, claims, curve, first_claims
+from pydarknet.evaluate import evaluate as evaluate_in_python
+from pydarknet.evaluate.matching import average_precision, claims, confusions, curve, first_claims
 from pydarknet.vision.boxes import Candidates, Labels
-from tests.helpers.common import extra, shared
+from tests.helpers.common import ROOT, extra, shared
 
 
 @pytest.fixture
@@ -28,6 +29,12 @@ def test_a_taken_truth_gives_no_second_choice():
     found = Candidates.of([0, 0, 1], [0.9, 0.8, 0.7], [[x, 0.5, 0.4, 0.4] for x in (0.5, 0.52, 0.56)])
     assert first_claims(claims(found, truth, 0.5)[0]).tolist() == [True, False, False]
     assert claims(found, truth[:0], 0.5)[0].tolist() == [-1] * 3
+
+
+def test_confusions():
+    truth = Labels.from_lines([[0, 0.2, 0.2, 0.1, 0.1], [1, 0.5, 0.5, 0.1, 0.1], [1, 0.8, 0.8, 0.1, 0.1]])
+    found = Candidates.of([2, 0, 2, 0], [0.9, 0.8, 0.7, 0.6], [[x, x, 0.1, 0.1] for x in (0.2, 0.2, 0.5, 0.2)])
+    assert sorted(confusions(found, truth, 0.5)) == [(-1, 0), (-1, 2), (0, 0), (1, -1), (1, 2)]
 
 
 def test_average_precision():
@@ -89,7 +96,7 @@ def test_the_charts_show_each_classs_curve(evaluate, cli, tiny, labelled, charts
         assert [*charts[f"plots/precision-recall/class-{score['class_id']}.png"].lines] == [name]
 
 
-def test_an_unreadable_image_stops_the_run(cli, tiny, labelled):
+def test_a_set_with_no_readable_image(cli, tiny, labelled):
     Path("set/images/a b.png").write_text("<html>")
     assert "a b.png: is an HTML web page" in cli("eval", "set", "-m", tiny.cfg, code=1).stderr
 
@@ -99,7 +106,7 @@ def test_an_unreadable_image_stops_the_run(cli, tiny, labelled):
     [
         ("set", "set/labels/a b.txt", "0 60 45 20 20", "pixel coordinates"),
         ("set/list.txt", "set/list.txt", "gone.png", "gone.png"),
-        ("set/obj.data", "set/obj.data", "train=list.txt", "'valid='"),
+        ("set/obj.data", "set/obj.data", "classes=3", "'valid='"),
         ("set/coco.json", "set/coco.json", '{"images": []}', "'categories' is missing"),
         ("set/coco.json", "set/coco.json", "[1, 2", "not a COCO data set"),
         ("photo.png", "unused", "", "is an image"),
@@ -109,3 +116,35 @@ def test_an_unreadable_image_stops_the_run(cli, tiny, labelled):
 def test_bad_data_sets(cli, tiny, labelled, source, file, text, message):
     Path(file).write_text(text)
     assert message in cli("eval", source, "-m", tiny.cfg, code=1).stderr
+
+
+def test_the_function_and_the_confusion_matrix(evaluate, tiny, labelled):
+    result = evaluate("set", "-m", tiny.cfg)
+    assert evaluate_in_python(Detector(tiny.cfg), "set").map == result["map"]
+    matrix = np.array(result["confusion"])
+    assert matrix.shape == (4, 4) and np.trace(matrix) == result["true_positives"]
+    assert matrix[:3].sum(axis=1).tolist() == [score["truths"] for score in result["classes"]]
+    assert matrix[:, :3].sum() == result["true_positives"] + result["false_positives"]
+
+
+def test_a_difficult_object_is_neither_missed_nor_a_mistake(evaluate):
+    shutil.copy(ROOT / "docs/sample.jpg", "a.jpg")
+    objects = [
+        f"<object><name>{box.name}</name><difficult>{int(box.name != 'qr_code')}</difficult><bndbox><xmin>{box.x1}</xmin>"
+        f"<ymin>{box.y1}</ymin><xmax>{box.x2}</xmax><ymax>{box.y2}</ymax></bndbox></object>"
+        for box in Detector("codes").detect("a.jpg")
+    ]
+    Path("a.xml").write_text(f"<annotation>{''.join(objects)}</annotation>")
+    result = evaluate(".", "-m", "codes")
+    assert (result["true_positives"], result["false_positives"], result["recall"]) == (1, 0, 1)
+
+
+def test_the_report_stands_alone_and_keeps_names_as_text(cli, tiny, labelled):
+    tiny.names.write_text("<b>ant\n<b>bee\n<b>cat\n")
+    for _ in range(2):
+        cli("eval", "set", "-m", tiny.cfg, "-o", "out")
+    page = Path("out/report.html").read_text(encoding="utf-8")
+    assert "&lt;b&gt;bee" in page and "<b>bee" not in page and "a b.png: 0 missed" in page
+    assert page.count("src=") == page.count('src="data:image/') == 3
+    Path("out/report.html").write_text(page + "my notes", encoding="utf-8")
+    assert "left alone" in cli("eval", "set", "-m", tiny.cfg, "-o", "out", code=1).stderr

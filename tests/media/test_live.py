@@ -16,6 +16,7 @@ from pydarknet.media import video
 from pydarknet.media.frames import VideoError
 from pydarknet.media.live import open_source
 from pydarknet.media.opencv import cv2
+from tests.helpers.browser import seconds_played
 from tests.helpers.common import unavailable
 from tests.helpers.runs import heed_signals, journal, parse, start, wait_for
 from tests.helpers.streams import MjpegCamera, has_rtsp_server, rtsp_camera
@@ -160,6 +161,7 @@ def test_a_recording_outlives_any_signal_and_the_run_resumes(tiny, picture, name
     assert all(a["frame"] < b["frame"] and a["time"] < b["time"] for a, b in pairwise(records))
     counts = [len(frames_of(path)) for path in recordings()]
     assert len(counts) == 2 and sum(counts) >= len(records) - 2 * 11 * (name == "SIGKILL")
+    assert name != "SIGKILL" or seconds_played(recordings()[0]) > 1
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")

@@ -13,6 +13,7 @@ from pydarknet.data.sources import Sources
 from pydarknet.media import window
 from pydarknet.media.opencv import cv2
 from pydarknet.media.video import Video
+from tests.helpers.browser import seconds_played
 from tests.helpers.common import shared
 from tests.helpers.runs import journal, parse, visible_files, write_video
 from tests.helpers.videos import drifting, encode, frames_of, times_of
@@ -146,6 +147,11 @@ def test_the_recording_is_h264_with_the_sources_times_and_sound(detect, pictures
         assert container.streams.video[0].pix_fmt == "yuv420p"
         samples = np.hstack([frame.to_ndarray()[0] for frame in container.decode(audio=0)])
     assert len(samples) / 48000 == pytest.approx(3, abs=0.05) and samples.std() == pytest.approx(0.194, abs=0.01)
+
+
+def test_the_recording_plays_in_a_browser(detect, pictures):
+    detect(encode("a.avi", pictures, codec="mpeg4", sound=("pcm_s16le", 2)))
+    assert seconds_played(Path("predictions/a.avi.mp4")) == pytest.approx(2, abs=0.1)
 
 
 def test_odd_sides_are_evened(detect, pictures):

@@ -48,6 +48,7 @@ def test_a_training_run_resumes_to_the_same_weights(cli):
     assert "Resuming after step 3" in result.stderr
     found, expected = (np.fromfile(name, "<f4", offset=20) for name in ("run/m_final.weights", "uninterrupted.weights"))
     np.testing.assert_allclose(found, expected, atol=1e-3)
+    assert not Path("run/m_best.weights").exists()  # `-m run` gives what it gave
 
 
 def test_an_export_is_still_known_as_ours(cli):

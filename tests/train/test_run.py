@@ -1,12 +1,14 @@
 """Training, end to end and tiny."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,10 +16,13 @@ import pytest
 from pydarknet import Classifier, Detector
 from pydarknet.media.opencv import cv2
 from pydarknet.models.zoo import ZOO
+from pydarknet.train import loop, run, trainer
+from pydarknet.train import train as train_in_python
+from pydarknet.train.backprop import forward
 from pydarknet.train.checkpoints import RunFolder
 from scripts.benchmarks.seeded import architecture_of, write_seeded_weights
 from tests.helpers.common import ROOT, TINY_DETECTOR
-from tests.helpers.runs import wait_for
+from tests.helpers.runs import copies, wait_for
 
 NET = "[net]\nbatch=16\nlearning_rate=0.004\nburn_in=20\nmax_batches=300\npolicy=poly\npower=1\nexposure=1.2"
 DEEPER = "\n".join(
@@ -67,17 +72,20 @@ def test_a_detector_learns(cli):
     final = cli("train", "data", "-m", "m.cfg", "-o", "run", "--learning-rate", 0.01).stdout.strip()
     assert json.loads(cli("eval", "unseen", "-m", final, "--format", "json").stdout)["map"] > 0.85
     assert Detector("run").names == ("red", "green")
-    assert np.fromfile(final, "<i4", 5).tolist() == [0, 2, 5, 300 * 16, 0]
+    assert Path(final).name == "m_best.weights"
+    assert np.fromfile("run/m_final.weights", "<i4", 5).tolist() == [0, 2, 5, 300 * 16, 0]
 
 
 def test_the_chart_shows_each_steps_loss(train, charts):
     train("-o", "run")
     with np.load("run/m.state") as state:
         losses = state["losses"]
+        scores = state["scores"]
     chart = charts["run/loss.png"]
     assert (chart.x_title, chart.y_title) == ("step", "loss")
     np.testing.assert_array_equal(chart.lines["each step"], [[1, 2, 3], losses])
     np.testing.assert_allclose(chart.lines["running mean"][1], np.cumsum(losses) / [1, 2, 3])
+    np.testing.assert_array_equal(chart.lines["mAP"], [[0, 3], scores[:, 1]])
 
 
 def test_a_classifier_learns(cli):
@@ -94,6 +102,7 @@ def test_sigterm_stops_a_run_with_the_hint_to_resume(train):
     command = [sys.executable, "-m", "pydarknet", "train", "data", "-m", "m.cfg", "-o", "run", "--steps", "99999"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         wait_for(Path("run/m_last.weights").exists)
+        assert "still training" in train("-o", "run", "--resume", code=1).stderr
         process.terminate()
         assert process.communicate()[1].endswith("Stopped. Add --resume to carry on.\n")
     assert process.returncode == 130
@@ -112,12 +121,13 @@ def test_resume_after_a_kill_gives_the_same_weights(train):
     assert "another seed" in train("-o", "killed", *options, "--resume", "--seed", 1, code=1).stderr
     assert "Resuming" in train("-o", "killed", *options, "--resume").stderr
     train("-o", "whole", *options, "--threads", 1)
-    np.testing.assert_array_equal(floats("killed/m_final.weights"), floats("whole/m_final.weights"))
+    for name in ("m_final.weights", "m_best.weights"):
+        np.testing.assert_array_equal(floats(f"killed/{name}"), floats(f"whole/{name}"))
 
 
 def test_state_of_version_1_opens(tmp_path):
     shutil.copy(ROOT / "tests/recorded/training-v1.state", "m.state")
-    state = RunFolder(tmp_path, "m", {"seed": 0}).load()
+    state = RunFolder(tmp_path, "m").load().state
     assert (state.losses, state.weights["0.bias"].tolist(), state.moments["0.bias"].tolist()) == (
         [2.5, 1.5],
         [1, 2],
@@ -151,7 +161,7 @@ def test_backbone_only_file(train):
     ("damage", "message"),
     [
         (lambda: Path("data/3.txt").write_text("\n5 .5 .5 .1 .1"), "3.txt:2: error: class 5"),
-        (lambda: Path("data/3.png").write_text("?"), "3.png"),
+        (lambda: [path.write_text("?") for path in Path("data").glob("*.png")], "none of its images can be read"),
         (lambda: Path("m.cfg").write_text(DETECTOR.replace("size=3", "size=3\nxnor=1")), "cannot be trained"),
         (lambda: Path("m.cfg").write_text(DETECTOR.replace("policy=poly", "policy=polly")), "Did you mean 'poly'"),
     ],
@@ -171,9 +181,9 @@ def test_users_files_are_left_alone(train):
 
 
 def test_keys_that_are_not_honoured_and_divergence(train):
-    Path("m.cfg").write_text(DETECTOR.replace("[net]", "[net]\nmosaic=1\nangle=0") + "random=1\n")
-    errors = train("-o", "run", "--learning-rate", 1000, "--steps", 60, code=1).stderr
-    assert "'mosaic'" in errors and "'random'" in errors and "'angle'" not in errors
+    Path("m.cfg").write_text(DETECTOR.replace("[net]", "[net]\ncutmix=1\nmosaic=1\nangle=0") + "objectness_smooth=1\n")
+    errors = train("-o", "run", "--learning-rate", 1000, "--steps", 60, "--loss", 2019, code=1).stderr
+    assert "'cutmix'" in errors and "'objectness_smooth'" in errors and errors.count("not-honoured") == 2
     assert "diverged" in errors and np.isfinite(floats("run/m_last.weights")).all()
 
 
@@ -181,6 +191,75 @@ def test_keys_that_are_not_honoured_and_divergence(train):
 def test_zoo_cfgs_train(train, name):
     train("-m", ZOO[name].cfg, "--size", 64, "-o", "run")
     assert Detector("run").network.size == (64, 64)
+
+
+def test_todays_keys_are_honoured(train, monkeypatch):
+    keys = "random=1\nresize=1.5\nobjectness_smooth=1\ncounters_per_class=10, 20\niou_loss=ciou\n"
+    Path("m.cfg").write_text(DETECTOR.replace("[net]", "[net]\nmosaic=1") + keys)
+    sides = set()
+    monkeypatch.setattr(trainer, "forward", lambda graph, x, *rest: sides.add(x.shape[1]) or forward(graph, x, *rest))
+    assert "warning" not in train("-o", "run", "--steps", 60, "--size", 128, "--batch", 2).stderr
+    assert len(sides) > 1 and sides <= {96, 128, 160, 192}
+
+
+def test_only_the_training_split_is_learnt_from(train, monkeypatch):
+    for split in ("train", "valid", "test"):
+        write_discs(f"split/{split}", 4)
+    Path("data").rename("old")
+    Path("split").rename("data")
+    seen = set()
+    monkeypatch.setattr(
+        trainer, "load_image", lambda path, channels: seen.add(path.parent.name) or cv2.imread(str(path))
+    )
+    assert "Validation mAP on 4 images" in train("-o", "run").stderr and seen == {"train"}
+
+
+def test_known_classes_keep_their_rows_and_a_run_never_ends_worse():
+    for split in ("train", "valid"):
+        copies(ROOT / "docs/sample.jpg", f"data/{split}/a.jpg")
+        rows = [line.split() for line in (ROOT / "docs/sample.txt").read_text().splitlines()]
+        kept = [" ".join([{"2": "0", "0": "1"}[row[0]], *row[1:]]) for row in rows if row[0] != "1"]
+        Path(f"data/{split}/a.txt").write_text("\n".join(kept))
+    Path("data/classes.txt").write_text("ArUco\nQR code\n")
+    result = train_in_python("data", "codes", "run", weights="codes", steps=4, batch=1, learning_rate=0.3)
+    assert result.before == result.after == 1 and result.weights == Path("run/codes_best.weights")
+    before = Detector("codes").detect("data/valid/a.jpg", classes=["aruco", "qr_code"])
+    for model in ("run", result):
+        np.testing.assert_allclose(Detector(model).detect("data/valid/a.jpg").confidence, before.confidence, atol=1e-5)
+
+
+def test_patience_stops_a_run_that_gains_nothing(train, monkeypatch):
+    scores = iter([0, 0, 0.5, 0.7, 0.6, 0.7])
+    monkeypatch.setattr(loop, "validation_score", lambda *_: next(scores))
+    messages = train("-o", "run", "--steps", 900, "--patience", 2).stderr
+    assert "0.0000 before, 0.7000 after (step 75 of 125)" in messages
+    assert np.fromfile("run/m_best.weights", "<i4", 4)[3] == 75 * 4
+
+
+def test_a_time_limit_runs_the_whole_schedule_by_the_clock(cli, train, monkeypatch):
+    clock = SimpleNamespace(now=0)
+    positions = []
+    advance = trainer.Trainer.advance
+
+    def slow_step(self, state, pool, position):
+        clock.now += 10
+        positions.append(position)
+        return advance(self, state, pool, position)
+
+    monkeypatch.setattr(trainer.Trainer, "advance", slow_step)
+    for module in (loop, run):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    cli("train", "data", "-m", "m.cfg", "-o", "run", "--minutes", 2, "--batch", 2)
+    assert clock.now == 120 and 0.9 * 300 < positions[-1] < 300 and positions == sorted(positions)
+
+
+def test_anchors_are_fitted_when_the_cfgs_are_bad(cli, train):
+    Path("m.cfg").write_text(re.sub(r"anchors=.*", "anchors=1,1, 2,2, 3,3, 4,4, 5,5, 6,6", DETECTOR))
+    fitted = json.loads(cli("anchors", "data", "-m", "m.cfg", "--format", "json").stdout)
+    assert fitted["iou"] > 0.85 > 0.2 > fitted["cfg_iou"] and [*fitted["masks"].values()] == [[0, 1, 2]]
+    assert "New anchors" in train("-o", "run").stderr
+    assert all(16 <= width <= 26 for width, _ in Detector("run").network.architecture.heads[0].anchors)
+    assert "New anchors" not in train("-o", "kept", "--anchors", "keep").stderr
 
 
 def test_inference_never_imports_training(tiny, photo):

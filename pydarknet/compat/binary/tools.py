@@ -50,7 +50,8 @@ def calc_anchors(data: str, count: int, size: Size) -> str:
     OwnFile(Path("anchors.txt"), "Move it away, or run this in another folder").write(anchors.encode())
     counters = ", ".join(map(str, np.bincount(labels.class_id, minlength=len(dataset.names or ()))))
     fit = 100 * mean_fit(boxes, np.array(sizes))
-    return f"counters_per_class = {counters}\n\n avg IoU = {fit:2.2f} % \n\nSaving anchors to the file: anchors.txt \nanchors = {anchors}"
+    summary = f"counters_per_class = {counters}\n\n avg IoU = {fit:2.2f} % \n"
+    return f"{summary}\nSaving anchors to the file: anchors.txt \nanchors = {anchors}"
 
 
 def top_in(data: str) -> int:

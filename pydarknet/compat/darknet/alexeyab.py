@@ -87,9 +87,9 @@ def make_image(w: int, h: int, c: int) -> IMAGE:
     return image_of(np.zeros((c, h, w), np.float32))
 
 
-def load_image(path: AnyPath, w: int = 0, h: int = 0) -> IMAGE:
-    """A file in colour, resized unless `w` or `h` is 0."""
-    pixels = read.load_image(os.fsdecode(path))
+def load_image(path: AnyPath, w: int = 0, h: int = 0, c: int = 0) -> IMAGE:
+    """A file, resized unless `w` or `h` is 0. It is in colour, unless `c`, which only hank-ai's takes, is 1."""
+    pixels = read.load_image(os.fsdecode(path), c or 3)
     size = (w, h) if w > 0 and h > 0 else (pixels.shape[1], pixels.shape[0])
     return image_of(prepare(pixels, size, "stretch")[0])
 

@@ -18,11 +18,11 @@ class _Cell:
         return np.array([self.item()], self.dtype)[index] if index != () else self  # type: ignore[attr-defined]
 
 
-class _WholeCell(_Cell, np.int32):  # type: ignore[misc]
+class _WholeCell(_Cell, np.int32):
     pass
 
 
-class _RealCell(_Cell, np.float32):  # type: ignore[misc]
+class _RealCell(_Cell, np.float32):
     pass
 
 

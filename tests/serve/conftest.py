@@ -1,0 +1,40 @@
+import re
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+from tests.helpers.common import ROOT, extra
+
+
+@contextmanager
+def serving(*arguments, **settings):
+    """`pydarknet serve` on a free port of loopback. Yields its process and its URL."""
+    extra("fastapi"), extra("uvicorn")
+    command = [sys.executable, "-m", "pydarknet", "serve", "--port", "0", *map(str, arguments)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **settings) as process:
+        try:
+            lines = []
+            while not (found := re.search(r"http://\S+", "".join(lines))):
+                lines.append(process.stderr.readline())
+                assert lines[-1], "".join(lines)
+            yield process, found[0]
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="module")
+def url():
+    with serving("-m", "codes", "-m", "first=codes-v1", "--rename", "aruco=marker", "--max-megabytes", 1) as (_, url):
+        yield url
+
+
+@pytest.fixture
+def jpeg():
+    return (ROOT / "docs/sample.jpg").read_bytes()
+
+
+@pytest.fixture
+def requests():
+    return extra("requests")

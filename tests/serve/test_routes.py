@@ -1,0 +1,153 @@
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import numpy as np
+import pytest
+
+from pydarknet import Detector
+from pydarknet.media.opencv import cv2
+from tests.helpers.common import ROOT, extra
+from tests.helpers.runs import wait_for
+from tests.serve.conftest import serving
+
+
+def png(height, width):
+    return cv2.imencode(".png", np.zeros((height, width), np.uint8))[1].tobytes()
+
+
+def begin_upload(url, body):
+    """Send all of a request but its last byte."""
+    connection = socket.create_connection(("127.0.0.1", urlsplit(url).port))
+    connection.sendall(b"POST /detect HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body[:-1]))
+    return connection
+
+
+@pytest.mark.parametrize(
+    ("query", "options"),
+    [
+        ({}, ()),
+        ({"conf": 0.02, "nms": 0.8, "classes": "aruco, 1"}, ("--conf", 0.02, "--nms", 0.8, "--classes", "aruco,1")),
+        ({"tile": "true", "model": "first"}, ("--tile", "-m", "codes-v1")),
+    ],
+)
+def test_detect_gives_the_commands_record(url, jpeg, requests, cli, query, options):
+    shutil.copy(ROOT / "docs/sample.jpg", "é.jpg")
+    line = cli("detect", "é.jpg", "-m", "codes", "--format", "jsonl", *options).stdout
+    assert (
+        requests.post(f"{url}/detect", params=query, files={"image": ("é.jpg", jpeg)}).content.decode() + "\n" == line
+    )
+    with ThreadPoolExecutor(4) as pool:  # a crowd is served on other threads than a lone request
+        replies = pool.map(lambda _: requests.post(f"{url}/detect", jpeg, params=query).json(), range(8))
+    assert [*replies] == [json.loads(line) | {"source": "image"}] * 8
+
+
+def test_the_drawn_picture(url, jpeg, requests):
+    reply = requests.post(f"{url}/detect", jpeg, headers={"Accept": "image/jpeg"})
+    drawn = cv2.imdecode(np.frombuffer(reply.content, np.uint8), cv2.IMREAD_COLOR)
+    expected = Detector("codes").detect(jpeg).draw(jpeg)
+    assert reply.headers["content-type"] == "image/jpeg" and np.abs(drawn - expected.astype(int)).mean() < 2
+
+
+@pytest.mark.parametrize(
+    ("module", "name"), [("deepstack.core", "DeepstackObject"), ("codeprojectai.core", "CodeProjectAIObject")]
+)
+@pytest.mark.parametrize(("custom", "model"), [("", "codes"), ("first", "codes-v1")])
+def test_real_clients(url, jpeg, module, name, custom, model):
+    client = getattr(extra(module), name)("127.0.0.1", urlsplit(url).port, min_confidence=0.3, custom_model=custom)
+    predictions = client.detect(jpeg)
+    expected = Detector(model).detect(jpeg, 0.3)
+    assert [each["label"] for each in predictions] == [box.name.replace("aruco", "marker") for box in expected]
+    corners = [[each[key] for key in ("x_min", "y_min", "x_max", "y_max")] for each in predictions]
+    assert len(corners) > 2 and corners == np.rint(expected.xyxy).tolist()
+
+
+@pytest.mark.parametrize(
+    ("path", "settings", "status", "message"),
+    [
+        ("/detect", {}, 400, "there is no image"),
+        ("/detect", {"data": b"<html>"}, 400, "HTML"),
+        ("/detect", {"data": str(ROOT / "docs/sample.jpg")}, 400, "not an image"),
+        ("/detect", {"files": {"image": (None, "http://127.0.0.1:1/a.jpg")}}, 400, "there is no image"),
+        ("/detect", {"data": b"x", "headers": {"Content-Type": "multipart/form-data; boundary=b"}}, 400, "multipart"),
+        ("/detect?conf=nan", {"data": png(8, 8)}, 400, "conf"),
+        ("/detect?classes=dog", {"data": png(8, 8)}, 400, "no class 'dog'"),
+        ("/detect?model=../cfg/codes.cfg", {"data": png(8, 8)}, 404, "no model"),
+        ("/detect", {"data": bytes(1_000_001)}, 413, "limit of 1 MB"),
+        ("/detect", {"data": [bytes(600_000)] * 2}, 413, "limit of 1 MB"),
+        ("/detect", {"data": png(10_001, 10_000)}, 413, "100 megapixels"),
+        ("/detect?tile=1", {"data": png(9000, 9000)}, 413, "tiles"),
+        ("/v1/vision/detection", {"files": {"image": png(8, 8)}, "data": {"min_confidence": "40"}}, 400, "min_conf"),
+        ("/v1/vision/custom/other", {"files": {"image": png(8, 8)}}, 404, "no model"),
+        ("/v1/vision/face", {}, 404, "Not Found"),
+        ("/health", {}, 405, "Not Allowed"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_every_refusal_is_json(url, requests, path, settings, status, message):
+    if isinstance(settings.get("data"), list):  # in chunks, with no length given
+        settings = {"data": iter(settings["data"])}
+    reply = requests.post(url + path, **settings)
+    assert (reply.status_code, reply.json()["success"]) == (status, False) and message in reply.json()["error"]
+
+
+def test_information(url, requests):
+    models = requests.get(f"{url}/models").json()["models"]
+    assert [(each["name"], each["classes"][0]) for each in models] == [("codes", "qr_code"), ("first", "qr_code")]
+    assert requests.post(f"{url}/v1/vision/custom/list").json() == {"success": True, "models": ["codes", "first"]}
+    assert requests.get(f"{url}/health").json() == {"status": "ok"}
+    assert 'pydarknet_requests_total{route="/health",status="200"}' in requests.get(f"{url}/metrics").text
+
+
+def test_a_key(tiny, photo, requests):
+    image = photo.read_bytes()
+    with serving("-m", tiny.cfg, "--frigate", env=os.environ | {"PYDARKNET_API_KEY": "sésame"}) as (process, url):
+        wrong = [requests.post(f"{url}/detect?api_key=sésame", image), requests.get(f"{url}/models")]
+        wrong += [requests.get(f"{url}/metrics", headers={"Authorization": "Bearer s"})]
+        wrong += [requests.post(f"{url}/v1/vision/detection", {"api_key": ""}, files={"image": image})]
+        assert [reply.status_code for reply in wrong] == [401] * 4
+        assert requests.post(f"{url}/detect", image, headers={"Authorization": "Bearer sésame".encode()}).ok
+        assert requests.post(f"{url}/v1/vision/custom/list", {"api_key": "sésame"}).json()["models"] == ["tiny"]
+        form = {"api_key": "sésame", "min_confidence": "0,1"}
+        assert requests.post(f"{url}/v1/vision/detection", form, files={"image": image}).json()["count"] == 20
+        process.terminate()
+        assert "same" not in process.stderr.read()
+
+
+def test_other_hosts_need_a_key_and_a_taken_port_is_explained(cli, url):
+    assert "--no-api-key" in cli("serve", "-m", "missing", "--host", "0.0.0.0", code=2).stderr
+    assert "Choose another" in cli("serve", "-m", "codes", "--port", urlsplit(url).port, code=1).stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_a_full_queue_refuses_and_sigterm_finishes_what_is_in_hand(tiny, photo, requests):
+    image = photo.read_bytes()
+    with serving("-m", tiny.cfg, "--threads", 1, "--queue", 0) as (process, url), begin_upload(url, image) as slow:
+        wait_for(lambda: "pydarknet_requests_in_hand 1.0" in requests.get(f"{url}/metrics").text)
+        refused = requests.post(f"{url}/detect", image)
+        assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
+        process.terminate()
+        wait_for(lambda: is_closed(url))
+        slow.sendall(image[-1:])
+        with slow.makefile("rb") as reply:
+            assert b'"detections"' in reply.read()
+        assert process.wait() == 0 and "Traceback" not in process.stderr.read()
+
+
+def is_closed(url):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) != 0
+
+
+def test_generated_requests_find_no_server_error(url):
+    extra("schemathesis")
+    options = "--checks not_a_server_error --seed 1 --max-examples 40 --phases coverage,fuzzing --no-color".split()
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{url}/openapi.json", *options]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0 and "passed" in result.stdout, result.stdout
