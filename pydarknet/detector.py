@@ -26,6 +26,8 @@ from pydarknet.vision.mirror import mirrored
 from pydarknet.vision.nms import survivors
 from pydarknet.vision.tiling import Tiling
 
+_FARTHEST = 1e12  # pictures away; a model early in training gives boxes whose areas would overflow
+
 
 class Detector:
     """A detection model with Darknet's own resizing, decoding and NMS around it.
@@ -141,7 +143,7 @@ class Detector:
         xyxy = xywh_to_xyxy(found.xywh)
         groups = class_id * (not agnostic)
         kept = survivors(xyxy, found.score, groups, nms, self.network.architecture.nms_exponent)
-        xyxy = xyxy[kept].clip(0, 1) if clip else xyxy[kept]
+        xyxy = xyxy[kept].clip(0, 1) if clip else xyxy[kept].clip(-_FARTHEST, _FARTHEST)
         scale = np.array([width, height] * 2, np.float32)
         return ScoredBoxes(xyxy * scale, found.score[kept], class_id[kept])
 

@@ -20,7 +20,7 @@ from tests.helpers.common import ROOT, extra
 from tests.helpers.runs import copies, write_video
 
 PAGES = pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.stem)
-NEEDS_HARDWARE = {"cuda", "--show", "--ray"}  # these have tests of their own
+NEEDS_HARDWARE = {"cuda", "--show", "--ray", "--reconnect", "serve"}  # these have tests of their own
 
 
 def blocks(page, language):
@@ -55,6 +55,8 @@ COMMANDS = [pytest.param(words, id=" ".join(words)) for page in PAGES.args[1] fo
 def parse(arguments):
     """Check every flag and value as a run would, and do nothing."""
     command = main
+    if arguments[0] == "detect" and arguments[1].endswith(".cfg"):  # Darknet's own form
+        arguments = ["detector", "test", "", *arguments[1:]]
     context = None
     while isinstance(command, click.Group) and arguments and not arguments[0].startswith("-"):
         context = click.Context(command, context)
@@ -77,7 +79,8 @@ def test_a_command_parses_and_would_not_with_a_wrong_flag(arguments):
 def test_a_pages_commands_run_in_order(page, cli, readers_files):
     extra("onnx"), extra("pycocotools")
     for arguments in runnable(page):
-        shortened = ["--steps", "1", "--batch", "2", "--size", "64"] if arguments[0] == "train" else []
+        length = ["--minutes", "0.01"] if "--minutes" in arguments else ["--steps", "1"]
+        shortened = [*length, "--batch", "2", "--size", "64"] if arguments[0] == "train" else []
         assert cli(*arguments, *shortened, input="photo.jpg\n").output
 
 
@@ -90,7 +93,7 @@ def readers_files(tiny, photo, monkeypatch):
         cv2.imwrite(name, cv2.imread(str(photo)))
     for name in ("clip.mp4", "traffic.mp4"):
         write_video(name, photo, 2)
-    for folder in ("photos", "DATASET", "first", "second", "scenes", "unseen"):
+    for folder in ("photos", "DATASET/train", "DATASET/test", "first", "second", "unseen"):
         copies("docs/sample.jpg", f"{folder}/a.jpg")
         copies("docs/sample.txt", f"{folder}/a.txt")
         copies("cfg/codes.names", f"{folder}/classes.txt")
@@ -98,8 +101,9 @@ def readers_files(tiny, photo, monkeypatch):
         copies(tiny.cfg.with_suffix(suffix), *(stem + suffix for stem in ("my", "yolo", "MODEL/m")))
     Path("obj.data").write_text("names=my.names\nvalid=images.txt\n")
     Path("images.txt").write_text("photos/a.jpg\n")
-    for name, model in [*ZOO.items()][1:]:
-        monkeypatch.setitem(ZOO, name, SeededModel(**vars(model)))
+    for name, model in ZOO.items():
+        if model.mirrors:
+            monkeypatch.setitem(ZOO, name, SeededModel(**vars(model)))
 
 
 class SeededModel(ZooModel):

@@ -9,7 +9,15 @@ import click
 from click.core import ParameterSource
 
 from pydarknet.cli.console import log
-from pydarknet.cli.options import Command, Number, file_options, fraction_option, model_option, parse_size, together
+from pydarknet.cli.options import (
+    Command,
+    NumberRange,
+    file_options,
+    fraction_option,
+    model_option,
+    parse_size,
+    together,
+)
 from pydarknet.errors import ArgumentError
 from pydarknet.models.zoo import ZOO
 
@@ -74,7 +82,7 @@ def saving_options(command: Command) -> Command:
         ),
         click.option(
             "--segment",
-            type=Number(1, 86_400),
+            type=NumberRange(1, 86_400),
             default=600,
             show_default=True,
             metavar="SECONDS",

@@ -20,7 +20,7 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
 
 
-class Number(click.FloatRange):
+class NumberRange(click.FloatRange):
     """Click's own lets nan through."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
@@ -31,7 +31,7 @@ class Number(click.FloatRange):
 
 
 def fraction_option(name: str, default: float, description: str, most: float = 1) -> Callable[[Command], Command]:
-    return click.option(name, type=Number(0, most), default=default, show_default=True, help=description)
+    return click.option(name, type=NumberRange(0, most), default=default, show_default=True, help=description)
 
 
 def parse_size(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, int] | None:

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from pydarknet.cli.options import Number, file_options, run_options
+from pydarknet.cli.options import NumberRange, file_options, run_options
 from pydarknet.models.zoo import DEFAULT_MODEL, ZOO
 from pydarknet.support.reading import absolute
 
@@ -56,8 +56,8 @@ def _parse_renames(_context: click.Context, _option: click.Parameter, texts: tup
 @click.option("--max-boxes", type=click.IntRange(1), metavar="N", help="The most that DeepStack's clients get.")
 @click.option("--frigate", is_flag=True, help="Short for Frigate's names of COCO's classes, and --max-boxes 20.")
 @click.option("--queue", type=click.IntRange(0), default=64, show_default=True, help="Requests that may wait.")
-@click.option("--max-megabytes", type=Number(0.001, 2000), default=32, show_default=True, help="Of a request.")
-@click.option("--max-megapixels", type=Number(0.001, 500), default=100, show_default=True, help="Of an image.")
+@click.option("--max-megabytes", type=NumberRange(0.001, 2000), default=32, show_default=True, help="Of a request.")
+@click.option("--max-megapixels", type=NumberRange(0.001, 500), default=100, show_default=True, help="Of an image.")
 @click.option("--max-tiles", type=click.IntRange(1, 20_000), default=500, show_default=True, help="Of an image.")
 @run_options
 def serve(models: dict[str, str], host: str, port: int, api_key: str | None, frigate: bool, **given: Any) -> None:

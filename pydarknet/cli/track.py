@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from pydarknet.cli.detecting import check_usage, finding_options, plan_run, saving_options, start_run
-from pydarknet.cli.options import Number, format_option, run_options
+from pydarknet.cli.options import NumberRange, format_option, run_options
 from pydarknet.cli.tables import table
 from pydarknet.support.text import printable
 
@@ -55,12 +55,18 @@ def _parse_places(_context: click.Context, option: click.Parameter, texts: tuple
     help="Count visits to a polygon, and how long they last.",
 )
 @click.option(
-    "--start-conf", type=Number(0.01, 1), default=0.6, show_default=True, help="The score that begins a track."
+    "--start-conf", type=NumberRange(0.01, 1), default=0.6, show_default=True, help="The score that begins a track."
 )
 @click.option(
-    "--lost-seconds", type=Number(0.01, 3600), default=2.0, show_default=True, help="How long an object may go unseen."
+    "--lost-seconds",
+    type=NumberRange(0.01, 3600),
+    default=2.0,
+    show_default=True,
+    help="How long an object may go unseen.",
 )
-@click.option("--frame-rate", type=Number(0.001, 1000), default=30.0, show_default=True, help="Of a folder of frames.")
+@click.option(
+    "--frame-rate", type=NumberRange(0.001, 1000), default=30.0, show_default=True, help="Of a folder of frames."
+)
 @format_option("table", "jsonl", "csv", "mot")
 @saving_options
 @run_options

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from pydarknet.cli.console import INTERRUPTED, log
-from pydarknet.cli.options import Number, common_options, model_option, size_option
+from pydarknet.cli.options import NumberRange, common_options, model_option, size_option
 
 
 @click.command()
@@ -28,10 +28,12 @@ from pydarknet.cli.options import Number, common_options, model_option, size_opt
     "--freeze", type=click.IntRange(min=0), default=0, metavar="N", help="Leave the first N layers as they are."
 )
 @click.option("--steps", type=click.IntRange(min=1), metavar="N", help="Fit the schedule into this many steps.")
-@click.option("--minutes", type=Number(0, 1e6, min_open=True), metavar="N", help="Fit the schedule into this time.")
+@click.option(
+    "--minutes", type=NumberRange(0, 1e6, min_open=True), metavar="N", help="Fit the schedule into this time."
+)
 @click.option("--patience", type=click.IntRange(min=1), metavar="N", help="Stop after N validations with no gain.")
 @click.option("--batch", type=click.IntRange(min=1), metavar="N", help="Images a step.")
-@click.option("--learning-rate", type=Number(0, 1e3, min_open=True), metavar="R")
+@click.option("--learning-rate", type=NumberRange(0, 1e3, min_open=True), metavar="R")
 @click.option(
     "--anchors", type=click.Choice(["fit", "keep"]), help="Default: fit them if the cfg's suit the boxes badly."
 )

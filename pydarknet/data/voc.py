@@ -16,10 +16,11 @@ from pydarknet.data.paths import split_in
 from pydarknet.errors import ImageError
 from pydarknet.media.images import load_image
 from pydarknet.support.diagnostics import ModelError, Place, Report, refusal
-from pydarknet.support.reading import is_file, read_lines
-from pydarknet.support.text import quoted
+from pydarknet.support.reading import is_file, read_bytes
+from pydarknet.support.text import decode_lines, quoted
 from pydarknet.vision.boxes import Labels
 
+_MAX_BYTES = 64 << 20
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
@@ -99,7 +100,7 @@ def _listed(path: Path, images: Sequence[Path], report: Report) -> list[Path]:
 
 def _parsed(xml: Path, image: Path) -> list[_VocObject] | ModelError:
     try:
-        root = ElementTree.fromstring("\n".join(read_lines(xml)).strip())
+        root = ElementTree.fromstring("\n".join(decode_lines(read_bytes(xml, _MAX_BYTES))).strip())
         if root.tag != "annotation":
             raise ValueError(f"it holds <{root.tag}>, not <annotation>")
         size = [_number(root, f"size/{side}", default="0") for side in ("width", "height")]

@@ -29,14 +29,14 @@ class LiveRecording:
     def __init__(self, stem: Path, seconds: float) -> None:
         self._stem = stem
         self._seconds = seconds
-        self._segment: _Segment | None = None
+        self._segment: _SegmentFile | None = None
 
     def add(self, picture: Image, seconds: float) -> None:
         segment = self._segment
         if segment and (seconds - segment.start >= self._seconds or picture.shape != segment.shape):
             self.close()
         with encoding_errors(self._stem):
-            self._segment = self._segment or _Segment(self._stem, picture, seconds)
+            self._segment = self._segment or _SegmentFile(self._stem, picture, seconds)
         self._segment.add(picture, seconds)
 
     def close(self) -> None:
@@ -46,7 +46,7 @@ class LiveRecording:
             segment.close()
 
 
-class _Segment:
+class _SegmentFile:
     def __init__(self, stem: Path, first: Image, start: float) -> None:
         self.start = start
         self.shape = first.shape

@@ -111,7 +111,7 @@ def _map(workers: int, job: DetectJob, items: Sequence[Item]) -> Outcomes:
     chunks = [{"items": pickle.dumps(items[start : start + size])} for start in range(0, len(items), size)]
     reference = ray.put(job)  # held until the end, for any worker that has to be started again
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
-    ledger = ray.remote(_Ledger).options(num_cpus=0, scheduling_strategy=here).remote()
+    ledger = ray.remote(_Attempts).options(num_cpus=0, scheduling_strategy=here).remote()
     dataset = ray.data.from_items(chunks, override_num_blocks=len(chunks)).map(
         _Worker,
         fn_constructor_args=(reference, Path.cwd(), ledger),
@@ -136,7 +136,7 @@ def _unpack(reply: bytes) -> Outcomes:
         raise fatal
 
 
-class _Ledger:
+class _Attempts:
     """Counts work that was begun and never ended. It outlives the workers, so it can tell what kills them."""
 
     def __init__(self) -> None:

@@ -6,8 +6,10 @@ import numpy as np
 
 from pydarknet.classifier import Classifier
 from pydarknet.detector import Detector
+from pydarknet.errors import DarknetError
 from pydarknet.evaluate.run import DETECTION, detect_samples
 from pydarknet.evaluate.scores import Criteria, darknet_scores
+from pydarknet.network import NAN_OUTPUT
 from pydarknet.train.plan import TrainingPlan
 
 
@@ -17,6 +19,15 @@ def measure_name(plan: TrainingPlan) -> str:
 
 def validation_score(plan: TrainingPlan, cfg: Path, weights: Path, threads: int | None) -> float:
     """A detector's mAP@0.5 over the classes that have truths, or the share of images that a classifier gets right."""
+    try:
+        return _score(plan, cfg, weights, threads)
+    except DarknetError as error:
+        if NAN_OUTPUT not in str(error):
+            raise
+        return 0  # early on, batch norm's stored statistics may lag far behind the weights
+
+
+def _score(plan: TrainingPlan, cfg: Path, weights: Path, threads: int | None) -> float:
     examples = plan.validation
     if not plan.architecture.heads:
         classifier = Classifier(

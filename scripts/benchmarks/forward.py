@@ -20,7 +20,7 @@ from pydarknet.diagnose.trials import last_linear_outputs
 from pydarknet.engine.options import PRECISIONS
 from pydarknet.media.images import load_image
 from pydarknet.models.locate import locate
-from pydarknet.models.zoo import BUNDLED_MODEL, ZOO
+from pydarknet.models.zoo import ZOO
 from pydarknet.vision.fitting import prepare
 from scripts.benchmarks.peers import load_default_peers, load_int8_peers, load_peers
 from scripts.benchmarks.seeded import architecture_of, write_seeded_weights
@@ -129,7 +129,7 @@ def main(
 ) -> None:
     results = {}
     print(f"{describe_machine()}. Batch 1, {threads} threads.")
-    for model in models or [name for name in ZOO if name != BUNDLED_MODEL]:
+    for model in models or [name for name in ZOO if ZOO[name].mirrors]:
         files = locate(model)
         width, height = map(int, (size or ("320x320" if "fastest" in files.cfg.stem else "416x416")).split("x"))
         with tempfile.TemporaryDirectory() as folder:

@@ -1,5 +1,6 @@
 """Fair timing on a noisy machine."""
 
+import mmap
 import platform
 import statistics
 import time
@@ -43,3 +44,8 @@ def describe_machine() -> str:
         with suppress(metadata.PackageNotFoundError):
             versions.append(f"{package} {metadata.version(package)}")
     return f"{processor}, {usable_cores()} cores; {', '.join(versions)}"
+
+
+def resident_megabytes(pid: int) -> float:
+    """Linux only."""
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * mmap.PAGESIZE / 1e6

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from pydarknet.support.arrays import FloatArray, Image
-from scripts.scenes.clutter import LOOK_ALIKES, background, look_alike
+from scripts.scenes.clutter import LOOK_ALIKES, background, fine_texture, look_alike
 from scripts.scenes.codes import CODES, Card
 from scripts.scenes.paint import Random, clouds, spread, whole
 from scripts.scenes.wear import on_a_screen
@@ -13,8 +13,8 @@ _SIZES = ((640, 480), (640, 480), (480, 640), (560, 560), (640, 360), (360, 640)
 _UNIT_SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
 
 
-def scene(seed: int, index: int, has_codes: bool = True) -> tuple[Image, list[list[float]]]:
-    """A picture, and its rows of class and relative centre-form box."""
+def scene(seed: int, index: int, has_codes: bool = True, smallest: float = 1) -> tuple[Image, list[list[float]]]:
+    """A picture, and its rows of class and relative centre-form box. `smallest` scales the least size of a code."""
     random = np.random.default_rng([seed, 0, index])
     width, height = _SIZES[whole(random, 0, len(_SIZES) - 1)]
     canvas = background(random, seed, width, height)
@@ -29,11 +29,17 @@ def scene(seed: int, index: int, has_codes: bool = True) -> tuple[Image, list[li
         picture = look_alike(seed, whole(random, 0, LOOK_ALIKES - 1))
         _paste(random, canvas, picture, _pose(random, canvas, (0, 0, *picture.shape[1::-1]), share))
     if not has_codes:
+        for _ in range(whole(random, 0, 4)):
+            picture = fine_texture(random, seed)
+            _paste(
+                random, canvas, picture, _pose(random, canvas, (0, 0, *picture.shape[1::-1]), spread(random, 0.05, 1))
+            )
         return photograph(random, canvas), []
     if random.random() < 0.2:
         return _close_up(random, canvas, CODES[whole(random, 0, len(CODES) - 1)](random))
     for _ in range(whole(random, 1, 5) * (random.random() < 0.8)):
         card = CODES[whole(random, 0, len(CODES) - 1)](random)
+        card = card._replace(smallest=smallest * card.smallest)
         labels += [[card.label, *box] for box in place(random, canvas, card, taken)]
     return photograph(random, canvas), labels
 

@@ -120,6 +120,22 @@ def look_alike(seed: int, index: int) -> Image:
     return picture
 
 
+def fine_texture(random: Random, seed: int) -> Image:
+    """Patterned cloth, a crowd, rocks in snow: from afar, much like a small QR code that has lost its corners."""
+    side = whole(random, 200, 400)
+    if random.random() < 0.5:
+        size = whole(random, 6, 40), whole(random, 6, 40)
+        motif = cv2.resize(look_alike(seed, whole(random, 0, LOOK_ALIKES - 1)), size, interpolation=cv2.INTER_AREA)
+        border = cv2.BORDER_WRAP if random.random() < 0.5 else cv2.BORDER_REFLECT
+        picture = cv2.copyMakeBorder(motif, 0, side, 0, side, border)
+    else:
+        picture = cv2.resize(background(random, seed, 3 * side, 3 * side), (side, side))
+    grey = cv2.cvtColor(cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
+    gain = spread(random, 1, 4)
+    colourful = random.uniform(0, 1)
+    return cv2.addWeighted(picture, gain * colourful, grey, gain * (1 - colourful), 140 - gain * float(grey.mean()))
+
+
 def _words(random: Random, height: int, width: int) -> Image:
     mask = np.zeros((height, width), np.uint8)
     size = round(spread(random, 8, 55))

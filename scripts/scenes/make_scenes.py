@@ -15,7 +15,7 @@ from pydarknet import Detector
 from scripts.scenes.camera import scene
 from scripts.scenes.codes import NAMES
 
-_LEAST_SUSPICION = 0.05
+_LEAST_SUSPICION = 0.15
 
 
 def label_text(rows: list[list[float]]) -> str:
@@ -27,8 +27,8 @@ def _detector(model: str) -> Detector:
     return Detector(model, threads=1)
 
 
-def write_scene(folder: Path, seed: int, index: int, fooling: str | None = None) -> None:
-    picture, labels = scene(seed, index, has_codes=not fooling)
+def write_scene(folder: Path, seed: int, index: int, fooling: str | None = None, smallest: float = 1) -> None:
+    picture, labels = scene(seed, index, has_codes=not fooling, smallest=smallest)
     if fooling and not len(_detector(fooling).detect(picture, _LEAST_SUSPICION)):
         return
     stem = folder / f"{seed}-{index:06d}"
@@ -41,13 +41,16 @@ def write_scene(folder: Path, seed: int, index: int, fooling: str | None = None)
 @click.option("--count", default=1000, show_default=True)
 @click.option("--seed", default=1, show_default=True)
 @click.option("--fooling", metavar="MODEL", help="Make scenes with no codes, and keep those in which MODEL sees one.")
-def main(folder: Path, count: int, seed: int, fooling: str | None) -> None:
+@click.option("--smallest", default=1.0, show_default=True, help="Scales the least size of a code.")
+def main(folder: Path, count: int, seed: int, fooling: str | None, smallest: float) -> None:
     if folder.exists() and any(folder.iterdir()):
         raise click.ClickException(f"{folder} is not empty.")
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "codes.names").write_text("\n".join(NAMES) + "\n")
     with ProcessPoolExecutor(initializer=cv2.setNumThreads, initargs=(1,)) as pool:
-        list(pool.map(partial(write_scene, folder, seed, fooling=fooling), range(count), chunksize=25))
+        list(
+            pool.map(partial(write_scene, folder, seed, fooling=fooling, smallest=smallest), range(count), chunksize=25)
+        )
 
 
 if __name__ == "__main__":

@@ -211,7 +211,7 @@ def test_flags(cli, model):
     plain = cli("detector", "test", *model, "photo.png").stdout
     assert_same_text(cli("detector", "test", *model, "-i", 0, "-dont_show", "photo.png", "-points", 11).stdout, plain)
     assert "'-tresh'. Did you mean '-thresh'?" in cli("detector", "test", *model, "-tresh", 0.5, code=2).stderr
-    assert "pydarknet train" in cli("detector", "train", *model, code=2).stderr
+    assert "pydarknet eval" in cli("detector", "recall", *model, code=2).stderr
     assert "Missing argument 'WEIGHTS'" in cli("detector", "map", *model[:2], code=2).stderr
 
 

@@ -40,7 +40,8 @@ print(*(labels[np.argmax(rows[i{row}][5:])] for i in kept))
 print(*(labels[np.argmax(rows[i][5:])] for i in kept.flatten() if i in kept))
 model = cv2.dnn_DetectionModel(net)
 model.setInputParams(size=(576, 320), scale=1 / 255, swapRB=True)
-print(*(labels[class_id{row}] for class_id, score, _ in zip(*model.detect(cv2.UMat(picture), 0.5, 0.4)) if score{row} > 0))
+found = zip(*model.detect(cv2.UMat(picture), 0.5, 0.4))
+print(*(labels[class_id{row}] for class_id, score, _ in found if score{row} > 0))
 """
 
 

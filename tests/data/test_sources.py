@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from pydarknet.data.darknet import open_list
+from pydarknet.data.forms import find_splits
 from pydarknet.data.sources import Sources
 from pydarknet.support.diagnostics import Report
 from tests.helpers.runs import copies, parse, sources_of, start, visible_files
@@ -66,7 +66,7 @@ def test_runs_and_data_sets_read_a_list_and_a_folder_alike(photo):
     Path("list.txt").write_text("# mine\nset/a/x.png\n'set/a.png'\n\"set/b c.PNG\"\n")
     for source in ("list.txt", "set"):
         assert [path for path, _ in listed(source)] == names
-        assert [path.as_posix() for path in open_list(Path(source), Report()).images] == names
+        assert [path.as_posix() for path in find_splits(source, Report())["all"]().images] == names
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs links")

@@ -130,8 +130,9 @@ def test_the_function_and_the_confusion_matrix(evaluate, tiny, labelled):
 def test_a_difficult_object_is_neither_missed_nor_a_mistake(evaluate):
     shutil.copy(ROOT / "docs/sample.jpg", "a.jpg")
     objects = [
-        f"<object><name>{box.name}</name><difficult>{int(box.name != 'qr_code')}</difficult><bndbox><xmin>{box.x1}</xmin>"
-        f"<ymin>{box.y1}</ymin><xmax>{box.x2}</xmax><ymax>{box.y2}</ymax></bndbox></object>"
+        f"<object><name>{box.name}</name><difficult>{int(box.name != 'qr_code')}</difficult><bndbox>"
+        f"<xmin>{box.x1}</xmin><ymin>{box.y1}</ymin><xmax>{box.x2}</xmax><ymax>{box.y2}</ymax>"
+        "</bndbox></object>"
         for box in Detector("codes").detect("a.jpg")
     ]
     Path("a.xml").write_text(f"<annotation>{''.join(objects)}</annotation>")

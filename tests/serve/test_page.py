@@ -9,8 +9,8 @@ SAMPLE = ROOT / "docs/sample.jpg"
 HAND_OVER = """([kind, bytes]) => {
     const data = new DataTransfer();
     data.items.add(new File([new Uint8Array(bytes)], "a.jpg"));
-    const event = kind === "drop" ? new DragEvent(kind, {dataTransfer: data}) : new ClipboardEvent(kind, {clipboardData: data});
-    document.dispatchEvent(event);
+    const Event = kind === "drop" ? DragEvent : ClipboardEvent;
+    document.dispatchEvent(new Event(kind, {dataTransfer: data, clipboardData: data}));
 }"""
 
 

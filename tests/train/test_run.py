@@ -118,7 +118,7 @@ def test_resume_after_a_kill_gives_the_same_weights(train):
         process.send_signal(getattr(signal, "SIGKILL", signal.SIGTERM))
     assert not Path("killed/m_final.weights").exists()
     assert "--resume" in train("-o", "killed", *options, code=1).stderr
-    assert "another seed" in train("-o", "killed", *options, "--resume", "--seed", 1, code=1).stderr
+    assert "and seed" in train("-o", "killed", *options, "--resume", "--seed", 1, code=1).stderr
     assert "Resuming" in train("-o", "killed", *options, "--resume").stderr
     train("-o", "whole", *options, "--threads", 1)
     for name in ("m_final.weights", "m_best.weights"):

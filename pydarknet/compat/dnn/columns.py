@@ -11,19 +11,16 @@ from pydarknet.media.opencv import cv2
 _opencv_nms = cv2.dnn.NMSBoxes  # taken before `install` can replace it
 
 
-class _Cell:
+class _WholeCell(np.int32):
     """A number that is also a row of one."""
 
     def __getitem__(self, index: Any) -> Any:
-        return np.array([self.item()], self.dtype)[index] if index != () else self  # type: ignore[attr-defined]
+        return np.array([int(self)], np.int32)[index]
 
 
-class _WholeCell(_Cell, np.int32):
-    pass
-
-
-class _RealCell(_Cell, np.float32):
-    pass
+class _RealCell(np.float32):
+    def __getitem__(self, index: Any) -> Any:
+        return np.array([float(self)], np.float32)[index]
 
 
 _CELLS = {np.int32: _WholeCell, np.float32: _RealCell}
