@@ -1,6 +1,7 @@
 """Which of a model's classes each of a data set's is."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 
 from pydarknet.support.diagnostics import Place, Report, refusal
@@ -44,7 +45,7 @@ def match_classes(
 
 
 def _plain(name: str) -> str:
-    word = re.sub(r"[\s_/-]", "", name.casefold())
+    word = re.sub(r"[\s_/-]", "", unicodedata.normalize("NFKC", name).casefold())
     return _DARKNETS_WORDS.get(word, word)
 
 

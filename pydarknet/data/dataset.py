@@ -86,7 +86,7 @@ def emit_briefly(report: Report) -> None:
     brief = Report([found for found in findings if found.code not in _COUNTED])
     for code, count in counts.items():
         first = next(found for found in findings if found.code == code)
-        others = f" So are {count} {_COUNTED[code]} in all; `pydarknet validate` lists them." * (count > 1)
+        others = f" There are {count} such {_COUNTED[code]}; `pydarknet validate` lists them." * (count > 1)
         brief.diagnostics.append(replace(first, message=first.message + others))
     brief.emit()
 

@@ -65,12 +65,13 @@ class YamlFile:
         for key, value in self.keys.items():
             if (split := split_in(key)) and key.isalpha() and value not in ("", "null", "~"):
                 entries = [str(entry) for entry in value] if isinstance(value, list) else [str(value)]
-                if paths := [*filter(None, (self._find(entry, finder) for entry in entries))]:
+                paths = [*filter(None, (self._find(entry, finder) for entry in entries))]
+                if paths or split == "train":  # or the validation images would be trained on in its place
                     splits.setdefault(split, partial(self._open, paths, report))
                 if len(paths) < len(entries):
                     report.warn(place, "data-list", f"'{key}: {quoted(str(value))}' was not found. Fix the path.")
         if not splits:
-            raise refusal(place, "data-list", "names no images that exist. Give 'train:' and 'val:' a folder each.")
+            raise refusal(place, "data-list", "names no images. Give 'train:' and 'val:' a folder each.")
         return splits
 
     def _find(self, entry: str, finder: Relocator) -> Path | None:

@@ -25,6 +25,8 @@ body { font: 16px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; display: block; overflow-x: auto }
 th, td { padding: .2rem .7rem; text-align: right; border-bottom: 1px solid #ddd }
 th:first-child { text-align: left }
+.matrix th, .matrix td { padding: .2rem .5rem; white-space: nowrap }
+.matrix tr:first-child th { writing-mode: vertical-rl }
 img { max-width: 100% }
 figure { display: grid; grid-template-columns: 1fr 1fr; gap: .3rem .6rem; margin: 0 0 2rem }
 figcaption { grid-column: 1 / -1; overflow-wrap: anywhere }
@@ -42,7 +44,7 @@ def html_report(evaluation: Evaluation, title: str) -> bytes:
         f"<h2>Classes</h2>{_class_table(evaluation)}<h2>Precision and recall</h2>",
         _picture(chart_image(curves(commonest_first(evaluation)[:CLASSES_PLOTTED])), "precision against recall", "png"),
         f"<h2>Confusion</h2><p>At conf {conf:g}. A row is the truth; a column is what was found.</p>",
-        _confusion_table(evaluation),
+        f'<div class="matrix">{_confusion_table(evaluation)}</div>',
         f"<h2>The worst images</h2><p>The truth is on the left, and what was found at conf {conf:g} on the right.</p>",
         *_worst_images(evaluation),
     ]

@@ -157,7 +157,7 @@ def test_small_faults_get_one_warning_each_and_validate_lists_them_all(cli, tiny
     write({"s/train/a.txt": LINE.format(2), "s/valid/a.txt": faulty, "s/valid/b.txt": "", "s/valid/b.png": "<html>"})
     write({"s/classes.txt": "\n".join(NAMES)})
     result = cli("eval", "s", "-m", tiny.cfg, "--format", "json")
-    assert result.stderr.count("warning:") == 3 and "2 boxes in all" in result.stderr
+    assert result.stderr.count("warning:") == 3 and "2 such boxes" in result.stderr
     assert [each["truths"] for each in json.loads(result.stdout)["classes"]] == [1, 0, 0]
     findings = sorted((found.code, found.line) for found in pydarknet.validate("s"))
     assert [code for code, _ in findings] == ["bad-image", "label-clipped", "label-empty", "label-empty", "split-leak"]
