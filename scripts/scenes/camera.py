@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from pydarknet.support.arrays import FloatArray, Image
-from scripts.scenes.clutter import LOOK_ALIKES, background, fine_texture, look_alike
+from scripts.scenes.clutter import LOOK_ALIKES, background, fine_texture, look_alike, speckled_patches
 from scripts.scenes.codes import CODES, Card
 from scripts.scenes.paint import Random, clouds, spread, whole
 from scripts.scenes.wear import on_a_screen
@@ -13,7 +13,9 @@ _SIZES = ((640, 480), (640, 480), (480, 640), (560, 560), (640, 360), (360, 640)
 _UNIT_SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
 
 
-def scene(seed: int, index: int, has_codes: bool = True, smallest: float = 1) -> tuple[Image, list[list[float]]]:
+def scene(
+    seed: int, index: int, has_codes: bool = True, smallest: float = 1, speckles: bool = False
+) -> tuple[Image, list[list[float]]]:
     """A picture, and its rows of class and relative centre-form box. `smallest` scales the least size of a code."""
     random = np.random.default_rng([seed, 0, index])
     width, height = _SIZES[whole(random, 0, len(_SIZES) - 1)]
@@ -27,6 +29,10 @@ def scene(seed: int, index: int, has_codes: bool = True, smallest: float = 1) ->
     ]
     for share in sorted(shares, reverse=True):
         picture = look_alike(seed, whole(random, 0, LOOK_ALIKES - 1))
+        _paste(random, canvas, picture, _pose(random, canvas, (0, 0, *picture.shape[1::-1]), share))
+    for _ in range(whole(random, 1, 4) if speckles else 0):
+        picture = speckled_patches(random)
+        share = min(picture.shape[1] / width * spread(random, 0.4, 1.6), 1)
         _paste(random, canvas, picture, _pose(random, canvas, (0, 0, *picture.shape[1::-1]), share))
     if not has_codes:
         for _ in range(whole(random, 0, 4)):

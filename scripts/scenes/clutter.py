@@ -136,6 +136,26 @@ def fine_texture(random: Random, seed: int) -> Image:
     return cv2.addWeighted(picture, gain * colourful, grey, gain * (1 - colourful), 140 - gain * float(grey.mean()))
 
 
+def speckled_patches(random: Random) -> Image:
+    """Stones in mortar, tiles, thumbnails or paragraphs: grainy blocks on a pale ground, with no finder patterns."""
+    rows = whole(random, 1, 7)
+    height = whole(random, 24, 60)
+    gap = whole(random, 4, 22)
+    mask = np.zeros((rows * (height + gap) + gap, whole(random, 1, 7) * (height + gap) + gap), np.uint8)
+    grain = spread(random, 1, 3.5)
+    for top in range(gap, len(mask) - height, height + gap):
+        left = gap
+        while left + height <= mask.shape[1] - gap:
+            size = round(height * random.uniform(0.7, 1.8)), round(height * random.uniform(0.7, 1))
+            noise = random.normal(
+                random.uniform(70, 190), spread(random, 20, 120), np.ceil(np.divide(size, grain)).astype(int)[::-1]
+            )
+            blotches = cv2.resize(random.normal(0, spread(random, 5, 45), (4, 4)), size, interpolation=cv2.INTER_CUBIC)
+            stamp(mask[:, :-gap], (cv2.resize(noise, size) + blotches).clip(0, 255).astype(np.uint8), left, top)
+            left += size[0] + gap
+    return two_tone(mask, colour(random, 0, 110), colour(random, 160, 255))
+
+
 def _words(random: Random, height: int, width: int) -> Image:
     mask = np.zeros((height, width), np.uint8)
     size = round(spread(random, 8, 55))

@@ -7,6 +7,7 @@ python -m scripts.scenes.make_scenes OUT --count 1000 --seed 1
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import click
 import cv2
@@ -27,8 +28,8 @@ def _detector(model: str) -> Detector:
     return Detector(model, threads=1)
 
 
-def write_scene(folder: Path, seed: int, index: int, fooling: str | None = None, smallest: float = 1) -> None:
-    picture, labels = scene(seed, index, has_codes=not fooling, smallest=smallest)
+def write_scene(folder: Path, seed: int, index: int, fooling: str | None = None, **settings: Any) -> None:
+    picture, labels = scene(seed, index, has_codes=not fooling, **settings)
     if fooling and not len(_detector(fooling).detect(picture, _LEAST_SUSPICION)):
         return
     stem = folder / f"{seed}-{index:06d}"
@@ -42,15 +43,14 @@ def write_scene(folder: Path, seed: int, index: int, fooling: str | None = None,
 @click.option("--seed", default=1, show_default=True)
 @click.option("--fooling", metavar="MODEL", help="Make scenes with no codes, and keep those in which MODEL sees one.")
 @click.option("--smallest", default=1.0, show_default=True, help="Scales the least size of a code.")
-def main(folder: Path, count: int, seed: int, fooling: str | None, smallest: float) -> None:
+@click.option("--speckles", is_flag=True, help="Add grainy patches, such as stones in a wall.")
+def main(folder: Path, count: int, seed: int, **settings: Any) -> None:
     if folder.exists() and any(folder.iterdir()):
         raise click.ClickException(f"{folder} is not empty.")
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "codes.names").write_text("\n".join(NAMES) + "\n")
     with ProcessPoolExecutor(initializer=cv2.setNumThreads, initargs=(1,)) as pool:
-        list(
-            pool.map(partial(write_scene, folder, seed, fooling=fooling, smallest=smallest), range(count), chunksize=25)
-        )
+        list(pool.map(partial(write_scene, folder, seed, **settings), range(count), chunksize=25))
 
 
 if __name__ == "__main__":
