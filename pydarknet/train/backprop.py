@@ -1,14 +1,16 @@
 """Runs a graph forwards by the rule table, and gradients backwards."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from pydarknet.graph.graph import Graph, Node
-from pydarknet.graph.ops import Conv
+from pydarknet.graph.ops import Activation, BatchNorm, Conv
 from pydarknet.graph.params import Derived
 from pydarknet.support.arrays import FloatArray
-from pydarknet.train.rules import RULES
+from pydarknet.train.batch_norm import batch_norm
+from pydarknet.train.rules import LEAKS, RULES
 from pydarknet.train.tape import Backward, Tape
 
 
@@ -26,6 +28,7 @@ def forward(
     gradient of `x`.
     """
     readers = graph.readers()
+    leaks = _norms_with_leaks(graph)
     tensors = {0: x}
     backwards: dict[int, Backward] = {}
     with np.errstate(all="ignore"):  # the trainer notices divergence by the loss
@@ -33,7 +36,12 @@ def forward(
             tape.learning = node.layer >= frozen
             tape.wants_input_gradient = graph.nodes[node.inputs[0]].layer >= frozen
             inputs = [tensors[source] for source in node.inputs]
-            tensors[position], backward_step = RULES[type(node.op)](node.op, inputs, node.shape, tape)
+            if position in leaks and isinstance(node.op, BatchNorm):
+                tensors[position], backward_step = batch_norm(node.op, inputs, node.shape, tape, leaks[position])
+            elif position - 1 in leaks:
+                tensors[position], backward_step = inputs[0], _unchanged
+            else:
+                tensors[position], backward_step = RULES[type(node.op)](node.op, inputs, node.shape, tape)
             if tape.learning:
                 backwards[position] = backward_step
             for source in {source for source in node.inputs if readers[source][-1] == position}:
@@ -55,3 +63,17 @@ def forward(
         return gradients.get(0)
 
     return [tensors[output] for output in graph.outputs], backward
+
+
+def _norms_with_leaks(graph: Graph) -> dict[int, float]:
+    """The batch norms whose layer ends in a leaky activation, and its slope. Nothing else can read between the two."""
+    return {
+        position: LEAKS[following.op.name]
+        for position, (node, following) in enumerate(pairwise(graph.nodes))
+        if isinstance(node.op, BatchNorm) and node.layer == following.layer and following.inputs == (position,)
+        if isinstance(following.op, Activation) and following.op.name in LEAKS
+    }
+
+
+def _unchanged(dy: FloatArray) -> list[FloatArray]:
+    return [dy]

@@ -12,6 +12,7 @@ from pydarknet.train.tape import Backward, Step, Tape
 # Below these, its transforms cost more than it saves.
 _WINOGRAD_CHANNELS = 32
 _WINOGRAD_PIXELS = 100
+_THIN = 1024  # weights
 
 
 def conv(op: Conv, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:
@@ -51,12 +52,7 @@ def _dense(
     count, depth = filters.shape[:2]
     matrix = np.ascontiguousarray(filters.transpose(2, 3, 1, 0)).reshape(-1, count)
     if window == Window((1, 1)):
-
-        def backward_pointwise(dy: FloatArray) -> list[FloatArray | None]:
-            rows = dy.reshape(-1, count)
-            return [(rows @ matrix.T).reshape(x.shape) if wants_dx else None, rows.T @ x.reshape(-1, depth)]
-
-        return (x.reshape(-1, depth) @ matrix).reshape(*x.shape[:3], count), backward_pointwise
+        return _pointwise(x, matrix, wants_dx)
 
     # One image at a time, and unfolded again on the way back: that stays in cache, where keeping it would not.
     sweep = window.sweep
@@ -79,6 +75,19 @@ def _dense(
         return [dx, d_matrix.reshape(*window.size, depth, count).transpose(3, 2, 0, 1)]
 
     return y, backward
+
+
+def _pointwise(x: FloatArray, matrix: FloatArray, wants_dx: bool) -> tuple[FloatArray, Backward]:
+    def product(tensor: FloatArray, weights: FloatArray) -> FloatArray:
+        if matrix.size <= _THIN:  # a product for each row of the map, which BLAS does without packing it
+            return tensor @ np.ascontiguousarray(weights)
+        return (tensor.reshape(-1, len(weights)) @ weights).reshape(*tensor.shape[:3], -1)
+
+    def backward(dy: FloatArray) -> list[FloatArray | None]:
+        d_filters = dy.reshape(-1, dy.shape[-1]).T @ x.reshape(-1, x.shape[-1])
+        return [product(dy, matrix.T) if wants_dx else None, d_filters]
+
+    return product(x, matrix), backward
 
 
 def _grouped(x: FloatArray, filters: FloatArray, op: Conv, shape: Shape) -> tuple[FloatArray, Backward]:

@@ -21,7 +21,7 @@ _SAVE_SECONDS = 30
 _FEWEST_STEPS_BETWEEN = 25
 _MOST_STEPS_BETWEEN = 500
 _TAUGHT_PER_CHECKED = 5  # images, so that validation takes a small share of the time
-_SECONDS_TO_FINISH = 2
+_SECONDS_TO_FINISH = 5
 _log = logging.getLogger("pydarknet")
 
 

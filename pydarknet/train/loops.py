@@ -99,28 +99,6 @@ def scatter(values: FloatArray, rows: NDArray[np.int32], out: FloatArray) -> Non
 
 
 @jit
-def column_sums(a: FloatArray, b: FloatArray, centre: FloatArray) -> FloatArray:
-    """Of two matrices: the sums down each column of a, and of a * (b - centre)."""
-    plain = np.zeros(a.shape[1])
-    product = np.zeros(a.shape[1])
-    for row in range(len(a)):
-        for k in range(a.shape[1]):
-            plain[k] += a[row, k]
-            product[k] += np.float64(a[row, k]) * (b[row, k] - centre[k])
-    return np.stack((plain, product))
-
-
-@jit
-def blend(
-    a: FloatArray, a_gain: FloatArray, b: FloatArray, b_gain: FloatArray, shift: FloatArray, out: FloatArray
-) -> None:
-    """a * a_gain + b * b_gain + shift, with a gain and shift for each column."""
-    for row in range(len(a)):
-        for k in range(a.shape[1]):
-            out[row, k] = a[row, k] * a_gain[k] + b[row, k] * b_gain[k] + shift[k]
-
-
-@jit
 def gate(values: FloatArray, signs: FloatArray, slope: float, out: FloatArray) -> None:
     """`values`, times `slope` wherever `signs` is not above 0: both passes of a leaky activation."""
     for k in range(len(values)):

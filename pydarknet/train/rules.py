@@ -5,81 +5,36 @@ Tensors here are (batch, row, column, channel), so that a 1x1 convolution is one
 
 from collections.abc import Callable
 from itertools import product
-from math import gcd
 from typing import Any
 
 import numpy as np
 
 from pydarknet.graph import ops
 from pydarknet.graph.numpy_ops import ACTIVATIONS
-from pydarknet.graph.params import BATCH_NORM_EPSILON, Stored
 from pydarknet.graph.shapes import Shape, Window
 from pydarknet.support.arrays import FloatArray
 from pydarknet.train import loops
+from pydarknet.train.batch_norm import batch_norm
 from pydarknet.train.convolution import conv
 from pydarknet.train.slopes import SLOPES
 from pydarknet.train.tape import Step, Tape
 
-_LEAKS = {"relu": 0.0, "leaky": 0.1, "relie": 0.01}
-_PIXELS_A_ROW = 32  # so that even a few channels fill a vector loop
+LEAKS = {"relu": 0.0, "leaky": 0.1, "relie": 0.01}
 
 
 def activation(op: ops.Activation, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:
     x = inputs[0]
-    if op.name not in _LEAKS:
+    if op.name not in LEAKS:
         y = ACTIVATIONS[op.name](x)
         return y, lambda dy: [(dy * SLOPES[op.name](x, y)).astype(x.dtype, copy=False)]
 
     def gated(values: FloatArray, signs: FloatArray) -> FloatArray:
         out = np.empty(values.shape, values.dtype)
-        loops.gate(values.ravel(), signs.ravel(), values.dtype.type(_LEAKS[op.name]), out.ravel())
+        loops.gate(values.ravel(), signs.ravel(), values.dtype.type(LEAKS[op.name]), out.ravel())
         return out
 
     leaked = gated(x, x)
     return leaked, lambda dy: [gated(dy, leaked)]
-
-
-def batch_norm(op: ops.BatchNorm, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:
-    """Normalises by the batch's statistics; in a frozen layer, by the stored ones."""
-    x = inputs[0]
-    scale = tape.value(op.scale)
-    count = x.size // shape.channels
-    repeats = gcd(count, _PIXELS_A_ROW)
-
-    def wide(tensor: FloatArray) -> FloatArray:
-        return np.ascontiguousarray(tensor).reshape(-1, repeats * shape.channels)
-
-    def tiled(values: FloatArray) -> FloatArray:
-        return np.tile(values.astype(x.dtype), repeats)
-
-    def means(a: FloatArray, centre: FloatArray) -> FloatArray:
-        return loops.column_sums(wide(a), wide(x), tiled(centre)).reshape(2, repeats, -1).sum(axis=1) / count
-
-    def blend(a: FloatArray, a_gain: FloatArray, x_gain: FloatArray, shift: FloatArray) -> FloatArray:
-        out = np.empty(x.shape, x.dtype)
-        loops.blend(wide(a), tiled(a_gain), wide(x), tiled(x_gain), tiled(shift), wide(out))
-        return out
-
-    mean = tape.value(op.mean)
-    variance = tape.value(op.variance)
-    zeros = np.zeros_like(scale)
-    if tape.learning:
-        mean, square = means(x, zeros)
-        variance = np.maximum(square - mean**2, 0)
-        for param, value in ((op.mean, mean), (op.variance, variance * count / max(count - 1, 1))):
-            assert isinstance(param, Stored)
-            tape.statistics[param.name] = value
-    spread = np.sqrt(variance + BATCH_NORM_EPSILON)
-    gain = scale / spread
-
-    def backward(dy: FloatArray) -> list[FloatArray]:
-        level, tilt = means(dy, mean)
-        tape.add_gradient(op.bias, level * count)
-        tape.add_gradient(op.scale, tilt * count / spread)
-        x_gain = -gain * tilt / spread**2
-        return [blend(dy, gain, x_gain, -gain * level - x_gain * mean)]
-
-    return blend(x, gain, zeros, tape.value(op.bias) - mean * gain), backward
 
 
 def pool(op: ops.Pool, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:

@@ -27,6 +27,7 @@ NETWORKS = {
     "shared": f"{CONV} filters=4 {CONV} filters=4 share_index=0",
     "connected": "[connected] output=5 batch_normalize=1 activation=linear",
     "batch norm": f"{CONV} filters=3 batch_normalize=1 [batchnorm]",
+    "leaky norm": "[convolutional] filters=3 batch_normalize=1 activation=leaky",
     "max pool": "[maxpool] size=3 stride=1 [maxpool] size=2 stride=2",
     "mean pool": "[local_avgpool] size=3 stride=2 [avgpool]",
     "upsample": "[upsample] stride=3 scale=0.5",
