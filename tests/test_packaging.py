@@ -6,6 +6,7 @@ import zipfile
 from collections import Counter
 
 import pydarknet
+from scripts.install import requirements
 from tests.helpers.common import ROOT, extra
 
 
@@ -36,3 +37,8 @@ def test_wheel_works_outside_the_checkout(tmp_path):
         [sys.executable, "-c", program], env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}, text=True
     )
     assert output.strip() == f"{tmp_path / 'site/pydarknet/cfg'} []"
+
+
+def test_the_install_that_keeps_opencv_gets_every_other_dependency():
+    declared = extra("tomllib").loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
+    assert [each for each in declared if each not in requirements()] == ["opencv-python>=4.8"]

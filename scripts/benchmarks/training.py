@@ -53,7 +53,7 @@ def torch_step(graph: Graph, weights: Weights, batch: int, channels_last: bool) 
         for layer, node in zip(layers, graph.nodes[1:], strict=True):
             tensors.append(layer(*(tensors[source] for source in node.inputs)))
         optimizer.zero_grad()
-        sum(tensors[output].square().mean() for output in graph.outputs).backward()
+        torch.autograd.backward([tensors[output].square().mean() for output in graph.outputs])
         optimizer.step()
 
     return step

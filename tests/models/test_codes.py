@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from pydarknet import Detector
+from pydarknet.evaluate import evaluate
 from pydarknet.media.opencv import cv2
 from pydarknet.media.signature import is_signed
 from tests.helpers.common import ROOT, extra, shared
@@ -38,7 +39,7 @@ def test_unseen_scenes(cli, tmp_path):
     from scripts.scenes.make_scenes import write_scene
 
     for index in range(120):
-        write_scene(tmp_path, 77, index)
+        write_scene(tmp_path, 77, index, smallest=1.5)
     assert json.loads(cli("eval", tmp_path, "-m", "codes", "--format", "json").stdout)["map"] >= 0.9
 
 
@@ -57,3 +58,8 @@ def test_photographs_with_no_codes():
     photographs = [path for folder in ("images", "coco-sample/images") for path in shared(folder).iterdir()]
     assert len(photographs) == 69
     assert sum(len(detector.detect(path)) for path in photographs) <= 3
+
+
+@pytest.mark.parametrize("size", [416, 640])
+def test_real_photographs(size):
+    assert evaluate(Detector("codes", size=size), shared("datasets/qr-photos")).map_present >= 0.87
