@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +23,14 @@ _FEWEST_STEPS_BETWEEN = 25
 _MOST_STEPS_BETWEEN = 500
 _TAUGHT_PER_CHECKED = 5  # images, so that validation takes a small share of the time
 _SECONDS_TO_FINISH = 5
+_NOISE = 0.01  # between validations of weights that are as good as each other
 _log = logging.getLogger("pydarknet")
+
+
+def best_of(scores: Sequence[tuple[int, float]]) -> tuple[int, float]:
+    """Of a finished run. The highest of many scores is partly luck, so the last weights win unless clearly beaten."""
+    highest = max(scores, key=lambda pair: pair[1])
+    return scores[-1] if scores[-1][1] >= max(highest[1] - _NOISE, scores[0][1]) else highest
 
 
 class Loop:
@@ -52,6 +60,8 @@ class Loop:
         finally:  # also after Ctrl-C or divergence
             self._save()
         self._write(self._run.final)
+        if self.state.scores and best_of(self.state.scores) == self.state.scores[-1]:
+            self._write(self._run.best)
 
     def _take_steps(self, pool: Executor) -> None:
         steps = self._plan.recipe.schedule.steps

@@ -15,7 +15,7 @@ from pydarknet.support.locking import folder_lock
 from pydarknet.support.reading import PathLike
 from pydarknet.support.system import keep_freed_memory, usable_threads
 from pydarknet.train.checkpoints import Checkpoint, RunFolder
-from pydarknet.train.loop import Loop
+from pydarknet.train.loop import Loop, best_of
 from pydarknet.train.plan import TrainingPlan, make_plan
 from pydarknet.train.released import released_plan
 from pydarknet.train.settings import Settings
@@ -85,7 +85,7 @@ def _result(plan: TrainingPlan, run: RunFolder, state: State) -> TrainingResult:
     if not state.scores:
         return TrainingResult(run.final, state.step, None, None)
     before = state.scores[0][1]
-    step, after = max(state.scores, key=lambda pair: pair[1])
+    step, after = best_of(state.scores)
     what = f"Validation {measure_name(plan)} on {len(plan.validation)} images"
     _log.info("%s: %.4f before, %.4f after (step %d of %d)", what, before, after, step, state.step)
     if step == 0 and after > 0:

@@ -229,11 +229,16 @@ def test_known_classes_keep_their_rows_and_a_run_never_ends_worse():
 
 
 def test_patience_stops_a_run_that_gains_nothing(train, monkeypatch):
-    scores = iter([0, 0, 0.5, 0.7, 0.6, 0.7])
+    scores = iter([0, 0, 0.5, 0.7, 0.6, 0.65])
     monkeypatch.setattr(loop, "validation_score", lambda *_: next(scores))
     messages = train("-o", "run", "--steps", 900, "--patience", 2).stderr
     assert "0.0000 before, 0.7000 after (step 75 of 125)" in messages
     assert np.fromfile("run/m_best.weights", "<i4", 4)[3] == 75 * 4
+
+
+@pytest.mark.parametrize(("scores", "best"), [((0, 0.8, 0.795), 2), ((0, 0.8, 0.7), 1), ((0.8, 0.7, 0.795), 0)])
+def test_the_last_weights_win_unless_clearly_beaten_or_below_the_start(scores, best):
+    assert loop.best_of([*enumerate(scores)])[0] == best
 
 
 def test_a_time_limit_runs_the_whole_schedule_by_the_clock(cli, train, monkeypatch):
