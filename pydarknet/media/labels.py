@@ -13,6 +13,9 @@ _SMALLER = 0.8
 _LEAST_HEIGHT = 12
 _HARMLESS_SHARE = 0.03
 _WORST_SHARE = 0.25
+# Each label is compared with every box, and nobody reads as many.
+_MOST_LABELS = 500
+_TRIES_WHEN_FULL = 30
 
 
 class Label(NamedTuple):
@@ -34,10 +37,14 @@ def place_labels(
     """Each is moved, then shrunk, then shortened, and at last left out. `canvas` is the picture's height and width."""
     smaller = max(round(_SMALLER * height), _LEAST_HEIGHT)
     # What may be hidden, and the cost of a pixel of it: the boxes, and then the labels as they are placed.
+    boxes = boxes[:_MOST_LABELS]
     things = np.concatenate([boxes, np.zeros_like(boxes)])
     areas = (boxes[:, 2:] - boxes[:, :2] + 1).prod(axis=1)
     costs = np.concatenate([1 / areas, np.ones(len(boxes))])
-    for index, label in enumerate(labels):
+    last_placed = 0
+    for index, label in enumerate(labels[:_MOST_LABELS]):
+        if index - last_placed > _TRIES_WHEN_FULL:
+            return
         least_harm = _WORST_SHARE
         best = None
         for text, size in ((label.text, height), (label.text, smaller), (label.brief, smaller)):
@@ -52,6 +59,7 @@ def place_labels(
                 break
         if best:
             things[len(boxes) + index] = best.left, best.top, *np.add((best.left, best.top), best.strip.shape[::-1])
+            last_placed = index
             yield best
 
 

@@ -46,3 +46,8 @@ def test_labels_do_not_hide_the_neighbours_in_a_crowd():
     assert np.mean([hidden[top:bottom, left:right].mean() for left, top, right, bottom in boxes]) < 0.15
     [alone] = place_labels(boxes[:1], labels[:1], 18, hidden.shape, 2)
     assert (alone.left, alone.top, alone.strip.shape[0]) == (99, 82, 18)
+
+
+def test_a_picture_that_is_full_of_boxes_gets_few_labels():
+    boxes = np.tile([10, 30, 50, 60], (20_000, 1))
+    assert 0 < len([*place_labels(boxes, [Label("dog 90%", "dog")] * len(boxes), 15, (90, 120), 1)]) < 10
