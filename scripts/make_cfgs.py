@@ -318,7 +318,7 @@ ARCHITECTURES: dict[str, Callable[[], Cfg]] = {
     "yolov7-tiny": yolov7_tiny,
     "yolov3": yolov3,
     "yolov4": yolov4,
-    "codes": partial(codes, 416, random=1.55, resize=1.3),
+    "codes": partial(codes, 320, random=1.55, resize=1.3),
     "codes-v1": partial(codes, 320),
 }
 

@@ -70,5 +70,5 @@ def test_class_filter_and_agnostic_nms(tiny, photo):
 @pytest.mark.parametrize("index", [False, True, np.False_])
 def test_a_lone_truth_value_is_no_index(index, tiny, photo):
     found = Detector(tiny.cfg).detect(photo)
-    with pytest.raises(DarknetError, match=r"not a mask.*class_id"):
+    with pytest.raises(DarknetError, match=r"not a mask.*class_name"):
         found[index]

@@ -1,12 +1,15 @@
 """Frames from a video file or a URL, through FFmpeg."""
 
 import math
+import re
 import sys
 import time
 import warnings
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from functools import partial
+from itertools import chain
+from typing import Any
 
 import av
 import numpy as np
@@ -28,6 +31,7 @@ _STREAM_OPTIONS = {
     "analyzeduration": "1000000",  # microseconds; the frames that FFmpeg studies come late
     "fpsprobesize": "0",
 }
+_BARE_MJPEG = ("mjpeg", "jpeg_pipe")
 _SENT_IN_BURSTS = ("hls", "dash")
 
 
@@ -97,7 +101,7 @@ class Video:
             if self.is_live and time.monotonic() - last_frame > STALL_SECONDS:  # only sound or bad frames come
                 raise self._stalled()
             if packet is None or (packet.stream is self._stream and packet.size):
-                for frame in self._frames_in(packet):
+                for frame in chain.from_iterable(map(self._frames_in, self._pieces(packet))):
                     self.decoded += 1
                     yield frame
                     last_frame = time.monotonic()
@@ -117,6 +121,13 @@ class Video:
         yield None
         if is_url(self.address) and time.monotonic() - asked >= STALL_SECONDS:
             raise self._stalled()
+
+    def _pieces(self, packet: "av.Packet[Any] | None") -> list["av.Packet[Any] | None"]:
+        """In bare MJPEG, a damaged header makes FFmpeg take the frames after it for a part of its own."""
+        if packet is None or self._container.format.name not in _BARE_MJPEG:
+            return [packet]
+        pictures = re.split(rb"(?<=\xff\xd9)(?=\xff\xd8\xff)", bytes(packet))
+        return [*map(av.Packet, pictures)] if len(pictures) > 1 else [packet]
 
     def _frames_in(self, packet: "av.Packet[av.stream.Stream] | None") -> list[av.VideoFrame]:
         try:

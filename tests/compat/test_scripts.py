@@ -102,8 +102,8 @@ def test_hank_ais_style(capsys):
     assert darknet.version_short() in darknet.version_string() == capsys.readouterr().out.strip().encode()
     net = darknet.load_net_custom(CFG.encode(), WEIGHTS.encode(), 0, 1)
     channels = ctypes.c_int()
-    assert darknet.network_dimensions(net, None, None, ctypes.byref(channels)) == (416, 416) and channels.value == 3
-    image = darknet.letterbox_image(darknet.load_image(SAMPLE.encode(), 0, 0, 3), 416, 416)
+    assert darknet.network_dimensions(net, None, None, ctypes.byref(channels)) == (320, 320) and channels.value == 3
+    image = darknet.letterbox_image(darknet.load_image(SAMPLE.encode(), 0, 0, 3), 320, 320)
 
     def seen():
         return {name for name, *_ in darknet.detect_image(net, Path(NAMES).read_text().split(), image)}
