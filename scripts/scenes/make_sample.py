@@ -19,7 +19,7 @@ from scripts.scenes.paint import clouds, two_tone
 
 SAMPLE = Path(__file__).parents[2] / "docs" / "sample.jpg"
 SIZE = (800, 450)
-SEED = 331
+SEED = 359
 
 
 def cards_on_a_desk(seed: int) -> tuple[Image, list[list[float]]]:
