@@ -46,13 +46,7 @@ def assign(output: FloatArray, truths: FloatArray, rules: Rules, delta: FloatArr
                 cell = output[slot, row, column]
                 change = delta[slot, row, column]
                 box = predicted_box(cell, rules, slot, column / width, row / height, width, height)
-                best = 0.0
-                nearest = 0
-                for index in range(len(truths)):
-                    iou = overlap(box, box_of(truths, index), IOU)
-                    if iou > best:
-                        best = iou
-                        nearest = index
+                best, nearest = nearest_truth(box, truths)
                 if best > rules.truth_thresh:
                     _teach(output, delta, truths, nearest, rules, slot, row, column)
                 elif best <= rules.ignore_thresh:
@@ -71,6 +65,19 @@ def assign(output: FloatArray, truths: FloatArray, rules: Rules, delta: FloatArr
                 note_match(matches[count], output[slot, row, column], box, truths, index, rules)
                 count += 1
     return matches[:count]
+
+
+@jit
+def nearest_truth(box: Box, truths: FloatArray) -> tuple[float, int]:
+    """The best IoU, and the truth that has it."""
+    best = 0.0
+    nearest = 0
+    for index in range(len(truths)):
+        iou = overlap(box, box_of(truths, index), IOU)
+        if iou > best:
+            best = iou
+            nearest = index
+    return best, nearest
 
 
 @jit

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pydarknet.support.arrays import FloatArray
-from pydarknet.train.assignment import MATCH_COLUMNS, Rules, box_of, guarded, note_match, predicted_box
+from pydarknet.train.assignment import MATCH_COLUMNS, Rules, box_of, guarded, nearest_truth, note_match, predicted_box
 from pydarknet.train.iou import IOU, MSE, Box, darknet_gradient, overlap
 from pydarknet.train.jit import jit
 
@@ -62,13 +62,7 @@ def _judge(
     if not has_class and rules.truth_thresh >= 1:
         return
     box = predicted_box(cell, rules, place[0], place[2] / width, place[1] / height, width, height)
-    best = 0.0
-    nearest = 0
-    for index in range(len(truths)):
-        iou = overlap(box, box_of(truths, index), IOU)
-        if iou > best:
-            best = iou
-            nearest = index
+    best, nearest = nearest_truth(box, truths)
     if has_class and best > rules.ignore_thresh:
         change[4] = max(change[4], rules.object_weight * (best - cell[4])) if rules.smooth_objectness else 0
     if best > rules.truth_thresh:
