@@ -1,4 +1,4 @@
-"""Puts cards into a scene in perspective, and photographs it."""
+"""Puts cards into a scene, in perspective."""
 
 import cv2
 import numpy as np
@@ -6,16 +6,14 @@ import numpy as np
 from pydarknet.support.arrays import FloatArray, Image
 from scripts.scenes.clutter import LOOK_ALIKES, background, fine_texture, look_alike, speckled_patches
 from scripts.scenes.codes import CODES, Card
-from scripts.scenes.paint import Random, clouds, spread, whole
-from scripts.scenes.wear import on_a_screen
+from scripts.scenes.paint import Random, spread, whole
+from scripts.scenes.photography import photograph
 
 _SIZES = ((640, 480), (640, 480), (480, 640), (560, 560), (640, 360), (360, 640), (480, 360), (480, 480))
 _UNIT_SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
 
 
-def scene(
-    seed: int, index: int, has_codes: bool = True, smallest: float = 1, speckles: bool = False
-) -> tuple[Image, list[list[float]]]:
+def scene(seed: int, index: int, has_codes: bool = True, smallest: float = 1) -> tuple[Image, list[list[float]]]:
     """A picture, and its rows of class and relative centre-form box. `smallest` scales the least size of a code."""
     random = np.random.default_rng([seed, 0, index])
     width, height = _SIZES[whole(random, 0, len(_SIZES) - 1)]
@@ -30,7 +28,7 @@ def scene(
     for share in sorted(shares, reverse=True):
         picture = look_alike(seed, whole(random, 0, LOOK_ALIKES - 1))
         _paste(random, canvas, picture, _pose(random, canvas, (0, 0, *picture.shape[1::-1]), share))
-    for _ in range(whole(random, 1, 4) if speckles else 0):
+    for _ in range(whole(random, 1, 3) * (random.random() < 0.2)):
         picture = speckled_patches(random)
         share = min(picture.shape[1] / width * spread(random, 0.4, 1.6), 1)
         _paste(random, canvas, picture, _pose(random, canvas, (0, 0, *picture.shape[1::-1]), share))
@@ -147,31 +145,3 @@ def _paste(random: Random, canvas: Image, picture: Image, pose: FloatArray, worn
         area[...] = cv2.warpPerspective(
             picture, moved, area.shape[1::-1], area.copy(), borderMode=cv2.BORDER_TRANSPARENT
         )
-
-
-def photograph(random: Random, canvas: Image) -> Image:
-    """A screen, uneven light, glare, blur, a tone curve and sensor noise."""
-    size = canvas.shape[1::-1]
-
-    def field(levels: FloatArray) -> Image:
-        return cv2.cvtColor(cv2.resize(levels.clip(0, 255).astype(np.uint8), size), cv2.COLOR_GRAY2BGR)
-
-    if random.random() < 0.12:
-        canvas = on_a_screen(random, canvas)
-    if random.random() < 0.7:
-        light = clouds(random, 64, 1, 8).astype(np.float32) - 128
-        light = np.tanh(light / 6) * 40 if random.random() < 0.3 else light  # a shadow with an edge
-        canvas = cv2.multiply(canvas, field(128 + light * random.uniform(0.2, 0.9)), scale=1 / 135)
-    if random.random() < 0.2:
-        canvas = cv2.add(canvas, field((clouds(random, 64, 1, 8) - 150.0) * random.uniform(0.4, 1.5)))
-    blur = random.random()
-    if blur < 0.35:
-        canvas = cv2.GaussianBlur(canvas, (0, 0), spread(random, 0.4, 1.9))
-    elif blur < 0.42:
-        streak = cv2.line(np.zeros((5, 5), np.float32), (0, whole(random, 0, 4)), (4, whole(random, 0, 4)), (1,))
-        canvas = cv2.filter2D(canvas, -1, np.rot90(streak, whole(random, 0, 1)) / streak.sum())
-    white = spread(random, 50, 200) if random.random() < 0.12 else 255
-    canvas = cv2.LUT(canvas, (white * np.linspace(0, 1, 256) ** spread(random, 0.65, 1.5)).astype(np.uint8))
-    grain = random.integers(0, 256, canvas.shape, np.uint8)
-    strength = spread(random, 0.005, 0.1)
-    return cv2.addWeighted(canvas, 1, grain, strength, -128 * strength)

@@ -18,6 +18,7 @@ from scripts.scenes.paint import (
     spread,
     stamp,
     two_tone,
+    typeface,
     whole,
 )
 
@@ -26,6 +27,7 @@ _PHOTOGRAPHS = "astronaut astronaut brick camera camera chelsea coffee coffee co
 LOOK_ALIKES = 6000
 _TEXTURES = 120
 _SIDE = 512
+_ALPHABETS = (string.ascii_lowercase + " " * 6, *[string.ascii_uppercase + "  ,"] * 2, string.digits, "Il1HM#=+")
 
 
 @cache
@@ -80,6 +82,7 @@ def look_alike(seed: int, index: int) -> Image:
     random = np.random.default_rng([seed, 2, index])
     height, width = whole(random, 70, 150), whole(random, 70, 150)
     painters = (
+        _words,
         _words,
         _words,
         _stripes,
@@ -157,16 +160,15 @@ def speckled_patches(random: Random) -> Image:
 
 
 def _words(random: Random, height: int, width: int) -> Image:
-    mask = np.zeros((height, width), np.uint8)
+    """Often narrow and close-set, as on packaging."""
+    natural_width = round(width * spread(random, 1, 2.2))
+    mask = np.zeros((height, natural_width), np.uint8)
     size = round(spread(random, 8, 55))
-    alphabet = (string.ascii_lowercase + " " * 6, string.ascii_uppercase + " ", string.digits, "Il1HM#=+")[
-        whole(random, 0, 3)
-    ]
-    for top in range(0, height, round(size * random.uniform(1, 1.6))):
-        stamp(
-            mask, lettering(characters(random, 2 * width // size, alphabet), size, whole(random, 0, size // 20)), 3, top
-        )
-    return mask
+    face = typeface(random)
+    alphabet = _ALPHABETS[whole(random, 0, len(_ALPHABETS) - 1)]
+    for top in range(0, height, round(size * spread(random, 0.85, 1.6))):
+        stamp(mask, lettering(characters(random, 2 * natural_width // size, alphabet), size, face), 3, top)
+    return cv2.resize(mask, (width, height), interpolation=cv2.INTER_AREA)
 
 
 def _digits(random: Random, height: int, width: int) -> Image:
@@ -175,9 +177,9 @@ def _digits(random: Random, height: int, width: int) -> Image:
     text = characters(random, whole(random, 1, 5), string.digits + "0088BD#")
     size = round(min(height / 1.3, 1.6 * width / len(text)))
     if random.random() < 0.5:
-        stamp(mask, lettering(text, size, whole(random, 0, size // 12)), 2, 0)
+        stamp(mask, lettering(text, size, typeface(random)), 2, 0)
         return mask
-    coarse = (lettering(text, whole(random, 8, 12), whole(random, 0, 1)) > 110) * np.uint8(255)
+    coarse = (lettering(text, whole(random, 8, 12), typeface(random)) > 110) * np.uint8(255)
     scale = 1.25 * size / len(coarse)
     stamp(mask, cv2.resize(coarse, None, fx=scale, fy=scale, interpolation=cv2.INTER_NEAREST), 2, 0)
     return mask
@@ -237,7 +239,7 @@ def _sign(random: Random, height: int, width: int) -> Image:
     if random.random() < 0.6:
         stamp(
             mask,
-            lettering(characters(random, whole(random, 1, 2)), min(height, width) * 2 // 3, 2),
+            lettering(characters(random, whole(random, 1, 2)), min(height, width) * 2 // 3, typeface(random)),
             width // 5,
             height // 10,
         )

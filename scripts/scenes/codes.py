@@ -9,11 +9,22 @@ import numpy as np
 import segno
 
 from pydarknet.support.arrays import Image
-from scripts.scenes.paint import Random, characters, colour, ink_and_paper, lettering, spread, stamp, two_tone, whole
+from scripts.scenes.paint import (
+    Random,
+    characters,
+    colour,
+    ink_and_paper,
+    lettering,
+    spread,
+    stamp,
+    two_tone,
+    typeface,
+    whole,
+)
 from scripts.scenes.wear import weathered
 
 NAMES = ("qr_code", "barcode", "aruco")
-_SMALLEST = (0.04, 0.11, 0.04)
+_SMALLEST = (0.045, 0.15, 0.055)
 _DICTIONARIES = [
     getattr(cv2.aruco, f"DICT_{name}")
     for name in "4X4_250 4X4_50 5X5_250 6X6_250 7X7_250 ARUCO_ORIGINAL APRILTAG_36h11".split()
@@ -32,7 +43,8 @@ class Card(NamedTuple):
 def qr_code(random: Random) -> Card:
     if random.random() < 0.08:
         return _sheet_of_qr_codes(random)
-    payload = characters(random, round(spread(random, 4, 1200 if random.random() < 0.12 else 160)))
+    length = spread(random, 160, 1270) if random.random() < 0.1 else spread(random, 4, 160)
+    payload = characters(random, round(length))
     symbol = segno.make_qr(payload, error="LMQH"[whole(random, 0, 3)], mask=whole(random, 0, 7))
     modules = np.array(symbol.matrix, np.uint8) * 255
     pitch = whole(random, 4, 7) if len(modules) < 80 else 3
@@ -74,7 +86,8 @@ def bar_code(random: Random) -> Card:
         len(bars) * (random.uniform(0.12, 0.4) if kind.startswith(("code", "itf")) else random.uniform(0.25, 0.8))
     )
     mask = np.tile(bars, (height, 1))
-    caption = lettering(text, max(round(len(bars) / random.uniform(8, 13)), 6)) if random.random() < 0.8 else None
+    size = max(round(len(bars) / random.uniform(9, 14)), 6)
+    caption = lettering(text, size, typeface(random)) if random.random() < 0.8 else None
     return _on_card(random, mask, 1, margin=whole(random, 8, 36), caption=caption)
 
 
@@ -119,7 +132,7 @@ def _on_card(
         for line in range(0, len(sheet), round(1.4 * size))[:14]:
             if random.random() < 0.6:
                 words = characters(random, whole(random, 4, 22), string.ascii_letters + " " * 8)
-                stamp(sheet, lettering(words, size, whole(random, 0, 1) * (size > 18)), whole(random, 0, left), line)
+                stamp(sheet, lettering(words, size, typeface(random)), whole(random, 0, left), line)
         sheet[top - margin : top + height + margin, left - margin : left + width + margin] = 0
     stamp(sheet, mask, left, top)
     if caption is not None:

@@ -43,7 +43,6 @@ def write_scene(folder: Path, seed: int, index: int, fooling: str | None = None,
 @click.option("--seed", default=1, show_default=True)
 @click.option("--fooling", metavar="MODEL", help="Make scenes with no codes, and keep those in which MODEL sees one.")
 @click.option("--smallest", default=1.0, show_default=True, help="Scales the least size of a code.")
-@click.option("--speckles", is_flag=True, help="Add grainy patches, such as stones in a wall.")
 def main(folder: Path, count: int, seed: int, **settings: Any) -> None:
     if folder.exists() and any(folder.iterdir()):
         raise click.ClickException(f"{folder} is not empty.")

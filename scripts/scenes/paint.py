@@ -2,8 +2,10 @@
 
 import string
 from functools import cache
+from pathlib import Path
 
 import cv2
+import matplotlib
 import numpy as np
 from PIL import Image as Canvas
 from PIL import ImageDraw, ImageFont
@@ -12,6 +14,8 @@ from pydarknet.support.arrays import Image
 
 Random = np.random.Generator
 Colour = tuple[int, ...]
+
+_FACES = "DejaVuSans DejaVuSans-Bold DejaVuSansMono-Bold DejaVuSerif-Bold STIXGeneral STIXGeneralBol cmss10".split()
 
 
 def whole(random: Random, low: float, high: float) -> int:
@@ -47,14 +51,19 @@ def characters(random: Random, count: int, alphabet: str = string.ascii_letters 
 
 
 @cache
-def _font(height: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(height)
+def _font(face: str, height: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", f"{face}.ttf"), height)
 
 
-def lettering(text: str, height: int, bold: int = 0) -> Image:
+def typeface(random: Random) -> str:
+    return _FACES[whole(random, 0, len(_FACES) - 1)]
+
+
+def lettering(text: str, height: int, face: str = _FACES[0]) -> Image:
     """A mask of one line of text."""
-    strip = Canvas.new("L", (round(_font(height).getlength(text)) + 2, round(1.25 * height)))
-    ImageDraw.Draw(strip).text((1, 0), text, fill=255, font=_font(height), stroke_width=bold)
+    font = _font(face, height)
+    strip = Canvas.new("L", (round(font.getlength(text)) + 2, round(1.25 * height)))
+    ImageDraw.Draw(strip).text((1, 0), text, fill=255, font=font)
     return np.asarray(strip)
 
 

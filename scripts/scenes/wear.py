@@ -55,20 +55,3 @@ def _glaring(random: Random, picture: Image, box: Box) -> Image:
 def _faded(random: Random, picture: Image, _: Box) -> Image:
     share = random.uniform(0.25, 0.7)
     return cv2.addWeighted(picture, 1 - share, np.full_like(picture, colour(random, 20, 270)), share, 0)
-
-
-def on_a_screen(random: Random, canvas: Image) -> Image:
-    """A display's grid of pixels, and the coloured bands where it beats against the camera's."""
-    y, x = np.indices(canvas.shape[:2], np.float32)
-    turn = random.normal(0, 0.15)
-    bow = random.normal(0, 4e-4)
-    along = x * np.cos(turn) + y * np.sin(turn) + bow * y * y
-    down = y * np.cos(turn) - x * np.sin(turn) + bow * x * x
-    gain = np.ones(canvas.shape, np.float32)
-    for place, period, most in ((along, (2, 9), 0.35), (down, (2, 9), 0.25), (along + down * turn, (8, 60), 0.2)):
-        phases = np.arange(3, dtype=np.float32) * random.choice((0, 0.6, 2.1))
-        wave = np.sin(
-            (place * (2 * np.pi / spread(random, *period))).astype(np.float32)[..., None] + phases.astype(np.float32)
-        )
-        gain *= 1 + random.uniform(0, most) * wave
-    return cv2.convertScaleAbs(canvas * gain * random.uniform(0.65, 1), beta=random.uniform(0, 45))
