@@ -31,7 +31,7 @@ def batch_norm(op: ops.BatchNorm, inputs: list[FloatArray], shape: Shape, tape: 
     x = np.ascontiguousarray(inputs[0]).reshape(-1, repeats * shape.channels)
 
     def tiled(values: FloatArray) -> FloatArray:
-        return np.broadcast_to(values, (repeats, shape.channels)).astype(x.dtype, order="C").ravel()
+        return values.astype(x.dtype)[None].repeat(repeats, axis=0).ravel()
 
     def means(sums: FloatArray) -> FloatArray:
         return sums.reshape(2, repeats, -1).sum(axis=1) / count

@@ -1,5 +1,7 @@
 """The convolution's rule: BLAS over unfolded windows or Winograd's tiles, or a direct loop where it is depthwise."""
 
+from functools import cache
+
 import numpy as np
 
 from pydarknet.graph.ops import Conv
@@ -12,7 +14,8 @@ from pydarknet.train.tape import Backward, Step, Tape
 # Below these, its transforms cost more than it saves.
 _WINOGRAD_CHANNELS = 32
 _WINOGRAD_PIXELS = 100
-_THIN = 1024  # weights
+_SMALL_PRODUCT = 1_000_000  # multiplications; up to here, OpenBLAS does not pack the matrices first
+_SHORTEST_STRIP = 64
 
 
 def conv(op: Conv, inputs: list[FloatArray], shape: Shape, tape: Tape) -> Step:
@@ -61,7 +64,7 @@ def _dense(
     patches = np.empty(patch_shape, x.dtype)
     for image, out in zip(x, y, strict=True):
         loops.unfold(image, patches, shape.width, sweep, False)
-        np.matmul(patches, matrix, out=out.reshape(-1, count))
+        _product(patches, matrix, out)
 
     def backward(dy: FloatArray) -> list[FloatArray | None]:
         dx = np.zeros_like(x) if wants_dx else None
@@ -69,25 +72,46 @@ def _dense(
         patches = np.empty(patch_shape, x.dtype)
         for index, rows in enumerate(dy.reshape(len(x), shape.pixels, count)):
             loops.unfold(x[index], patches, shape.width, sweep, False)
-            d_matrix += patches.T @ rows
+            d_matrix += _outer_sum(patches, rows)
             if dx is not None:
-                loops.unfold(dx[index], np.matmul(rows, matrix.T, out=patches), shape.width, sweep, True)
+                loops.unfold(dx[index], _product(rows, matrix.T, patches), shape.width, sweep, True)
         return [dx, d_matrix.reshape(*window.size, depth, count).transpose(3, 2, 0, 1)]
 
     return y, backward
 
 
 def _pointwise(x: FloatArray, matrix: FloatArray, wants_dx: bool) -> tuple[FloatArray, Backward]:
-    def product(tensor: FloatArray, weights: FloatArray) -> FloatArray:
-        if matrix.size <= _THIN:  # a product for each row of the map, which BLAS does without packing it
-            return tensor @ np.ascontiguousarray(weights)
-        return (tensor.reshape(-1, len(weights)) @ weights).reshape(*tensor.shape[:3], -1)
-
     def backward(dy: FloatArray) -> list[FloatArray | None]:
-        d_filters = dy.reshape(-1, dy.shape[-1]).T @ x.reshape(-1, x.shape[-1])
-        return [product(dy, matrix.T) if wants_dx else None, d_filters]
+        return [_product(dy, matrix.T, np.empty_like(x)) if wants_dx else None, _outer_sum(dy, x)]
 
-    return product(x, matrix), backward
+    return _product(x, matrix, np.empty((*x.shape[:3], matrix.shape[1]), x.dtype)), backward
+
+
+def _product(pixels: FloatArray, matrix: FloatArray, out: FloatArray) -> FloatArray:
+    strips = _strips(pixels, matrix.shape[1])
+    operand = np.ascontiguousarray(matrix) if len(strips) > 1 else matrix
+    np.matmul(strips, operand, out=out.reshape(*strips.shape[:2], -1))
+    return out
+
+
+def _outer_sum(left: FloatArray, right: FloatArray) -> FloatArray:
+    """Over all pixels, of each channel of one times each of the other."""
+    strips = _strips(left, right.shape[-1])
+    return (strips.transpose(0, 2, 1) @ right.reshape(*strips.shape[:2], -1)).sum(axis=0)
+
+
+def _strips(pixels: FloatArray, columns: int) -> FloatArray:
+    """As (strip, pixel, channel). With a thin matrix, many small products are up to twice as fast as one."""
+    channels = pixels.shape[-1]
+    length = _strip_length(pixels.size // channels, _SMALL_PRODUCT // (channels * columns))
+    return pixels.reshape(-1, length, channels)
+
+
+@cache
+def _strip_length(pixels: int, most: int) -> int:
+    return next(
+        (length for length in range(min(most, pixels), _SHORTEST_STRIP - 1, -1) if pixels % length == 0), pixels
+    )
 
 
 def _grouped(x: FloatArray, filters: FloatArray, op: Conv, shape: Shape) -> tuple[FloatArray, Backward]:

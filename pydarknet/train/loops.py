@@ -16,13 +16,15 @@ def unfold(x: FloatArray, patches: FloatArray, width: int, sweep: Sweep, backwar
     height_in, width_in, channels = x.shape
     image = x.reshape(-1)
     flat = patches.reshape(-1)
-    for pixel in range(len(patches)):
-        top = pixel // width * sweep.down - sweep.top
-        left = pixel % width * sweep.across - sweep.left
+    for down, across in np.ndindex(len(patches) // width, width):
+        pixel = down * width + across
+        top = down * sweep.down - sweep.top
+        left = across * sweep.across - sweep.left
         # Where a window's row is one run of floats, it moves in one piece.
         run = sweep.width if sweep.dilation == 1 and 0 <= left <= width_in - sweep.width else 1
         for i in range(sweep.height):
-            for j in range(0, sweep.width, run):
+            j = 0
+            while j < sweep.width:  # a range with a step would divide
                 row, column = top + i * sweep.dilation, left + j * sweep.dilation
                 source = _index((row * width_in + column) * channels)
                 target = _index(((pixel * sweep.height + i) * sweep.width + j) * channels)
@@ -35,6 +37,7 @@ def unfold(x: FloatArray, patches: FloatArray, width: int, sweep: Sweep, backwar
                 else:
                     for k in range(_index(run * channels)):
                         flat[target + k] = image[source + k]
+                j += run
 
 
 @jit
