@@ -13,6 +13,7 @@ from pydarknet.media.frames import USUAL_LIVE_RATE
 from pydarknet.media.recording import encoding_errors
 from pydarknet.media.signature import MP4_SIGNATURE
 from pydarknet.support.arrays import Image
+from pydarknet.support.system import release_freed_memory
 
 _FRAGMENTS = {
     "movflags": "empty_moov+default_base_moof+skip_trailer",
@@ -32,9 +33,9 @@ class LiveRecording:
         self._segment: _SegmentFile | None = None
 
     def add(self, picture: Image, seconds: float) -> None:
-        segment = self._segment
-        if segment and (seconds - segment.start >= self._seconds or picture.shape != segment.shape):
+        if self._is_over(picture, seconds):
             self.close()
+            release_freed_memory()  # the encoder's
         with encoding_errors(self._stem):
             self._segment = self._segment or _SegmentFile(self._stem, picture, seconds)
         self._segment.add(picture, seconds)
@@ -44,6 +45,10 @@ class LiveRecording:
         self._segment = None
         if segment:
             segment.close()
+
+    def _is_over(self, picture: Image, seconds: float) -> bool:
+        segment = self._segment
+        return segment is not None and (seconds - segment.start >= self._seconds or picture.shape != segment.shape)
 
 
 class _SegmentFile:

@@ -73,3 +73,12 @@ def keep_freed_memory() -> None:
     Once it has seen a block this large freed, it recycles smaller ones. Left untouched, the block costs nothing.
     """
     bytes(_RECYCLED_BYTES)
+
+
+def release_freed_memory() -> None:
+    """glibc keeps the holes in its heap, so a process that frees much between lasting objects would seem to leak."""
+    import ctypes
+    import platform
+
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -2,7 +2,9 @@
 
 import json
 import os
+import platform
 import signal
+import subprocess
 import sys
 import threading
 from datetime import datetime
@@ -17,7 +19,7 @@ from pydarknet.media.frames import VideoError
 from pydarknet.media.live import open_source
 from pydarknet.media.opencv import cv2
 from tests.helpers.browser import seconds_played
-from tests.helpers.common import unavailable
+from tests.helpers.common import ROOT, unavailable
 from tests.helpers.runs import heed_signals, journal, parse, start, wait_for
 from tests.helpers.streams import MjpegCamera, has_rtsp_server, rtsp_camera
 from tests.helpers.videos import frames_of, times_of
@@ -131,6 +133,28 @@ def test_streams_run_at_once_and_are_split_into_segments(detect, picture):
         segments = [times_of(path) for path in Path("predictions").glob(f"*-{stem}-{'?' * 8}-*.mp4")]
         assert frames[-1]["frame"] == 59 and "dropped" in error["error"]
         assert len(segments) > 1 and sum(map(len, segments)) == len(frames) and max(map(max, segments)) < 1.001
+
+
+RECORD_SEGMENTS = """
+import os, pathlib, sys, numpy
+from pydarknet.media.segments import LiveRecording
+from pydarknet.support.system import keep_freed_memory
+from scripts.benchmarks.timing import resident_megabytes
+
+keep_freed_memory()
+recording = LiveRecording(pathlib.Path(sys.argv[1]), seconds=4)
+for second in range(60):
+    recording.add(numpy.zeros((720, 1280, 3), "uint8"), second)
+    if second % 4 == 0:
+        print(resident_megabytes(os.getpid()))
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="is about glibc's heap")
+def test_memory_does_not_grow_with_each_segment(tmp_path):
+    printed = subprocess.check_output([sys.executable, "-c", RECORD_SEGMENTS, tmp_path / "live"], cwd=ROOT)
+    first, *later = map(float, printed.split())
+    assert len(later) == 14 and max(later) < first + 20  # an encoder takes 30
 
 
 @posix_only
