@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -31,6 +31,8 @@ class Dataset:
     images: list[Path]
     names: list[str] | None
     """Class names, if the data set brings its own."""
+    has_keypoints: bool = field(default=False, kw_only=True)
+    """They follow each box, and could be taken for a polygon."""
 
     def read(self, classes: int | None, report: Report) -> list[Truth]:
         """Each image's objects, in the data set's own numbering. `classes` is how many there may be."""
@@ -57,7 +59,7 @@ class Dataset:
 
     def _read_file(self, file: Path, classes: int | None, report: Report) -> Labels:
         with report.catching():
-            return read_labels(file, classes, report)
+            return read_labels(file, classes, report, has_keypoints=self.has_keypoints)
         return Labels.from_lines()
 
     def _check_present(self, files: Sequence[Path], report: Report) -> set[Path]:

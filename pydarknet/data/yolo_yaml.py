@@ -10,23 +10,12 @@ import yaml
 
 from pydarknet.data.darknet import open_list
 from pydarknet.data.dataset import Dataset, Splits
-from pydarknet.data.labels import read_labels
 from pydarknet.data.paths import Relocator, files_under, is_image, split_in
 from pydarknet.support.diagnostics import Place, Report, refusal
 from pydarknet.support.reading import is_file, is_folder, read_lines
 from pydarknet.support.text import quoted
-from pydarknet.vision.boxes import Labels
 
 _MAX_BYTES = 4 << 20
-
-
-class _PoseDataset(Dataset):
-    """Keypoints follow each box, and could be taken for a polygon."""
-
-    def _read_file(self, file: Path, classes: int | None, report: Report) -> Labels:
-        with report.catching():
-            return read_labels(file, classes, report, has_keypoints=True)
-        return Labels.from_lines()
 
 
 @dataclass(frozen=True)
@@ -87,5 +76,4 @@ class YamlFile:
         images: list[Path] = []
         for path in paths:
             images += filter(is_image, files_under(path)) if is_folder(path) else open_list(path, report).images
-        kind = _PoseDataset if "kpt_shape" in self.keys else Dataset
-        return kind(Place(str(self.path)), images, self.names)
+        return Dataset(Place(str(self.path)), images, self.names, has_keypoints="kpt_shape" in self.keys)

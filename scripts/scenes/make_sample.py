@@ -12,10 +12,11 @@ import numpy as np
 from pydarknet import Detector
 from pydarknet.models.zoo import BUNDLED_MODEL
 from pydarknet.support.arrays import Image
-from scripts.scenes.camera import photograph, place
+from scripts.scenes.camera import place
 from scripts.scenes.codes import aruco, bar_code, qr_code
 from scripts.scenes.make_scenes import label_text
 from scripts.scenes.paint import clouds, two_tone
+from scripts.scenes.photography import photograph
 
 SAMPLE = Path(__file__).parents[2] / "docs" / "sample.jpg"
 SIZE = (800, 450)

@@ -4,6 +4,7 @@ import logging
 from contextlib import closing
 from pathlib import Path
 
+from pydarknet.compat.binary.outputs import POSITION
 from pydarknet.data.sources import Sources
 from pydarknet.detector import Detector
 from pydarknet.media.window import why_no_window
@@ -36,6 +37,6 @@ def frame_text(record: Record, with_positions: bool) -> str:
     lines = ["", "Objects:", ""]
     for box in record["detections"]:
         place = (box["x1"], box["y1"], box["x2"] - box["x1"], box["y2"] - box["y1"])
-        where = "\t(left_x: {:4.0f}   top_y: {:4.0f}   width: {:4.0f}   height: {:4.0f})".format(*place)
+        where = POSITION.format(*place)
         lines.append(f"{box['name']}: {100 * box['confidence']:.0f}% {where * with_positions}")
     return "\n".join(lines) + "\n"

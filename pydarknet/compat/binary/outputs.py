@@ -10,6 +10,7 @@ from pydarknet.errors import DarknetWarning
 from pydarknet.support.ownership import OwnFile, claim_first, holds, starts_with
 from pydarknet.support.writing import write_file
 
+POSITION = "\t(left_x: {:4.0f}   top_y: {:4.0f}   width: {:4.0f}   height: {:4.0f})"
 _ANOTHER_OUT = "Choose another -out"
 # Darknet's own layouts, to the space: a user's annotations are an array of objects too.
 _JSON_RESULTS = starts_with(

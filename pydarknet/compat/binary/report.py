@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from pydarknet.compat.binary.boxes import DarknetBoxes, find_boxes
-from pydarknet.compat.binary.outputs import encoded, json_results, save_labels
+from pydarknet.compat.binary.outputs import POSITION, encoded, json_results, save_labels
 from pydarknet.detections import Detections
 from pydarknet.detector import Detector
 from pydarknet.media.images import load_image
@@ -78,9 +78,7 @@ class Reporter:
             if not shown[box].any():
                 continue
             pixels = np.multiply([*edges[box, :2], *boxes.xywh[box, 2:]], [width, height] * 2).tolist()
-            where = "\t(left_x: {:4.0f}   top_y: {:4.0f}   width: {:4.0f}   height: {:4.0f})".format(
-                *map(_round, pixels)
-            )
+            where = POSITION.format(*map(_round, pixels))
             for label in dict.fromkeys([shown[box].argmax(), *np.flatnonzero(boxes.scores[box])]):
                 yield f"{self.detector.names[label]}: {100 * boxes.scores[box, label]:.0f}%{where * self.ext_output}\n"
 
