@@ -48,6 +48,8 @@ class YoloLoss:
     """Which way the layer's input should move: the negative of the gradient that Darknet passes back."""
     cost: float
     statistics: YoloStatistics
+    error: float = math.nan
+    """What to chart: the cost as defined in 2019. Today's stays flat, as an IoU's deltas never shrink."""
 
 
 def yolo_loss(
@@ -96,14 +98,14 @@ def yolo_loss(
         [np.zeros((0, MATCH_COLUMNS)), *(assign(one, rows, rules, change) for one, rows, change in images)]
     )
 
-    if rules.kind == MSE or version == "current":
-        cost = np.square(delta, dtype=np.float64).sum()
-    else:
+    error = squares = np.square(delta, dtype=np.float64).sum()
+    if rules.kind != MSE:
         box_cost = rules.box_weight * (1 - matches[:, 2].mean()) if len(matches) else 0
-        cost = box_cost + rules.object_weight * np.square(delta[..., 4:], dtype=np.float64).sum()
+        error = box_cost + rules.object_weight * np.square(delta[..., 4:], dtype=np.float64).sum()
+    cost = squares if version == "current" else error
     delta *= float(keys.get("delta_normalizer", 1))
     planar_output, planar_delta = (array.transpose(0, 1, 4, 2, 3).reshape(x.shape) for array in (output, delta))
-    return YoloLoss(planar_output, planar_delta, float(cost), _statistics(matches, output[..., 4]))
+    return YoloLoss(planar_output, planar_delta, float(cost), _statistics(matches, output[..., 4]), float(error))
 
 
 def _honoured(keys: dict[str, Any], version: str) -> dict[str, Any]:

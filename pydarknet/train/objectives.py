@@ -71,7 +71,7 @@ def losses(
             version=version,
             **keys,  # type: ignore[arg-type]
         )
-        cost += loss.cost
+        cost += loss.error
         gradients.append(-loss.delta.transpose(0, 2, 3, 1))
     return cost, gradients
 

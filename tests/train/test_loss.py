@@ -36,6 +36,17 @@ def test_recorded_loss_of_today(path):
         assert loss.cost == pytest.approx(case["cost"], rel=1e-4)
 
 
+@pytest.mark.parametrize("version", ["2019", "current"])
+@pytest.mark.parametrize("kind", ["mse", "iou", "giou", "diou", "ciou"])
+def test_what_is_charted_falls_as_a_box_improves(kind, version):
+    x = np.full_like(ZEROS, -20).reshape(3, 7, 4, 4)
+    errors = []
+    for shortfall in (0.9, 0.5, 0.1):
+        x[0, :, 2, 1] = [-1.39, -0.41, 0.095 - shortfall, 0, 20, -20, 20]  # right but for its width
+        errors.append(yolo_loss(x.reshape(ZEROS.shape), TRUTH, **HEAD, iou_loss=kind, version=version).error)
+    assert errors[0] > errors[1] > errors[2] > 0 and errors[2] < errors[0] / 4
+
+
 @pytest.mark.parametrize("kind", ["iou", "giou", "diou", "ciou"])
 @pytest.mark.parametrize("seed", range(5))
 def test_box_gradients(kind, seed):
