@@ -40,7 +40,9 @@ def augment(
 
     centres, sides = np.hsplit(truth.xywh, 2)
     moved = xywh_to_xyxy(np.hstack([centres * scale + shift, sides * np.abs(scale)]))
-    return view.reshape(size[1], size[0], -1), _within(truth, moved, 0, 1)
+    kept = _within(truth, moved, 0, 1)
+    # As in Darknet, a box under a pixel wide is dropped: its target is so far off that it would swamp the batch.
+    return view.reshape(size[1], size[0], -1), kept[(kept.xywh[:, 2:] * canvas >= 1).all(axis=1)]
 
 
 def mosaic(samples: Sequence[tuple[Image, Labels]], random: np.random.Generator) -> tuple[Image, Labels]:

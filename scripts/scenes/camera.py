@@ -10,12 +10,21 @@ from scripts.scenes.paint import Random, spread, whole
 from scripts.scenes.photography import photograph
 
 _SIZES = ((640, 480), (640, 480), (480, 640), (560, 560), (640, 360), (360, 640), (480, 360), (480, 480))
+_LEAST_SHARE = 0.025
 _UNIT_SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
 
 
 def scene(seed: int, index: int, has_codes: bool = True, smallest: float = 1) -> tuple[Image, list[list[float]]]:
     """A picture, and its rows of class and relative centre-form box. `smallest` scales the least size of a code."""
     random = np.random.default_rng([seed, 0, index])
+    while True:  # a tilted sheet may run off to the horizon, where its codes are mere dots
+        picture, labels = _compose(random, seed, has_codes, smallest)
+        size = np.array(picture.shape[1::-1])
+        if all((row[3:] * size).max() >= _LEAST_SHARE * size.max() for row in labels):
+            return picture, labels
+
+
+def _compose(random: Random, seed: int, has_codes: bool, smallest: float) -> tuple[Image, list[list[float]]]:
     width, height = _SIZES[whole(random, 0, len(_SIZES) - 1)]
     canvas = background(random, seed, width, height)
     taken = np.zeros((height, width), bool)

@@ -24,6 +24,13 @@ def test_boxes_move_with_the_picture(letterbox, seed):
     )
 
 
+def test_a_box_under_a_pixel_wide_is_not_taught():
+    plain = Augmentation(flip=False, jitter=0, hue=0, saturation=1, exposure=1, letterbox=False)
+    truth = Labels.from_lines([[0, 0.5, 0.5, 0.009, 0.3], [1, 0.5, 0.5, 0.3, 0.019], [2, 0.5, 0.5, 0.011, 0.021]])
+    _, kept = augment(np.zeros((400, 400, 3), np.uint8), truth, (100, 50), plain, np.random.default_rng(0))
+    assert kept.class_id.tolist() == [2]
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_boxes_move_with_a_mosaics_pieces(seed):
     samples = []
