@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from pydarknet.support.arrays import FloatArray, Image
-from scripts.scenes.clutter import LOOK_ALIKES, background, fine_texture, look_alike, speckled_patches
+from scripts.scenes.clutter import LOOK_ALIKES, add_thicket, background, fine_texture, look_alike, speckled_patches
 from scripts.scenes.codes import CODES, Card
 from scripts.scenes.paint import Random, spread, whole
 from scripts.scenes.photography import photograph
@@ -47,6 +47,8 @@ def _compose(random: Random, seed: int, has_codes: bool, smallest: float) -> tup
             _paste(
                 random, canvas, picture, _pose(random, canvas, (0, 0, *picture.shape[1::-1]), spread(random, 0.05, 1))
             )
+        for _ in range(whole(random, 0, 4)):
+            add_thicket(random, canvas)
         return photograph(random, canvas), []
     if random.random() < 0.2:
         return _close_up(random, canvas, CODES[whole(random, 0, len(CODES) - 1)](random))

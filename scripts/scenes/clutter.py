@@ -139,6 +139,21 @@ def fine_texture(random: Random, seed: int) -> Image:
     return cv2.addWeighted(picture, gain * colourful, grey, gain * (1 - colourful), 140 - gain * float(grey.mean()))
 
 
+def add_thicket(random: Random, canvas: Image) -> None:
+    """Leaves, florets or rock through snow: a ragged clump of harsh grain."""
+    side = round(min(canvas.shape[:2]) * spread(random, 0.1, 1))
+    cells = max(round(side / spread(random, 1.5, 6)), 2)
+    grain = cv2.resize(
+        random.normal(0, spread(random, 30, 140), (cells, cells)), (side, side), interpolation=cv2.INTER_CUBIC
+    )
+    shade = grain + (clouds(random, side, 1, 32) - 128.0) * random.uniform(0.2, 1.5) + random.uniform(70, 170)
+    clump = two_tone(shade.clip(0, 255).astype(np.uint8), colour(random, 0, 50), colour(random, 130, 280))
+    from_centre = np.hypot(*np.indices((side, side)) / side - 0.5)
+    inside = from_centre + (clouds(random, side, 1, 16) - 128.0) / 700 < 0.42
+    top, left = (whole(random, 0, length - side) for length in canvas.shape[:2])
+    canvas[top : top + side, left : left + side][inside] = clump[inside]
+
+
 def speckled_patches(random: Random) -> Image:
     """Stones in mortar, tiles, thumbnails or paragraphs: grainy blocks on a pale ground, with no finder patterns."""
     rows = whole(random, 1, 7)
