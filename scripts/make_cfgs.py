@@ -285,11 +285,11 @@ def yolov4() -> Cfg:
     return cfg
 
 
-def codes(side: int, **augmentation: Value) -> Cfg:
+def codes(pools: tuple[int, int], **augmentation: Value) -> Cfg:
     """pydarknet's own. Plain 3x3 convolutions are the cheapest to train on a CPU for what they learn."""
     recipe: dict[str, Value] = {"batch": 16, "subdivisions": 2, "adam": 1, "learning_rate": 0.003, "decay": 0.0005}
     recipe |= {"burn_in": 100, "power": 1, "max_batches": 6000, "policy": "poly", "hue": 0.5}
-    cfg = Cfg(side, CODES_ANCHORS, classes=3, letter_box=1, **recipe)
+    cfg = Cfg(320, CODES_ANCHORS, classes=3, letter_box=1, **recipe)
     cfg.conv(16, 3, 2)
     cfg.conv(24, 3, 2)
     backbone = {}
@@ -298,7 +298,7 @@ def codes(side: int, **augmentation: Value) -> Cfg:
         for _ in range(count):
             backbone[filters] = cfg.shortcut(cfg.conv(filters, 3) - 1)
     cfg.conv(48)
-    cfg.pyramid(3, 7)
+    cfg.pyramid(*pools)
     for filters, finer, first_anchor in ((96, 64, 6), (64, 40, 3), (32, 0, 0)):
         branch = cfg.conv(filters) if first_anchor == 6 else cfg.conv(filters, 3)
         cfg.head(first_anchor, 0.6, scale_x_y=1.1, iou_thresh=0.55, jitter=0.15, nms_kind="greedynms", **augmentation)
@@ -318,8 +318,8 @@ ARCHITECTURES: dict[str, Callable[[], Cfg]] = {
     "yolov7-tiny": yolov7_tiny,
     "yolov3": yolov3,
     "yolov4": yolov4,
-    "codes": partial(codes, 320, random=1.55, resize=1.3),
-    "codes-v1": partial(codes, 320),
+    "codes": partial(codes, (5, 13), random=1.65, resize=1.3),
+    "codes-v1": partial(codes, (3, 7)),
 }
 
 

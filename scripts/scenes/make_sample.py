@@ -20,7 +20,7 @@ from scripts.scenes.photography import photograph
 
 SAMPLE = Path(__file__).parents[2] / "docs" / "sample.jpg"
 SIZE = (800, 450)
-SEED = 359
+SEED = 228
 
 
 def cards_on_a_desk(seed: int) -> tuple[Image, list[list[float]]]:

@@ -39,7 +39,7 @@ def test_unseen_scenes(cli, tmp_path):
     from scripts.scenes.make_scenes import write_scene
 
     for index in range(120):
-        write_scene(tmp_path, 77, index, smallest=2.5)  # QR codes from a tenth of the picture
+        write_scene(tmp_path, 77, index, smallest=1.8)  # QR codes from 8% of the picture
     assert json.loads(cli("eval", tmp_path, "-m", "codes", "--format", "json").stdout)["map"] >= 0.9
 
 
@@ -60,6 +60,6 @@ def test_photographs_with_no_codes():
     assert sum(len(detector.detect(path)) for path in photographs) <= 3
 
 
-@pytest.mark.parametrize(("size", "least"), [(320, 0.86), (640, 0.88)])
-def test_real_photographs(size, least):
-    assert evaluate(Detector("codes", size=size), shared("datasets/qr-photos")).map_present >= least
+@pytest.mark.parametrize("size", [320, 640])
+def test_real_photographs(size):
+    assert evaluate(Detector("codes", size=size), shared("datasets/qr-photos")).map_present >= 0.88
