@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from pydarknet.darknet.architecture import Architecture, YoloHead
 from pydarknet.support.arrays import ceil_div
 from pydarknet.train.recipe import Recipe
 from pydarknet.train.settings import Settings
@@ -14,6 +15,8 @@ _RATE = 3e-3
 _GENTLE_RATE = 1e-4
 _ADAM = (0.9, 0.99, 1e-8)
 _WARM_UP = 0.05
+_MOST_BOX_WEIGHT = 0.02
+_LEAST_ANCHOR_FIT = 0.6
 
 
 def for_own_data(recipe: Recipe, images: int, settings: Settings, knows_every_class: bool) -> Recipe:
@@ -23,3 +26,15 @@ def for_own_data(recipe: Recipe, images: int, settings: Settings, knows_every_cl
     rate = settings.learning_rate or (_GENTLE_RATE if knows_every_class else _RATE)
     schedule = replace(recipe.schedule, rate=rate, steps=steps, burn_in=round(_WARM_UP * steps), policy="poly", power=1)
     return replace(recipe, batch=batch, subdivisions=1, schedule=schedule, adam=_ADAM)
+
+
+def short_run_keys(architecture: Architecture) -> dict[int, dict[str, float]]:
+    """By head. An IoU's deltas never shrink, so in a short run they would drown out what an object looks like."""
+    return {
+        layer.index: {
+            "iou_normalizer": min(float(head.loss.get("iou_normalizer", 1)), _MOST_BOX_WEIGHT),
+            "iou_thresh": max(float(head.loss.get("iou_thresh", 1)), _LEAST_ANCHOR_FIT),
+        }
+        for layer in architecture.layers
+        if isinstance(head := layer.head, YoloHead) and head.loss.get("iou_loss", "mse") != "mse"
+    }

@@ -1,5 +1,7 @@
 """A cfg's text, changed to suit a data set."""
 
+from collections.abc import Mapping
+
 from pydarknet.darknet.architecture import Architecture, YoloHead
 from pydarknet.darknet.cfg import Config, Section, parse_config
 from pydarknet.darknet.lowering import lower
@@ -29,12 +31,17 @@ def edited_cfg(lines: list[str], architecture: Architecture, classes: int, size:
     return "\n".join(lines).split("\n")
 
 
-def with_anchors(lines: list[str], architecture: Architecture, anchors: Anchors) -> list[str]:
+def with_keys(lines: list[str], architecture: Architecture, keys: Mapping[int, Mapping[str, object]]) -> list[str]:
+    """`keys` is by layer."""
     lines = [*lines]
-    for index in anchors.masks:
-        for key, value in anchors.keys_of(index).items():
+    for index, settings in keys.items():
+        for key, value in settings.items():
             _put(lines, architecture.layers[index].section, key, value)
     return "\n".join(lines).split("\n")
+
+
+def with_anchors(lines: list[str], architecture: Architecture, anchors: Anchors) -> list[str]:
+    return with_keys(lines, architecture, {index: anchors.keys_of(index) for index in anchors.masks})
 
 
 def lowered(lines: list[str], file: str) -> Architecture:

@@ -13,8 +13,8 @@ from pydarknet.models.locate import ModelFiles
 from pydarknet.support.diagnostics import Report
 from pydarknet.support.reading import PathLike, read_lines
 from pydarknet.train.anchors import Anchors, box_sizes, fit_anchors
-from pydarknet.train.defaults import for_own_data
-from pydarknet.train.editing import edited_cfg, lowered, with_anchors
+from pydarknet.train.defaults import for_own_data, short_run_keys
+from pydarknet.train.editing import edited_cfg, lowered, with_anchors, with_keys
 from pydarknet.train.examples import Examples, read_examples
 from pydarknet.train.objectives import training_graph
 from pydarknet.train.recipe import Recipe, read_recipe
@@ -77,6 +77,9 @@ def make_plan(
     recipe = checked_recipe(architecture, settings, settings.loss or "current")
     if SectionOptions(architecture.config.net, Report()).integer("max_batches", PUBLISHED_STEPS) >= PUBLISHED_STEPS:
         recipe = for_own_data(recipe, len(training), settings, knows_every_class)
+        if recipe.loss == "current" and not knows_every_class:
+            lines = with_keys(lines, architecture, short_run_keys(architecture))
+            architecture = lowered(lines, str(files.cfg))
     identity = identity_of(lines, recipe, training.labels, settings.seed)
     identity |= {"validation set": _digest(validation.labels), "loss": recipe.loss, "time limit": settings.minutes}
     identity[_KNOWS] = knows_every_class

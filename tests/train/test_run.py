@@ -193,6 +193,19 @@ def test_zoo_cfgs_train(train, name):
     assert Detector("run").network.size == (64, 64)
 
 
+@pytest.mark.parametrize(
+    ("max_batches", "loss", "expected"),
+    [(500_000, "current", (0.02, 0.6)), (500_000, "2019", (0.07, 0.213)), (300, "current", (0.07, 0.213))],
+)
+def test_box_keys_are_changed_only_with_a_published_recipe(train, max_batches, loss, expected):
+    keys = "iou_loss=ciou\niou_normalizer=0.07\niou_thresh=0.213\n"
+    Path("m.cfg").write_text(DETECTOR.replace("max_batches=300", f"max_batches={max_batches}") + keys)
+    train("-o", "run", "--loss", loss)
+    trained = architecture_of(Path("run/m.cfg")).heads[-1].loss
+    assert (trained["iou_normalizer"], trained["iou_thresh"]) == expected
+    train("-o", "run", "--loss", loss, "--resume")
+
+
 def test_todays_keys_are_honoured(train, monkeypatch):
     keys = "random=1\nresize=1.5\nobjectness_smooth=1\ncounters_per_class=10, 20\niou_loss=ciou\n"
     Path("m.cfg").write_text(DETECTOR.replace("[net]", "[net]\nmosaic=1") + keys)
