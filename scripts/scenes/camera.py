@@ -20,7 +20,7 @@ def scene(seed: int, index: int, has_codes: bool = True, smallest: float = 1) ->
     while True:  # a tilted sheet may run off to the horizon, where its codes are mere dots
         picture, labels = _compose(random, seed, has_codes, smallest)
         size = np.array(picture.shape[1::-1])
-        if all((row[3:] * size).max() >= _LEAST_SHARE * size.max() for row in labels):
+        if all(max(size * row[3:]) >= _LEAST_SHARE * size.max() for row in labels):
             return picture, labels
 
 
