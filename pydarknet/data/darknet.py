@@ -8,7 +8,7 @@ from pydarknet.darknet.names import read_data, read_names
 from pydarknet.data.dataset import Dataset, Splits
 from pydarknet.data.labels import label_path
 from pydarknet.data.lists import list_entries
-from pydarknet.data.paths import Relocator
+from pydarknet.data.paths import Relocator, split_called
 from pydarknet.support.diagnostics import Place, Report, refusal
 from pydarknet.support.reading import is_file
 from pydarknet.support.text import quoted
@@ -30,7 +30,12 @@ def data_file_splits(path: Path, report: Report) -> Splits:
         listing = named_by(option)
         return open_list(listing, report, read_names(named_by(named)) if named else None, path.parent)
 
-    splits: Splits = {key: partial(open_split, options[key]) for key in ("train", "valid", "test") if key in options}
+    # CVAT makes a key of each subset's name, such as Validation. Darknet's own key comes first.
+    splits: Splits = {
+        split: partial(open_split, options.get(split, option))
+        for key, option in options.items()
+        if (split := split_called(key))
+    }
     if not splits:
         message = "has no 'train=' or 'valid=' line. Add one that names a list of images."
         raise refusal(Place(str(path)), "data-list", message)

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -11,8 +11,8 @@ from pydarknet.data.coco import is_coco, open_coco
 from pydarknet.data.darknet import data_file_splits, names_beside, names_in, open_list
 from pydarknet.data.dataset import Dataset, Splits
 from pydarknet.data.labels import IMAGE_FOLDERS, label_path
-from pydarknet.data.paths import files_under, is_image, split_in
-from pydarknet.data.voc import voc_splits, xml_path
+from pydarknet.data.paths import files_under, is_image, split_called, split_in
+from pydarknet.data.voc import voc_splits, xml_files
 from pydarknet.data.yolo_yaml import YamlFile
 from pydarknet.media.signature import is_signed
 from pydarknet.support.diagnostics import ModelError, Place, Report, refusal
@@ -56,7 +56,7 @@ def open_split(splits: Splits, split: str, source: PathLike, exactly: bool = Fal
 def holds_labels(folder: Path) -> bool:
     """Whether a folder that holds a model holds a data set too."""
     files = files_under(folder)
-    return bool(_description_in(folder)) or _has(files, label_path) or _has(files, xml_path) or any(map(is_coco, files))
+    return bool(_description_in(folder) or xml_files(files)) or _has_yolo(files) or any(map(is_coco, files))
 
 
 def _folder_splits(folder: Path, report: Report) -> Splits:
@@ -66,14 +66,13 @@ def _folder_splits(folder: Path, report: Report) -> Splits:
     if is_folder(folder / BOOKKEEPING):  # a run's drawn pictures and crops are no part of a data set
         files = [path for path in files if not (is_image(path) and is_signed(path))]
     groups = _grouped(folder, [*filter(is_image, files)], report)
-    has_xml = _has(files, xml_path)
-    has_yolo = _has(files, label_path)
-    if has_xml and (not has_yolo or any(path.parent.parent.name == "ImageSets" for path in files)):
+    has_yolo = _has_yolo(files)
+    if xml_files(files) and (not has_yolo or any(path.parent.parent.name == "ImageSets" for path in files)):
         return voc_splits(folder, groups, files, report)
     if not has_yolo and (documents := [*filter(is_coco, files)]):
         return _coco_splits(folder, documents, report)
     names = _names_around(folder)
-    lists = {split: path for path in folder.glob("*.txt") if path.stem.isalpha() and (split := split_in(path.stem))}
+    lists = {split: path for path in folder.glob("*.txt") if (split := split_called(path.stem))}
     if "all" in groups and "train" in lists and not any(image.stem == lists["train"].stem for image in groups["all"]):
         return {split: partial(open_list, path, report, names) for split, path in lists.items()}
 
@@ -83,8 +82,8 @@ def _folder_splits(folder: Path, report: Report) -> Splits:
     return {split: partial(open_group, images) for split, images in groups.items()}
 
 
-def _has(files: Sequence[Path], companion: Callable[[Path], Path]) -> bool:
-    return any(is_file(companion(path)) for path in files if is_image(path))
+def _has_yolo(files: Sequence[Path]) -> bool:
+    return any(is_file(label_path(path)) for path in files if is_image(path))
 
 
 def _description_in(folder: Path) -> Path | None:
@@ -106,7 +105,7 @@ def _names_splits(path: Path) -> bool:
         keys = read_data(path) if path.suffix.lower() == ".data" else YamlFile.read(path).keys
     except ModelError:
         return path.stem in ("data", "dataset")  # so that its fault is reported
-    return any(split_in(key) and key.isalpha() and not isinstance(keys[key], dict) for key in keys)
+    return any(split_called(key) and not isinstance(keys[key], dict) for key in keys)
 
 
 def _split_of(folder: Path, path: Path) -> str | None:

@@ -21,6 +21,11 @@ def split_in(name: str) -> str | None:
     return next((_SPLIT_WORDS[word] for word in re.findall("[a-z]+", name.lower()) if word in _SPLIT_WORDS), None)
 
 
+def split_called(word: str) -> str | None:
+    """The split that one word alone names: `Validation`, but not `val_ratio`."""
+    return _SPLIT_WORDS.get(word.lower())
+
+
 def files_under(folder: Path) -> list[Path]:
     """Sorted. Unlike a source of `detect`, a data set is followed through links."""
     found = (path for each in walk(folder) for path in each.iterdir() if not path.name.startswith("."))

@@ -1,6 +1,7 @@
 """Data sets in Pascal VOC's form: an XML file for each image, and lists in ImageSets/Main."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +13,7 @@ from pydarknet.data.darknet import names_in
 from pydarknet.data.dataset import Dataset, Splits, Truth
 from pydarknet.data.labels import companion_of, from_corners, usable_box
 from pydarknet.data.lists import list_entries
-from pydarknet.data.paths import split_in
+from pydarknet.data.paths import is_image, split_in
 from pydarknet.errors import ImageError
 from pydarknet.media.images import load_image
 from pydarknet.support.diagnostics import ModelError, Place, Report, refusal
@@ -32,11 +33,13 @@ class _VocObject(NamedTuple):
 
 @dataclass(frozen=True)
 class VocDataset(Dataset):
+    xmls: dict[Path, Path]
+    """By image."""
     objects: dict[Path, list[_VocObject] | ModelError]
     """By XML file."""
 
     def read(self, classes: int | None, report: Report) -> list[Truth]:
-        files = [xml_path(image) for image in self.images]
+        files = [self.xmls.get(image, image.with_suffix(".xml")) for image in self.images]
         self._check_present(files, report)
         return [self._truth(file, report) for file in files]
 
@@ -53,20 +56,27 @@ class VocDataset(Dataset):
         return Truth(Labels.from_lines(rows[False]), Labels.from_lines(rows[True]))
 
 
-def xml_path(image: Path) -> Path:
-    return companion_of(image, ".xml", "annotations")
+def xml_files(files: Sequence[Path]) -> dict[Path, Path]:
+    """By image. Tools agree on no folder for them, so one may lie anywhere if no other image or XML has its name."""
+    images = [*filter(is_image, files)]
+    xmls = [path for path in files if path.suffix == ".xml"]
+    counts = Counter(path.stem for path in (*images, *xmls))
+    paired = {xml.stem: xml for xml in xmls if counts[xml.stem] == 2}
+    found = {image: paired.get(image.stem) or companion_of(image, ".xml", "annotations") for image in images}
+    return {image: xml for image, xml in found.items() if is_file(xml)}
 
 
 def voc_splits(root: Path, groups: dict[str, list[Path]], files: Sequence[Path], report: Report) -> Splits:
     """`groups` are the images by the folders that they lie in. Lists among `files` take precedence."""
     images = [image for group in groups.values() for image in group]
-    objects = {xml: _parsed(xml, image) for image in images if is_file(xml := xml_path(image))}
+    xmls = xml_files(files)
+    objects = {xml: _parsed(xml, image) for image, xml in xmls.items()}
     used = {each.name for found in objects.values() if isinstance(found, list) for each in found}
     listed = names_in(root) or []
     names = listed if used <= {*listed} else sorted(used)  # the same for every split
 
     def open_images(place: Path, chosen: list[Path]) -> Dataset:
-        return VocDataset(Place(str(place)), chosen, names, objects)
+        return VocDataset(Place(str(place)), chosen, names, xmls, objects)
 
     def open_lists(lists: list[Path]) -> Dataset:
         return open_images(lists[0], [image for path in lists for image in _listed(path, images, report)])

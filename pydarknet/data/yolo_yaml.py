@@ -10,7 +10,7 @@ import yaml
 
 from pydarknet.data.darknet import open_list
 from pydarknet.data.dataset import Dataset, Splits
-from pydarknet.data.paths import Relocator, files_under, is_image, split_in
+from pydarknet.data.paths import Relocator, files_under, is_image, split_called, split_in
 from pydarknet.support.diagnostics import Place, Report, refusal
 from pydarknet.support.reading import is_file, is_folder, read_lines
 from pydarknet.support.text import quoted
@@ -52,7 +52,7 @@ class YamlFile:
         finder = Relocator([home, *([home / root] if isinstance(root, str) else [])], place, report)
         splits: Splits = {}
         for key, value in self.keys.items():
-            if (split := split_in(key)) and key.isalpha() and value not in ("", "null", "~"):
+            if (split := split_called(key)) and value not in ("", "null", "~"):
                 entries = [str(entry) for entry in value] if isinstance(value, list) else [str(value)]
                 paths = [*filter(None, (self._find(entry, finder) for entry in entries))]
                 if paths or split == "train":  # or the validation images would be trained on in its place

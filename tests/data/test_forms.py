@@ -71,6 +71,13 @@ EXPORTS = {
         | {"s/train.txt": "data/obj_train_data/a.png", "s/valid.txt": "D:\\old\\obj_valid_data\\a.png"}
         | {"s/obj_train_data/a.txt": LINE.format(1), "s/obj_valid_data/a.txt": LINE.format(0)},
     ),
+    "cvat darknet, named subsets": (
+        ["s/obj_Train_data/a.png", "s/obj_Validation_data/a.png"],
+        {"s/obj.data": "Train = data/Train.txt\nValidation = data/Validation.txt\nnames = data/obj.names"}
+        | {"s/Train.txt": "data/obj_Train_data/a.png", "s/Validation.txt": "data/obj_Validation_data/a.png"}
+        | {"s/obj_Train_data/a.txt": LINE.format(1), "s/obj_Validation_data/a.txt": LINE.format(0)}
+        | {"s/obj.names": "cat\nant"},
+    ),
     "roboflow coco": (
         ["s/train/a.png", "s/valid/a.png"],
         {"s/train/_annotations.coco.json": coco("a.png", "ant", PARENT)}
@@ -87,6 +94,10 @@ EXPORTS = {
     "roboflow voc": (
         ["s/train/a.png", "s/valid/a.png"],
         {"s/train/a.xml": voc(("ant", "")), "s/valid/a.xml": voc(("cat", ""), size="<size><width>0</width></size>")},
+    ),
+    "voc in folders of any name": (
+        ["s/train/data/a.png", "s/val/data/b.png"],
+        {"s/train/labels/a.xml": voc(("ant", "")), "s/val/boxes/xmls/b.xml": voc(("cat", ""))},
     ),
     "vocdevkit": (
         ["s/VOC2007/JPEGImages/a.png", "s/VOC2007/JPEGImages/b.1.png"],
@@ -109,6 +120,14 @@ def test_an_export_keeps_its_splits_and_its_classes(photo, export):
         assert [each.resolve() for each in dataset.images] == [Path(image).resolve()]
         np.testing.assert_allclose(truth.labels.rows, [[class_id, *BOX]])
     assert {found.code for found in report.diagnostics} <= {"moved-paths"}
+
+
+def test_an_image_does_not_take_the_xml_of_its_namesake(photo):
+    copies(photo, "s/train/a.png", "s/valid/a.png")
+    write({"s/valid/a.xml": voc(("cat", ""))})
+    report = Report()
+    with pytest.raises(pydarknet.DarknetError, match="none of its images has a label file"):
+        open_split(find_splits("s", report), "train", "s").truths(NAMES, report)
 
 
 @pytest.fixture(scope="module")
