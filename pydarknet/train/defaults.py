@@ -17,6 +17,7 @@ _ADAM = (0.9, 0.99, 1e-8)
 _WARM_UP = 0.05
 _MOST_BOX_WEIGHT = 0.02
 _LEAST_ANCHOR_FIT = 0.6
+_ZOOM = 1.3
 
 
 def for_own_data(recipe: Recipe, images: int, settings: Settings, knows_every_class: bool) -> Recipe:
@@ -26,6 +27,16 @@ def for_own_data(recipe: Recipe, images: int, settings: Settings, knows_every_cl
     rate = settings.learning_rate or (_GENTLE_RATE if knows_every_class else _RATE)
     schedule = replace(recipe.schedule, rate=rate, steps=steps, burn_in=round(_WARM_UP * steps), policy="poly", power=1)
     return replace(recipe, batch=batch, subdivisions=1, schedule=schedule, adam=_ADAM)
+
+
+def with_more_variety(recipe: Recipe, architecture: Architecture) -> Recipe:
+    """Mosaics and zooms, unless the cfg has its own say. They make a few hundred images go further."""
+    augmentation = recipe.augmentation
+    if "mosaic" not in architecture.config.net.options:
+        augmentation = replace(augmentation, mosaic=True)
+    if "resize" not in architecture.outputs[-1].section.options:
+        augmentation = replace(augmentation, resize=_ZOOM)
+    return replace(recipe, augmentation=augmentation)
 
 
 def short_run_keys(architecture: Architecture) -> dict[int, dict[str, float]]:

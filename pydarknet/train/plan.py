@@ -13,7 +13,7 @@ from pydarknet.models.locate import ModelFiles
 from pydarknet.support.diagnostics import Report
 from pydarknet.support.reading import PathLike, read_lines
 from pydarknet.train.anchors import Anchors, box_sizes, fit_anchors
-from pydarknet.train.defaults import for_own_data, short_run_keys
+from pydarknet.train.defaults import for_own_data, short_run_keys, with_more_variety
 from pydarknet.train.editing import edited_cfg, lowered, with_anchors, with_keys
 from pydarknet.train.examples import Examples, read_examples
 from pydarknet.train.objectives import training_graph
@@ -77,7 +77,8 @@ def make_plan(
     recipe = checked_recipe(architecture, settings, settings.loss or "current")
     if SectionOptions(architecture.config.net, Report()).integer("max_batches", PUBLISHED_STEPS) >= PUBLISHED_STEPS:
         recipe = for_own_data(recipe, len(training), settings, knows_every_class)
-        if recipe.loss == "current" and not knows_every_class:
+        if architecture.heads and recipe.loss == "current" and not knows_every_class:
+            recipe = with_more_variety(recipe, architecture)
             lines = with_keys(lines, architecture, short_run_keys(architecture))
             architecture = lowered(lines, str(files.cfg))
     identity = identity_of(lines, recipe, training.labels, settings.seed)

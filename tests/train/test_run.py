@@ -18,6 +18,7 @@ from pydarknet.media.opencv import cv2
 from pydarknet.models.zoo import ZOO
 from pydarknet.train import loop, run, trainer
 from pydarknet.train import train as train_in_python
+from pydarknet.train.augment import augment
 from pydarknet.train.backprop import forward
 from pydarknet.train.checkpoints import RunFolder
 from scripts.benchmarks.seeded import architecture_of, write_seeded_weights
@@ -204,6 +205,24 @@ def test_box_keys_are_changed_only_with_a_published_recipe(train, max_batches, l
     trained = architecture_of(Path("run/m.cfg")).heads[-1].loss
     assert (trained["iou_normalizer"], trained["iou_thresh"]) == expected
     train("-o", "run", "--loss", loss, "--resume")
+
+
+@pytest.mark.parametrize(
+    ("net", "head", "loss", "expected"),
+    [
+        ("max_batches=500000", "", "current", (True, 1.3)),
+        ("max_batches=500000\nmosaic=0", "resize=1\n", "current", (False, 1)),
+        ("max_batches=500000", "resize=1.5\n", "current", (True, 1.5)),
+        ("max_batches=500000", "", "2019", (False, 1)),
+        ("max_batches=300", "", "current", (False, 1)),
+    ],
+)
+def test_a_published_recipe_gains_mosaics_and_zooms_unless_it_sets_them(train, monkeypatch, net, head, loss, expected):
+    Path("m.cfg").write_text(DETECTOR.replace("max_batches=300", net) + head)
+    used = set()
+    monkeypatch.setattr(trainer, "augment", lambda *arguments: used.add(arguments[3]) or augment(*arguments))
+    train("-o", "run", "--loss", loss)
+    assert {(each.mosaic, each.resize) for each in used} == {expected}
 
 
 def test_todays_keys_are_honoured(train, monkeypatch):
