@@ -41,7 +41,7 @@ class Detections:
     >>> found = Detector("codes").detect("docs/sample.jpg")
     >>> markers = found[found.class_name == "aruco"]
     >>> markers.xyxy.shape
-    (1, 4)
+    (2, 4)
     """
 
     xyxy: FloatArray

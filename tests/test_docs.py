@@ -93,7 +93,7 @@ def readers_files(tiny, photo, monkeypatch):
         cv2.imwrite(name, cv2.imread(str(photo)))
     for name in ("clip.mp4", "traffic.mp4"):
         write_video(name, photo, 2)
-    for folder in ("photos", "DATASET/train", "DATASET/test", "first", "second", "unseen"):
+    for folder in ("photos", "DATASET/train", "DATASET/test", "first", "second", "third", "unseen"):
         copies("docs/sample.jpg", f"{folder}/a.jpg")
         copies("docs/sample.txt", f"{folder}/a.txt")
         copies("cfg/codes.names", f"{folder}/classes.txt")
