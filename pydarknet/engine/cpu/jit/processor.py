@@ -1,10 +1,10 @@
 """What LLVM knows of the processor that it compiles for."""
 
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 import llvmlite.binding as llvm
-import numpy as np
 
 
 @cache
@@ -14,10 +14,17 @@ def _features() -> str:
         features = llvm.get_host_cpu_features()
     except RuntimeError:  # some systems do not tell
         features = llvm.FeatureMap()
-    extensions = np.show_config("dicts").get("SIMD Extensions", {})
-    if "ASIMDDP" in (*extensions.get("baseline", ()), *extensions.get("found", ())):  # LLVM does not look for it
+    if _has_arm_dot_product():  # LLVM does not look for it
         features["dotprod"] = True
     return features.flatten()
+
+
+def _has_arm_dot_product() -> bool:
+    """Ask NumPy, which tests the processor on every system.
+
+    `np.show_config` is no use here: it lists only the features that NumPy has code for, which depends on its version.
+    """
+    return bool(import_module("numpy._core._multiarray_umath").__cpu_features__.get("ASIMDDP"))
 
 
 def has(feature: str) -> bool:
