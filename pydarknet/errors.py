@@ -13,6 +13,10 @@ class ImageError(DarknetError):
     """An image is missing, damaged or not an image."""
 
 
+class NanOutputError(DarknetError):
+    """The network's output contains NaN, so it has no answer for an image."""
+
+
 class DownloadError(DarknetError):
     """A zoo model's weights could not be fetched."""
 

@@ -58,6 +58,11 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f" Did you mean '{spellings[nearest[0]]}'?" if nearest else ""
 
 
+def plural(count: int, singular: str, many: str = "") -> str:
+    """Return a count with its noun, such as "1 box" or "3 boxes". By default, the plural adds an "s"."""
+    return f"{count} {singular if count == 1 else many or singular + 's'}"
+
+
 def as_json(value: object) -> str:
     """One line. Bytes of a file name that are not text become JSON escapes, as do Unicode's own line ends."""
     text = json.dumps(value, ensure_ascii=False).encode("utf-8", "backslashreplace").decode()
