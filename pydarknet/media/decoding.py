@@ -22,6 +22,7 @@ _JPEG = b"\xff\xd8\xff"
 _PNG = b"\x89PNG"
 _TIFF = (b"II*\0", b"MM\0*")
 _AVIF = rb"(?s).{4}ftyp(.{4}){0,8}?avi[fs]"
+_WEBP = rb"(?s)RIFF.{4}WEBP"
 _HEIC = rb"(?s).{4}ftyp(hei[cxms]|hev[cx]|m[is]f1)"
 _START_OF_SCAN = 0xDA
 _END_OF_IMAGE = b"\xff\xd9"
@@ -87,6 +88,10 @@ def _open_with_pillow(data: bytes, name: str) -> Any:
         from PIL.AvifImagePlugin import AvifImageFile
 
         return AvifImageFile(io.BytesIO(data))
+    if re.match(_WEBP, data):  # before 4.13, OpenCV ignores its EXIF orientation
+        from PIL.WebPImagePlugin import WebPImageFile
+
+        return WebPImageFile(io.BytesIO(data))
     if re.match(_HEIC, data):
         try:
             from pi_heif import HeifImageFile

@@ -31,6 +31,8 @@ _STREAM_OPTIONS = {
     "analyzeduration": "1000000",  # microseconds; the frames that FFmpeg studies come late
     "fpsprobesize": "0",
 }
+# Before version 19, PyAV refuses a file whose metadata is not UTF-8 unless it is given this option. Since, it has none.
+_ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 _BARE_MJPEG = ("mjpeg", "jpeg_pipe")
 _SENT_IN_BURSTS = ("hls", "dash")
 
@@ -175,7 +177,7 @@ def open_container(address: str, name: str) -> InputContainer:
     if not is_url(address):
         return _open_file(address)
     try:
-        return av.open(address, options=_STREAM_OPTIONS, timeout=STALL_SECONDS, metadata_errors="replace")
+        return av.open(address, options=_STREAM_OPTIONS, timeout=STALL_SECONDS, **_ANY_METADATA)
     except (av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError):
         raise AccessRefused(f"{name}: the server refused access. Check the user name and password.") from None
     except av.FFmpegError as error:
@@ -190,6 +192,6 @@ def _open_file(path: str) -> InputContainer:
     except OSError as error:
         raise VideoError(f"{path}: cannot be read: {error.strerror}.") from error
     try:
-        return av.open(f"file:{absolute(path)}", metadata_errors="replace")
+        return av.open(f"file:{absolute(path)}", **_ANY_METADATA)
     except av.FFmpegError as error:
         raise VideoError(f"{path}: {problem}.") from error

@@ -129,12 +129,13 @@ def test_libpng_prints_nothing(photo, capfd):
     assert capfd.readouterr().err == ""
 
 
-def test_a_turned_avif(photo):
+@pytest.mark.parametrize("name", ["turned.avif", "turned.webp", "turned.png", "turned.tif"])
+def test_the_exif_orientation_is_applied(photo, name):
     exif = Image.Exif()
     exif[0x0112] = 6
     with Image.open(photo) as picture:
-        picture.rotate(90, expand=True).save("turned.avif", quality=95, exif=exif)
-    assert np.abs(load_image("turned.avif").astype(int) - load_image(photo)).mean() < 4
+        picture.rotate(90, expand=True).save(name, exif=exif, **{} if name.endswith("tif") else {"quality": 95})
+    assert np.abs(load_image(name).astype(int) - load_image(photo)).mean() < 4
 
 
 @pytest.mark.parametrize("name", ["no-end-marker.jpg", "planar-16-bit.tif", "rotated.avif", "phone.HEIC"])

@@ -137,6 +137,31 @@ def test_a_phone_clip_is_upright(detect, pictures, turn):
         assert np.abs(frames_of(path)[0].astype(int) - pictures[0]).mean() < 6
 
 
+@pytest.mark.parametrize("is_full_range", [False, True])
+@pytest.mark.parametrize(
+    ("matrix", "red", "blue"), [("smpte170m", 0.299, 0.114), ("bt709", 0.2126, 0.0722), ("bt2020nc", 0.2627, 0.0593)]
+)
+def test_the_colour_matrix_and_range_are_applied(matrix, red, blue, is_full_range):
+    planes = np.repeat(np.array([100, 90, 200], np.uint8), [32 * 32, 16 * 16, 16 * 16]).reshape(48, 32)
+    with av.open("a.mkv", "w") as container:
+        options = {"qp": "0", "colorspace": matrix, "color_range": "pc" if is_full_range else "tv"}
+        stream = container.add_stream("libx264", 10, options, width=32, height=32)
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, format="yuv420p")) + stream.encode())
+    y = 100 if is_full_range else (100 - 16) * 255 / 219
+    u, v = np.subtract([90, 200], 128) * (1 if is_full_range else 255 / 224)
+    b = y + 2 * (1 - blue) * u
+    r = y + 2 * (1 - red) * v
+    g = (y - red * r - blue * b) / (1 - red - blue)
+    np.testing.assert_allclose(frames_of("a.mkv")[0][16, 16], [b, g, r], atol=2.5)
+
+
+def test_metadata_that_is_not_utf8(detect, pictures):
+    data = encode("a.avi", pictures, codec="mpeg4").read_bytes()
+    assert b"Lavf" in data
+    Path("a.avi").write_bytes(data.replace(b"Lavf", "Léré".encode("latin-1")))
+    assert len(parse(detect("a.avi").stdout)) == 20
+
+
 @pytest.mark.parametrize("sound", ["aac", "pcm_s16le"])
 def test_the_recording_is_h264_with_the_sources_times_and_sound(detect, pictures, sound):
     times = np.cumsum([0, *np.resize([0.033, 0.25, 0.1], 19)]).tolist()
