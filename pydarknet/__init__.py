@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pydarknet.support.diagnostics import Diagnostic, ModelError
     from pydarknet.track.tracker import Tracker
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = [
     "Classifier",
     "DarknetError",

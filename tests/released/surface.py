@@ -17,6 +17,7 @@ MODULES = [
     "pydarknet.detections",
     "pydarknet.detector",
     "pydarknet.errors",
+    "pydarknet.evaluate",
     "pydarknet.export",
     "pydarknet.network",
     "pydarknet.train",
@@ -45,6 +46,25 @@ def command_surface(command=main, path="pydarknet"):
     for name, subcommand in getattr(command, "commands", {}).items():
         surface |= command_surface(subcommand, f"{path} {name}")
     return surface
+
+
+def route_surface():
+    """By method and path, or by those and the name of a parameter."""
+    from pydarknet.serve.app import create_app
+    from pydarknet.serve.service import ServeOptions
+
+    surface = {}
+    for path, methods in create_app(None, ServeOptions()).openapi()["paths"].items():
+        for method, operation in methods.items():
+            route = f"{method.upper()} {path}"
+            surface[route] = {}
+            for parameter in operation.get("parameters", []):
+                surface[f"{route} {parameter['name']}"] = {"required": parameter["required"]}
+    return surface
+
+
+def whole_surface():
+    return python_surface() | command_surface() | route_surface()
 
 
 def _describe(name, value):
@@ -92,5 +112,5 @@ def _describe_parameter(parameter):
 
 
 if __name__ == "__main__":
-    entries = (python_surface() | command_surface()).items()
+    entries = whole_surface().items()
     print("{\n" + ",\n".join(f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in entries) + "\n}")

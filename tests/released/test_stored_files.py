@@ -9,15 +9,20 @@ import pytest
 
 from pydarknet.models.history import cfg_identity
 from tests.helpers.common import ROOT, extra
-from tests.helpers.runs import journal, parse, sources_of
+from tests.helpers.runs import journal, parse, sources_of, visible_files
 
-STORED = sorted((ROOT / "tests/recorded/released").glob("*/stored"))
+RELEASED = ROOT / "tests/recorded/released"
 DETECT = ["detect", "in", "-m", "model", "--save", "images,labels,crops", "-o", "out", "--format", "jsonl"]
 
 
-@pytest.fixture(autouse=True, params=STORED, ids=lambda path: path.parent.name)
-def _stored_files(request, tmp_path):
-    shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
+@pytest.fixture(autouse=True, params=sorted(path.name for path in RELEASED.iterdir()))
+def release(request, tmp_path):
+    shutil.copytree(RELEASED / request.param / "stored", tmp_path, dirs_exist_ok=True)
+    return request.param
+
+
+def only(version):
+    return pytest.mark.parametrize("release", [version], indirect=True)
 
 
 def test_a_detect_run_resumes(cli):
@@ -43,12 +48,41 @@ def test_its_pictures_crops_and_labels_are_still_known_as_ours(cli):
     assert len(Path("out/labels/a.txt").read_text().splitlines()) == 2
 
 
-def test_a_training_run_resumes_to_the_same_weights(cli):
-    result = cli("train", "in", "-m", "model", "--weights", "model/m.weights", "-o", "run", "--resume")
+def resume_training(cli, *arguments):
+    result = cli("train", *arguments, "-m", "model", "--weights", "model/m.weights", "-o", "run", "--resume")
     assert "Resuming after step 3" in result.stderr
     found, expected = (np.fromfile(name, "<f4", offset=20) for name in ("run/m_final.weights", "uninterrupted.weights"))
     np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+@only("0.1.0")
+def test_a_training_state_of_version_1_resumes_to_the_same_weights(cli):
+    resume_training(cli, "in")
     assert not Path("run/m_best.weights").exists()  # `-m run` gives what it gave
+
+
+@only("0.2.0")
+def test_a_training_state_of_version_2_resumes_to_the_same_weights(cli):
+    with np.load("run/m.state") as state:
+        version = state["version"]
+        losses = state["losses"].tolist()
+    resume_training(cli, "data", "--steps", 6, "--batch", 2)
+    with np.load("run/m.state") as state:
+        assert version == 2 and state["losses"][:3].tolist() == losses and state["scores"][:, 0].tolist() == [0, 6]
+
+
+@only("0.2.0")
+def test_a_killed_track_run_resumes_with_its_records_and_totals(cli):
+    extra("trackers")
+    records = journal("tracked")
+    events = Path("tracked/events.csv").read_text()
+    places = ["--line", "gate=320,0,320,360", "--zone", "bay=400,0,560,0,560,360,400,360"]
+    result = cli("track", "belt.mp4", "-m", "codes", *places, "-o", "tracked", "--format", "jsonl", "--resume")
+    assert "50 frames (32 from the earlier run)" in result.stderr
+    assert parse(result.stdout) == journal("tracked") and journal("tracked")[:32] == records
+    assert Path("tracked/events.csv").read_text().startswith(events)
+    assert Path("tracked/counts.json").read_text() == Path("uninterrupted-counts.json").read_text()
+    assert visible_files("tracked") == ["belt.mp4", "counts.json", "events.csv", "results.jsonl"]
 
 
 def test_an_export_is_still_known_as_ours(cli):
@@ -62,9 +96,10 @@ def test_the_zoos_cfgs_have_the_hashes_that_stored_runs_hold():
     """Even a changed comment would keep such a run from resuming."""
     for line in Path("cfg.sha256").read_text().splitlines():
         digest, name = line.split()
-        assert cfg_identity(ROOT / "cfg" / name.replace("codes", "codes-v1")) == digest
+        assert cfg_identity(ROOT / "cfg" / name) == digest
 
 
+@only("0.1.0")
 def test_a_run_of_the_first_bundled_model_resumes_with_it(cli):
     first = cli("detect", "in/a.png", "-m", "codes-v1", "--format", "jsonl", "--conf", 0.001).stdout
     resumed = cli("detect", "in/a.png", "-m", "codes", "--format", "jsonl", "--conf", 0.001, "--resume")

@@ -9,7 +9,7 @@ import pytest
 
 from pydarknet import Classifier, Detector
 from tests.helpers.common import extra
-from tests.released.surface import REQUIRED, command_surface, python_surface
+from tests.released.surface import REQUIRED, whole_surface
 
 RELEASES = sorted((Path(__file__).parent.parent / "recorded" / "released").glob("*/surface.json"))
 OPEN_ENDED = ("VAR_POSITIONAL", "VAR_KEYWORD")
@@ -56,11 +56,11 @@ def breaks(released, current):
 
 
 @pytest.mark.parametrize("path", RELEASES, ids=lambda path: path.parent.name)
-def test_signatures_commands_and_flags(path):
-    extra("onnx")
+def test_signatures_commands_flags_and_routes(path):
+    extra("onnx"), extra("fastapi")
     released = json.loads(path.read_text())
     assert len(released) > 400
-    assert breaks(released, python_surface() | command_surface()) == []
+    assert breaks(released, whole_surface()) == []
 
 
 DETECT = "pydarknet.Detector.detect"
