@@ -1,4 +1,5 @@
 import os
+from importlib.metadata import version
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,8 +11,8 @@ from pydarknet.media.opencv import cv2
 from scripts.benchmarks.seeded import architecture_of, write_seeded_weights
 from tests.helpers.common import ROOT, TINY_DETECTOR
 
-# Compiled kernels outlive a test run, but stay out of the user's own cache.
-os.environ["PYDARKNET_CACHE"] = str(ROOT / ".pytest_cache" / "pydarknet")
+# Compiled kernels outlive a test run, but stay out of the user's own cache. Each version of Numba compiles its own.
+os.environ["PYDARKNET_CACHE"] = str(ROOT / ".pytest_cache" / "pydarknet" / f"numba-{version('numba')}")
 os.environ.pop("PYDARKNET_MODELS", None)
 
 

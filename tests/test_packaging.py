@@ -4,6 +4,11 @@ import subprocess
 import sys
 import zipfile
 from collections import Counter
+from importlib import import_module
+from itertools import chain
+
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 import pydarknet
 from scripts.install import requirements
@@ -39,6 +44,24 @@ def test_wheel_works_outside_the_checkout(tmp_path):
     assert output.strip() == f"{tmp_path / 'site/pydarknet/cfg'} []"
 
 
+def project():
+    toml = import_module("tomllib" if sys.version_info >= (3, 11) else "tomli")  # pytest needs one of them too
+    return toml.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+
+
 def test_the_install_that_keeps_opencv_gets_every_other_dependency():
-    declared = extra("tomllib").loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
-    assert [each for each in declared if each not in requirements()] == ["opencv-python>=4.8"]
+    left_out = [Requirement(each).name for each in project()["dependencies"] if each not in requirements()]
+    assert left_out == ["opencv-python"]
+
+
+def test_every_library_that_users_install_has_a_lower_bound():
+    extras = project()["optional-dependencies"]
+    for_users = [extras[name] for name in extras.keys() - {"bench", "dev", "scenes", "test"}]
+    required = [*map(Requirement, chain(project()["dependencies"], *for_users))]
+    bounded = {each.name for each in required if ">=" in str(each.specifier)}
+    assert {each.name for each in required} == bounded
+
+
+def test_the_version_is_newer_than_every_release(cli):
+    releases = [Version(path.name) for path in (ROOT / "tests/recorded/released").iterdir()]
+    assert Version(cli("--version").stdout.split()[-1]) > max(releases)

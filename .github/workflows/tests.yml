@@ -13,11 +13,12 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        os: [ubuntu-latest, ubuntu-24.04-arm, windows-latest, macos-latest]
-        python: ["3.12"]
+        os: [ubuntu-latest]
+        python: ["3.10", "3.11", "3.12", "3.13", "3.14"]
         include:
-          - os: ubuntu-latest
-            python: "3.10"
+          - { os: ubuntu-24.04-arm, python: "3.13" }
+          - { os: windows-latest, python: "3.13" }
+          - { os: macos-latest, python: "3.13" }
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
     steps:
@@ -25,6 +26,4 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      - run: python scripts/test
-        env:
-          CI: "" # the trained models are not here, so the tests that need them skip
+      - run: python scripts/test ${{ matrix.os == 'ubuntu-latest' && '--all' || '' }} -W error

@@ -106,7 +106,7 @@ def test_every_activation_has_an_onnx_form():
 @pytest.mark.parametrize("name", ZOO)
 def test_zoo_runs_in_opencv_and_openvino(name, monkeypatch):
     if find_spec("openvino") is None:
-        unavailable("needs the optional package openvino")
+        unavailable("needs openvino, which `scripts/test --all` installs")
     monkeypatch.setenv("CI", "true")  # or OpenVINO reports usage over the network
     openvino = extra("openvino")
     weights = write_seeded_weights(architecture_of(ZOO[name].cfg), Path("seeded.weights"))

@@ -55,8 +55,8 @@ num=6
 
 
 def unavailable(reason):
-    """Skip, except in CI, where everything must be there."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    """Skip, except in CI's full run, where everything must be there."""
+    (pytest.fail if os.environ.get("PYDARKNET_NO_SKIPS") else pytest.skip)(reason)
 
 
 def shared(relative):
@@ -70,4 +70,4 @@ def extra(module):
     try:
         return importlib.import_module(module)
     except ImportError:
-        return unavailable(f"needs the optional package {module}")
+        return unavailable(f"needs {module}, which `scripts/test --all` installs")

@@ -27,7 +27,7 @@ with open_cluster("local", 2):
 @pytest.fixture
 def environment(tmp_path):
     if subprocess.run([sys.executable, "-c", "import ray"], capture_output=True).returncode:
-        unavailable("needs the optional package ray")
+        unavailable("needs ray, which `scripts/test --all` installs")
     loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
     return os.environ | loopback | {"HOME": str(tmp_path)}
 

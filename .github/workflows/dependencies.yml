@@ -1,0 +1,34 @@
+name: Dependencies
+
+on:
+  schedule:
+    - cron: "17 4 * * 1"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  # Maintainers meet a library's next major version here, before they allow it for users.
+  without-caps:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.14"
+      - run: sed -i -E 's/(>=[0-9.]+),<[0-9.]+/\1/g' pyproject.toml
+      - run: python scripts/test --all -W error
+
+  # .ci/run tests the lower bounds too, but not those of the heavy extras.
+  lowest:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.10"
+      - run: pipx install uv
+      - run: scripts/test-versions lowest python --all tests
