@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pydarknet.classifier import Classifier, Prediction
-    from pydarknet.detections import Detection, Detections
+    from pydarknet.classifier import Classifier
+    from pydarknet.detections import Detection, Detections, Prediction
     from pydarknet.detector import Detector
     from pydarknet.diagnose.validation import validate
     from pydarknet.errors import DarknetError, DarknetWarning, DownloadError, ImageError
@@ -31,8 +31,8 @@ __all__ = [
     "validate",
 ]
 
-# Names are imported on first use, so that `--help` and `validate` do not pay for OpenCV and LLVM.
-_HOMES = {
+# Names are imported on first use, so that `--help` and `validate` do not wait for OpenCV and LLVM to load.
+_MODULES = {
     "Classifier": "classifier",
     "DarknetError": "errors",
     "DarknetWarning": "errors",
@@ -44,16 +44,19 @@ _HOMES = {
     "ImageError": "errors",
     "ModelError": "support.diagnostics",
     "Network": "network",
-    "Prediction": "classifier",
+    "Prediction": "detections",
     "Tracker": "track.tracker",
     "validate": "diagnose.validation",
 }
+_PUBLIC_SUBPACKAGES = ("compat", "evaluate", "export", "train")
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name in _PUBLIC_SUBPACKAGES:
+        return import_module(f"{__name__}.{name}")
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

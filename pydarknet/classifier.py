@@ -1,22 +1,18 @@
-"""Images in, ranked classes out."""
+"""Image classification."""
 
 from numbers import Integral
-from typing import NamedTuple
 
 import numpy as np
 
-from pydarknet.errors import ArgumentError, DarknetError
+from pydarknet.detections import Prediction
+from pydarknet.errors import ArgumentError, DarknetError, NanOutputError
 from pydarknet.media.images import ImageSource, load_image
 from pydarknet.models.load import ModelSpec, Names, SizeLike, load_model
-from pydarknet.network import NAN_OUTPUT, Network
+from pydarknet.network import Network
 from pydarknet.support.reading import PathLike
 from pydarknet.vision.fitting import checked_resize, choose_fit, prepare
 
-
-class Prediction(NamedTuple):
-    class_id: int
-    name: str
-    confidence: float
+__all__ = ["Classifier", "Prediction"]
 
 
 class Classifier:
@@ -44,20 +40,20 @@ class Classifier:
         self._resize = checked_resize(resize)
         loaded = load_model(ModelSpec(model, weights, names, size, data, allow_long_weights))
         if loaded.architecture.heads:
-            raise DarknetError(f"{model}: is a detector, not a classifier. Use `detect`, or name a classifier with -m.")
+            raise DarknetError(f"{model}: This model is a detector, not a classifier. Use `detect`, or another model.")
         self.network = Network(loaded.architecture, loaded.weights, backend, threads, precision=precision)
         self.names = loaded.names
         self._fit = choose_fit(loaded.architecture, letterbox)
         self._tree = loaded.architecture.outputs[0].tree
 
     def classify(self, image: ImageSource, top: int = 5) -> list[Prediction]:
-        """The `top` classes, best first."""
+        """Return the `top` classes, with the most likely one first."""
         if not (isinstance(top, Integral) and top > 0):
-            raise ArgumentError(f"top must be a whole number above 0; got {top!r}.")
+            raise ArgumentError(f"top must be a whole number above 0, but it is {top!r}.")
         planes, _ = prepare(load_image(image, self.network.channels), self.network.size, self._fit, self._resize)
         scores = self.network.forward(planes[None])[0].ravel()
         if not np.isfinite(scores).all():
-            raise DarknetError(NAN_OUTPUT)
+            raise NanOutputError.with_advice()
         if self._tree:
             scores = self._tree.absolute(scores)
         best = np.argsort(-scores, kind="stable")[:top].tolist()

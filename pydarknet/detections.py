@@ -1,4 +1,4 @@
-"""The boxes found in one image."""
+"""What a model finds in one image: a detector's boxes, or a classifier's predictions."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -20,7 +20,17 @@ from pydarknet.vision.boxes import xyxy_to_xywh
 _NOTEBOOK_SIDE = 900
 
 
+class Prediction(NamedTuple):
+    """One class that a classifier gives to an image."""
+
+    class_id: int
+    name: str
+    confidence: float
+
+
 class Detection(NamedTuple):
+    """One box, in pixels of the upright image."""
+
     class_id: int
     name: str
     confidence: float
@@ -36,7 +46,7 @@ class Detection(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Detections:
-    """Parallel arrays, best first. A box that has two classes appears twice.
+    """The boxes of one image, as parallel arrays sorted by confidence. A box that has two classes appears twice.
 
     >>> found = Detector("codes").detect("docs/sample.jpg")
     >>> markers = found[found.class_name == "aruco"]
@@ -53,19 +63,19 @@ class Detections:
     width: int
     height: int
     track_id: IntArray | None = None
-    """From a `Tracker`."""
+    """(N,): each box's track id, if the boxes came from a `Tracker`."""
     source: str | None = None
-    """The path or address, if it has one."""
+    """The image's path, or the video's path or address, if there is one."""
     frame: int | None = None
-    """In a video, from 0."""
+    """The frame number in a video, counted from 0."""
     time: float | None = None
-    """In a video, in seconds."""
+    """The frame's time in a video, in seconds."""
     image: Image | None = None
-    """From `Detector.stream` with `keep_images`."""
+    """The image itself, if `Detector.stream` was called with `keep_images`."""
 
     @property
     def class_name(self) -> NDArray[np.str_]:
-        """(N,): each box's name."""
+        """(N,): each box's class name."""
         return np.array([self.names[class_id] for class_id in self.class_id.tolist()], np.str_)
 
     @property
@@ -87,10 +97,10 @@ class Detections:
     @overload
     def __getitem__(self, index: slice | list[int] | NDArray[Any]) -> "Detections": ...
     def __getitem__(self, index: int | slice | list[int] | NDArray[Any]) -> "Detection | Detections":
-        """One detection by its position, or some by a mask, a slice or a list of positions."""
+        """Return one detection by its position, or several by a mask, a slice or a list of positions."""
         if isinstance(index, bool | np.bool_):  # what `found.names == "car"` gives
             advice = 'For one class, write found[found.class_name == "car"].'
-            raise ArgumentError(f"the index is {index}, not a mask with a value for each box. {advice}")
+            raise ArgumentError(f"The index is {index}, not a mask with a value for each box. {advice}")
         if isinstance(index, int | np.integer):
             return next(iter(self[[int(index)]]))
         return replace(
@@ -102,21 +112,23 @@ class Detections:
         )
 
     def __repr__(self) -> str:
-        shown = [f"{found.name} {found.confidence:.0%}" for found in self[:10]] + ["..."] * (len(self) > 10)
+        shown = [f"{box.name} {box.confidence:.0%}" for box in self[:10]]
+        if len(self) > len(shown):
+            shown.append("...")
         return f"<Detections in {self.width}x{self.height}: {', '.join(shown) or 'none'}>"
 
     def _repr_png_(self) -> bytes:
-        """What a notebook shows: the boxes on their picture, or on grey if that is no longer at hand."""
-        picture = np.full((self.height, self.width), 128, np.uint8) if self.image is None else self.image
+        """Return what a notebook shows: the boxes on their image, or on grey if the image is not available."""
+        image = np.full((self.height, self.width), 128, np.uint8) if self.image is None else self.image
         if self.image is None and self.source:
             with suppress(ImageError):
-                picture = load_image(self.source)
+                image = load_image(self.source)
         scale = min(_NOTEBOOK_SIDE / max(self.width, self.height), 1)
         size = max(round(scale * self.width), 1), max(round(scale * self.height), 1)
-        return cv2.imencode(".png", self.draw(cv2.resize(picture, size, interpolation=cv2.INTER_AREA)))[1].tobytes()
+        return cv2.imencode(".png", self.draw(cv2.resize(image, size, interpolation=cv2.INTER_AREA)))[1].tobytes()
 
     def draw(self, image: ImageSource, *, line_width: int | None = None, labels: bool = True) -> Image:
-        """A BGR copy of the image with the boxes on it. The image may be a resized version of the original."""
+        """Return a BGR copy of the image with the boxes on it. The image may be a resized version of the original."""
         canvas = load_image(image).copy()
         scale = np.array([canvas.shape[1] / self.width, canvas.shape[0] / self.height] * 2, np.float32)
         colours = self.class_id if self.track_id is None else self.track_id

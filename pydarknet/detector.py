@@ -1,4 +1,4 @@
-"""Images in, boxes out."""
+"""Object detection."""
 
 import os
 import sys
@@ -11,11 +11,11 @@ import numpy as np
 from pydarknet.detections import Detections
 from pydarknet.engine.host import resample_picture
 from pydarknet.engine.picture import Picture
-from pydarknet.errors import ArgumentError, DarknetError
+from pydarknet.errors import ArgumentError, DarknetError, NanOutputError
 from pydarknet.media.images import ImageSource, load_image
 from pydarknet.models.load import ModelSpec, Names, SizeLike, load_model
 from pydarknet.models.zoo import DEFAULT_MODEL
-from pydarknet.network import NAN_OUTPUT, Network
+from pydarknet.network import Network
 from pydarknet.support.arrays import Image
 from pydarknet.support.reading import PathLike
 from pydarknet.support.text import suggestion
@@ -26,11 +26,11 @@ from pydarknet.vision.mirror import mirrored
 from pydarknet.vision.nms import survivors
 from pydarknet.vision.tiling import Tiling
 
-_FARTHEST = 1e12  # pictures away; a model early in training gives boxes whose areas would overflow
+_FARTHEST = 1e12  # in image sizes; early in training, a model gives boxes so large that their areas would overflow
 
 
 class Detector:
-    """A detection model with Darknet's own resizing, decoding and NMS around it.
+    """A detection model with Darknet's own resizing, box decoding and non-maximum suppression (NMS).
 
     It may be called from several threads, pickled, and used after a fork.
 
@@ -54,11 +54,13 @@ class Detector:
         precision: str = "float32",
         resize: str = "darknet",
     ) -> None:
-        """`model` is a zoo name, a cfg, a weights file or a folder. What is not given is found beside it or in it."""
+        """`model` is a zoo name, a cfg, a weights file or a folder. Files that you omit are looked for beside it."""
         self.resize = checked_resize(resize)
         loaded = load_model(ModelSpec(model, weights, names, size, data, allow_long_weights))
         if not loaded.architecture.heads:
-            raise DarknetError(f"{model}: has no detection layer, such as [yolo]. For a classifier, use `classify`.")
+            problem = "This model has no detection layer, such as [yolo]."
+            raise DarknetError(f"{model}: {problem} For a classifier, use `classify`.")
+        self.files = loaded.files
         self.network = Network(loaded.architecture, loaded.weights, backend, threads, precision=precision)
         self.names: Sequence[str] = loaded.names
         self.letterbox = choose_fit(loaded.architecture, letterbox) == "letterbox"
@@ -78,14 +80,16 @@ class Detector:
     ) -> Detections:
         """Find objects in a file, a PIL image, a file's bytes, or a grey, BGR or BGRA array as OpenCV gives.
 
-        A box is kept if it scores above `conf`, is one of `classes` (ids or names), and overlaps no better box by more
-        than `nms` (0 turns that off). Only boxes of one class are compared, unless `agnostic_nms` is set.
-        With `flip`, the network also sees the mirror image, and the two outputs are averaged.
-        With `tile`, it also sees overlapping tiles at full resolution. `autocontrast` stretches the image's values.
+        A box is kept if its confidence is above `conf`, its class is in `classes` (ids or names), and it overlaps no
+        better box by more than `nms` (0 turns NMS off). NMS compares only boxes of the same class, unless
+        `agnostic_nms` is set. `clip` limits the boxes to the image.
+        With `flip`, the network also runs on the mirrored image, and the two outputs are averaged.
+        With `tile`, it also runs on overlapping tiles at full resolution.
+        `autocontrast` first stretches the image's values over the full range.
         """
         for name, value in (("conf", conf), ("nms", nms)):
             if not (isinstance(value, Real) and 0 <= float(value) <= 1):
-                raise ArgumentError(f"{name} must be a number from 0 to 1; got {value!r}.")
+                raise ArgumentError(f"{name} must be a number from 0 to 1, but it is {value!r}.")
         pixels = load_image(image, self.network.channels, autocontrast=autocontrast)
         class_ids = None if classes is None else self.class_ids(classes)
 
@@ -96,7 +100,7 @@ class Detector:
         boxes = tiling.detect(find, pixels, nms, agnostic_nms) if tile else find(pixels)
         height, width = pixels.shape[:2]
         source = os.fspath(image) if isinstance(image, str | os.PathLike) else None
-        is_for_a_notebook = source is None and "IPython" in sys.modules  # elsewhere, results would only hoard pixels
+        is_for_a_notebook = source is None and "IPython" in sys.modules  # only a notebook shows the image again
         return Detections(*boxes, self.names, width, height, source=source, image=pixels if is_for_a_notebook else None)
 
     def stream(
@@ -111,26 +115,25 @@ class Detector:
         skip_errors: bool = False,
         **options: Any,
     ) -> Generator[Detections, None, None]:
-        """`detect` on many pictures, in order and on all cores. `options` are its other keywords.
+        """Run `detect` on many images, in order and on all cores. `options` are the other keywords of `detect`.
 
-        `source` is whatever `pydarknet detect` takes (a folder, glob, list, video, camera number or URL), several of
-        those, or an iterable of images. Each result has its `source`, and in a video its `frame` and `time`; with
-        `keep_images`, its `image` too. A bad input raises an error or, with `skip_errors`, gets a warning.
+        `source` is anything that `pydarknet detect` takes (a folder, glob, list, video, camera number or URL), a list
+        of those, or an iterable of images. Each result has its `source`, and in a video its `frame` and `time`. With
+        `keep_images`, it also has its `image`. A bad input raises an error, or gives a warning with `skip_errors`.
 
         >>> sum(len(found) > 0 for found in Detector("codes").stream("docs/belt.mp4", every=10))
         5
         """
-        from pydarknet.pipeline.streaming import StreamOptions, stream
+        from pydarknet.pipeline.options import DetectOptions, OutputOptions, RunOptions, VideoOptions
+        from pydarknet.pipeline.streaming import stream
 
         if options.get("classes") is not None:
             options["classes"] = self.class_ids(options["classes"])
         self.detect(np.zeros((8, 8, self.network.channels), np.uint8), conf, nms, **options)  # bad options fail here
-        return stream(
-            self,
-            source,
-            {"conf": conf, "nms": nms, **options},
-            StreamOptions(every, reconnect, keep_images, skip_errors),
+        run_options = RunOptions(
+            DetectOptions(conf, nms, **options), VideoOptions(every, reconnect), OutputOptions(keep_images=keep_images)
         )
+        return stream(self, source, run_options, skip_errors)
 
     def _find(
         self, image: Image, conf: float, nms: float, clip: bool, class_ids: list[int] | None, agnostic: bool, flip: bool
@@ -141,27 +144,27 @@ class Detector:
             found = found[np.isin(found.class_id, class_ids)]
         class_id = found.class_id
         xyxy = xywh_to_xyxy(found.xywh)
-        groups = class_id * (not agnostic)
+        groups = np.zeros_like(class_id) if agnostic else class_id
         kept = survivors(xyxy, found.score, groups, nms, self.network.architecture.nms_exponent)
         xyxy = xyxy[kept].clip(0, 1) if clip else xyxy[kept].clip(-_FARTHEST, _FARTHEST)
         scale = np.array([width, height] * 2, np.float32)
         return ScoredBoxes(xyxy * scale, found.score[kept], class_id[kept])
 
     def candidates(self, image: Image, conf: float, flip: bool = False) -> Candidates:
-        """The boxes before NMS, in Darknet's order, for an image as `load_image` gives it."""
+        """Return the boxes before NMS, in Darknet's order, for an image from `load_image`."""
         fit = choose_fit(self.network.architecture, bool(self.letterbox))
         sampling, placement = plan_sampling(image.shape, self.network.size, fit, self.resize)
         found = self._decode(Picture(image, sampling), conf, flip)
         if not np.isfinite(found.rows).all():
             if np.isnan(found.rows).any():
-                raise DarknetError(NAN_OUTPUT)
+                raise NanOutputError.with_advice()
             found = found[np.isfinite(found.rows).all(axis=1)]
         if self.letterbox:
             found.xywh[...] = placement.to_image(found.xywh)
         return found
 
     def _decode(self, picture: Picture, conf: float, flip: bool) -> Candidates:
-        """Relative to the network's input."""
+        """Return the boxes in coordinates relative to the network's input."""
         engine = self.network.engine
         architecture = self.network.architecture
         if flip:
@@ -175,7 +178,7 @@ class Detector:
         return decode(architecture.heads, outputs, architecture.size, conf)
 
     def class_ids(self, classes: Iterable[int | str]) -> list[int]:
-        """The ids of classes given by name or by id."""
+        """Return the ids of classes that are given by name or by id."""
         ids = []
         for wanted in [classes] if isinstance(classes, str) else classes:
             if wanted in self.names:
@@ -184,7 +187,7 @@ class Detector:
                 ids.append(int(wanted))
             else:
                 hint = suggestion(str(wanted), self.names) or f" Its ids run from 0 to {len(self.names) - 1}."
-                raise ArgumentError(f"the model has no class {wanted!r}.{hint}")
+                raise ArgumentError(f"The model has no class {wanted!r}.{hint}")
         return ids
 
     def __repr__(self) -> str:

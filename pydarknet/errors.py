@@ -1,4 +1,4 @@
-"""What pydarknet raises and warns with."""
+"""The exceptions and warnings of pydarknet."""
 
 
 class DarknetError(Exception):
@@ -16,10 +16,18 @@ class ImageError(DarknetError):
 class NanOutputError(DarknetError):
     """The network's output contains NaN, so it has no answer for an image."""
 
+    @classmethod
+    def with_advice(cls) -> "NanOutputError":
+        return cls("The network's output is NaN. `pydarknet inspect --image` shows the first layer that gives NaN.")
+
+
+class OutputError(DarknetError):
+    """An output file or folder cannot be used."""
+
 
 class DownloadError(DarknetError):
-    """A zoo model's weights could not be fetched."""
+    """A zoo model's weights could not be downloaded."""
 
 
 class DarknetWarning(UserWarning):
-    """Something looks wrong, but the run can go on."""
+    """Something looks wrong, but the run can continue."""

@@ -15,11 +15,11 @@ from pydarknet.models.load import ModelSpec, SizeLike, as_size, load_model
 from pydarknet.support.arrays import FloatArray, Size
 from pydarknet.support.reading import PathLike
 
-NAN_OUTPUT = "the network's output is NaN. `pydarknet inspect --image` shows the layer where it starts."
-
 
 class Network:
-    """Make one with `Network.load`. It may be called from several threads, pickled, and used after a fork.
+    """A network without image handling. Create one with `Network.load`.
+
+    It may be called from several threads, pickled, and used after a fork.
 
     >>> network = Network.load("codes", size=(416, 256))
     >>> [head.shape for head in network.forward(np.zeros((1, 3, 256, 416), np.float32))]
@@ -50,8 +50,9 @@ class Network:
         allow_long_weights: bool = False,
         precision: str = "float32",
     ) -> "Network":
-        """`cfg` may also be a zoo name, a weights file or a folder. `size` is (width, height); the cfg's by default.
+        """Load a network. `cfg` may also be a zoo name, a weights file or a folder.
 
+        `size` is (width, height). By default, it is the size in the cfg.
         `precision` may be "int16" or "int8", which are faster and need no calibration.
         """
         model = load_model(ModelSpec(cfg, weights, size=size, allow_long_weights=allow_long_weights), named=False)
@@ -72,11 +73,11 @@ class Network:
 
     @property
     def batch_size(self) -> int:
-        """How many images the back end works on at once. As many threads that call a `Detector` will fill a batch."""
+        """How many images the back end processes at once. To fill a batch, call a `Detector` from this many threads."""
         return self.engine.backend.batch_size
 
     def resized(self, size: SizeLike) -> "Network":
-        """The same network for another input size. The two share their weights, packed or not."""
+        """Return the same network with another input size. The two networks share their weights in memory."""
         other = copy(self)
         other.architecture = self.engine.architecture_at(as_size(size))
         return other
@@ -84,13 +85,13 @@ class Network:
     def forward(self, x: FloatArray, layers: Iterable[int] | None = None) -> list[FloatArray]:
         """Run a (batch, channels, height, width) array of any batch size, at any size that the network accepts.
 
-        Returns a new (batch, channels, height, width) array for each of `layers`, as Darknet holds it. By default
-        they are the detection layers, or else the last layer.
+        Return a new (batch, channels, height, width) array for each of `layers`, with the same values as in Darknet.
+        By default, these are the detection layers, or the last layer if there are none.
         """
         x = np.asarray(x)
         if x.ndim != 4 or x.shape[1] != self.channels or 0 in x.shape[1:] or x.dtype.kind != "f":
             expected = f"a float32 array of shape (batch, {self.channels}, height, width)"
-            raise ArgumentError(f"expected {expected}; got {x.dtype} of shape {x.shape}.")
+            raise ArgumentError(f"The input must be {expected}, but it is {x.dtype} of shape {x.shape}.")
         nodes = None if layers is None else self._nodes_of([*layers], (x.shape[3], x.shape[2]))
         return self.engine.forward(x.astype(np.float32, copy=False), nodes)
 
@@ -98,7 +99,7 @@ class Network:
         count = len(self.architecture.layers)
         for index in layers:
             if not (isinstance(index, Integral) and -count <= index < count):
-                raise ArgumentError(f"there is no layer {index!r}: the network has layers 0 to {count - 1}.")
+                raise ArgumentError(f"There is no layer {index!r}. The network has layers 0 to {count - 1}.")
         return self.engine.architecture_at(size).nodes_of(layers)
 
     def __repr__(self) -> str:

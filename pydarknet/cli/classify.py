@@ -10,21 +10,32 @@ from pydarknet.cli.options import file_options, format_option, model_option, run
 @click.argument("patterns", metavar="SOURCE...", nargs=-1, required=True)
 @model_option(default=None)
 @file_options
-@click.option("--top", type=click.IntRange(min=1), default=5, show_default=True, help="How many classes to list.")
+@click.option(
+    "--top",
+    type=click.IntRange(min=1),
+    metavar="N",
+    default=5,
+    show_default=True,
+    help="The number of classes to list for each image.",
+)
 @format_option("table", "jsonl")
 @run_options
-def classify(patterns: tuple[str, ...], top: int, style: str, threads: int | None, **model: Any) -> None:
-    """Rank the classes of images with a classification model."""
+def classify(patterns: tuple[str, ...], top: int, style: str, **model: Any) -> None:
+    """List the most likely classes of each image, using a classifier.
+
+    A SOURCE is an image, a folder, a glob pattern or a .txt file that lists paths. With -, paths are read from stdin.
+    """
     from pydarknet.classifier import Classifier
     from pydarknet.cli.printer import Printer
     from pydarknet.data.sources import Sources
-    from pydarknet.pipeline.classifying import ClassifyStage
     from pydarknet.pipeline.cores import share_cores
     from pydarknet.pipeline.formats import FORMATS
+    from pydarknet.pipeline.inference import ClassifyStage
+    from pydarknet.pipeline.options import RunOptions
     from pydarknet.pipeline.parallel import ordered_map
 
     sources = Sources(patterns, videos=False)
-    cores = share_cores(threads, sources.most_at_once)
-    classifier = Classifier(**model, threads=cores.threads)
-    with closing(ordered_map(ClassifyStage(classifier.classify, top), sources, cores.workers)) as outcomes:
-        raise SystemExit(Printer(FORMATS[style](classifier.names), sources).print(outcomes))
+    classifier, workers = share_cores(Classifier(**model), sources.most_at_once)
+    printer = Printer(FORMATS[style](classifier.names), sources, RunOptions())
+    with closing(ordered_map(ClassifyStage(classifier.classify, top), sources, workers)) as results:
+        raise SystemExit(printer.print(results))

@@ -1,4 +1,4 @@
-"""How every command talks to the terminal: results on stdout, all else on stderr, and no tracebacks."""
+"""How every command uses the terminal: results go to stdout, messages go to stderr, and there are no tracebacks."""
 
 import errno
 import io
@@ -14,11 +14,11 @@ from typing import Any
 
 import click
 
-from pydarknet.errors import DarknetError, DarknetWarning
+from pydarknet.errors import DarknetError, DarknetWarning, OutputError
 from pydarknet.support.diagnostics import Diagnostic, ModelError
 
 INTERRUPTED = 130
-"""The exit code."""
+"""The exit code after Ctrl-C or a stop signal."""
 log = logging.getLogger("pydarknet")
 
 
@@ -28,7 +28,7 @@ class Commands(click.Group):
         return super().main(*arguments, **{"windows_expand_args": False, **settings})
 
     def invoke(self, ctx: click.Context) -> Any:
-        os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # we say what is wrong with an image ourselves
+        os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # our own messages name the file, and OpenCV's do not
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
         with _messages_on_stderr(), _stop_signals_as_interrupts():
@@ -36,20 +36,27 @@ class Commands(click.Group):
                 return super().invoke(ctx)
             except ModelError as error:
                 click.echo(error, err=True)
+            except OutputError as error:
+                complain(f"{error}{self._output_advice(ctx)}")
             except DarknetError as error:
                 complain(str(error))
             except MemoryError:
-                complain("out of memory.")
+                complain("There is not enough memory.")
             except BrokenPipeError:
                 raise  # click ends quietly
             except OSError as error:
                 if _is_closed_pipe(error):
-                    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush complains
+                    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail
                 else:
                     complain(_explain(error))
             except ImportError as error:
                 complain(_explain(error))
         raise SystemExit(1)
+
+    def _output_advice(self, ctx: click.Context) -> str:
+        command = self.commands[ctx.invoked_subcommand or ""]
+        has_option = any("-o" in parameter.opts for parameter in command.params)
+        return " The -o option sets where the output goes." if has_option else ""
 
 
 def complain(message: str) -> None:
@@ -57,7 +64,7 @@ def complain(message: str) -> None:
 
 
 def _is_closed_pipe(error: OSError) -> bool:
-    """As Windows reports it."""
+    """Windows reports a closed pipe as an invalid argument."""
     return os.name == "nt" and error.errno == errno.EINVAL and error.filename is None
 
 
@@ -65,8 +72,9 @@ def _explain(error: OSError | ImportError) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename or 'output'}: {error.strerror}."
     cause = str(error.__cause__ or error.__context__ or error).strip()
-    advice = " There is too little memory for it: see `ulimit -v`." * ("failed to map" in f"{error}{cause}")
-    return f"a library cannot be loaded: {cause}.{advice}"
+    is_out_of_memory = "failed to map" in f"{error}{cause}"  # the system's loader gives its reason only as text
+    advice = " There is too little memory for it. Check `ulimit -v`." if is_out_of_memory else ""
+    return f"A library cannot be loaded: {cause}.{advice}"
 
 
 class _Handler(logging.Handler):
@@ -97,7 +105,7 @@ def _messages_on_stderr() -> Iterator[None]:
 
 @contextmanager
 def _stop_signals_as_interrupts() -> Iterator[None]:
-    """systemd and Docker stop a run as Ctrl-C does. A signal that is ignored, as under nohup, stays ignored."""
+    """Let systemd and Docker stop a run as Ctrl-C does. A signal that is ignored, as under nohup, stays ignored."""
     is_main = threading.current_thread() is threading.main_thread()
     numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if is_main and hasattr(signal, name)]
     taken = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]

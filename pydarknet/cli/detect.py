@@ -1,44 +1,55 @@
-from contextlib import ExitStack
-from dataclasses import replace
 from typing import Any
 
 import click
 
-from pydarknet.cli.detecting import check_usage, finding_options, plan_run, saving_options, start_run
 from pydarknet.cli.options import format_option, run_options
+from pydarknet.cli.pipeline_options import (
+    PipelineCommand,
+    check_usage,
+    detection_options,
+    load_detector,
+    output_options,
+    parse_run_options,
+)
+
+_EXAMPLES = """\b
+Examples:
+  pydarknet detect photo.jpg
+  pydarknet detect photos/ -m my.cfg --save images,labels -o out
+  pydarknet detect traffic.mp4 --classes car,truck --format csv
+"""
 
 
-@click.command()
-@finding_options(conf=0.25)
+@click.command(cls=PipelineCommand, epilog=_EXAMPLES)
+@detection_options(conf=0.25)
 @format_option("table", "jsonl", "csv", "coco", "darknet-json")
-@saving_options
-@click.option("--ray", "cluster", metavar="ADDRESS|local", help="Run on a Ray cluster, or on one started here.")
+@output_options
 @run_options
-def detect(patterns: tuple[str, ...], style: str, cluster: str | None, **given: Any) -> None:
-    """Find objects in images and video.
+@click.option(
+    "--ray",
+    "cluster",
+    metavar="ADDRESS|local",
+    help="Process the images on a Ray cluster. Give its head node as HOST:PORT, or auto to find a running cluster, "
+    "or local to start one on this machine.",
+)
+def detect(patterns: tuple[str, ...], style: str, **given: Any) -> None:
+    """Find objects in images and videos.
 
-    A SOURCE is an image, a video, a folder, a glob, a .txt list of paths, - for paths on stdin, a camera number or a
-    stream URL.
+    A SOURCE is an image, a video, a folder, a glob pattern, a .txt file that lists paths, a camera number or a stream
+    URL. With -, paths are read from stdin.
     """
     check_usage(click.get_current_context())
-    if given["show"] and cluster:
+    if given["show"] and given["cluster"]:
         raise click.UsageError("--show cannot be used with --ray.")
 
     from pydarknet.cli.printer import Printer
     from pydarknet.data.sources import Sources
-    from pydarknet.pipeline.cluster import open_cluster
     from pydarknet.pipeline.formats import FORMATS
-    from pydarknet.pipeline.journal import open_journal
+    from pydarknet.pipeline.run import open_run
 
-    sources = Sources(patterns, given["out"])
-    folder = given["out"] if given["save"] else None
-    run, settings = plan_run(sources, given)
-    printer = Printer(FORMATS[style](run.job.detect.detector.names), sources, folder, given["every"])
-    with ExitStack() as stack:
-        if cluster:
-            run = replace(run, remote=stack.enter_context(open_cluster(cluster, given["threads"])))
-        if folder:
-            may_share = "coco" not in given["save"]  # which is made from the journal
-            journal = stack.enter_context(open_journal(folder, settings(), given["resume"], sources.root, may_share))
-            run = replace(run, journal=journal)
-        raise SystemExit(printer.print(start_run(run, sources, stack)))
+    sources = Sources(patterns, given["folder"])
+    detector = load_detector(given)
+    options = parse_run_options(given, detector)
+    printer = Printer(FORMATS[style](detector.names), sources, options)
+    with open_run(detector, sources, options) as run:
+        raise SystemExit(printer.print(run.results(sources)))

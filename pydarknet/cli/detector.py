@@ -127,16 +127,16 @@ def _valid(out: str | None, **model: Any) -> None:
 @click.option("-out_filename", type=click.Path(dir_okay=False, path_type=Path), help="Record it, as an MP4.")
 def _demo(video: str | None, camera: int, thresh: float, ext_output: bool, dont_show: bool, **model: Any) -> None:
     """Find objects in VIDEO, a stream or a camera."""
-    from pydarknet.compat.binary.demo import demo_outcomes, frame_text
+    from pydarknet.compat.binary.demo import demo_results, frame_text
 
     recording = model.pop("out_filename")
     loaded = _load(letterbox=model.pop("letter_box") or None, **model)
     try:
-        with closing(demo_outcomes(loaded, video or str(camera), thresh, not dont_show, recording)) as outcomes:
-            for outcome in outcomes:
-                if outcome.problem:
-                    raise DarknetError(outcome.problem)
-                click.echo(frame_text(outcome.record, ext_output), nl=False)
+        with closing(demo_results(loaded, video or str(camera), thresh, not dont_show, recording)) as results:
+            for result in results:
+                if result.failure:
+                    raise DarknetError(result.failure.message)
+                click.echo(frame_text(result.found, ext_output), nl=False)
     except KeyboardInterrupt:
         raise SystemExit(INTERRUPTED) from None
 

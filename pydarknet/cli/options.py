@@ -17,11 +17,12 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Combine several option decorators into one."""
     return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
 
 
 class NumberRange(click.FloatRange):
-    """Click's own lets nan through."""
+    """A `click.FloatRange` that also refuses nan."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         number = super().convert(value, param, ctx)
@@ -31,7 +32,9 @@ class NumberRange(click.FloatRange):
 
 
 def fraction_option(name: str, default: float, description: str, most: float = 1) -> Callable[[Command], Command]:
-    return click.option(name, type=NumberRange(0, most), default=default, show_default=True, help=description)
+    return click.option(
+        name, type=NumberRange(0, most), metavar="NUMBER", default=default, show_default=True, help=description
+    )
 
 
 def parse_size(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, int] | None:
@@ -39,7 +42,7 @@ def parse_size(_context: click.Context, _option: click.Parameter, text: str | No
         return None
     match = re.fullmatch(r"([1-9][0-9]{0,8})(?:[xX]([1-9][0-9]{0,8}))?", text)
     if not match:
-        raise click.BadParameter("write WIDTHxHEIGHT, such as 608x352, or one number for a square.")
+        raise click.BadParameter("Write WIDTHxHEIGHT, such as 608x352, or one number for a square.")
     return int(match[1]), int(match[2] or match[1])
 
 
@@ -49,44 +52,60 @@ def _be_quiet(_context: click.Context, _option: click.Parameter, quiet: bool) ->
 
 
 def model_option(default: str | None = DEFAULT_MODEL) -> Callable[[Command], Command]:
-    description = "A zoo name, a .cfg, a .weights, or a folder that holds one model."
+    description = (
+        "The model to use: a name from `pydarknet models`, a .cfg file, a .weights file, or a folder with one model."
+    )
     settings: dict[str, Any] = {"default": default, "show_default": True} if default else {"required": True}
     return click.option("-m", "--model", metavar="MODEL", help=description, **settings)
 
 
 def size_option(command: Command) -> Command:
-    description = "Network input size. Default: the cfg's."
+    description = "The network's input size in pixels, such as 416 or 608x352. The default is the size in the cfg."
     return click.option("--size", metavar="WxH", callback=parse_size, help=description)(command)
 
 
 def file_options(command: Command) -> Command:
-    """Keyword arguments of `Detector`, `Classifier` and `validate` alike."""
+    """The options that `Detector`, `Classifier` and `validate` all take as keyword arguments."""
     return together(
         click.option(
             "--weights",
             metavar="FILE",
-            help="Default: the file beside the cfg with its name, or with _best, _final or _last.",
+            help="The weights file. For my.cfg, the default is the first of my.weights, my_best.weights, "
+            "my_final.weights and my_last.weights that is found beside it.",
         ),
         click.option(
-            "--names", metavar="FILE", help="Class names, one a line. Default: a .names file beside the model."
+            "--names",
+            metavar="FILE",
+            help="A file with one class name on each line. The default is a .names file beside the model.",
         ),
-        click.option("--data", metavar="FILE", help="A Darknet .data file that points to the names."),
+        click.option("--data", metavar="FILE", help="A Darknet .data file, whose names= line gives the class names."),
         size_option,
         click.option(
-            "--allow-long-weights", is_flag=True, help="Accept weights left over, for a cfg cut down on purpose."
+            "--allow-long-weights",
+            is_flag=True,
+            help="Accept a weights file that is longer than the cfg needs, as after removing the cfg's last layers.",
         ),
     )(command)
 
 
 def run_options(command: Command) -> Command:
+    """The options that say how a model is run."""
     return together(
-        click.option("--backend", type=click.Choice(BACKENDS), default="cpu", show_default=True),
+        click.option(
+            "--backend",
+            type=click.Choice(BACKENDS),
+            default="cpu",
+            show_default=True,
+            help="Where the network runs: on the CPU, on an NVIDIA GPU (cuda), or in slow NumPy code for debugging "
+            "(reference).",
+        ),
         click.option(
             "--precision",
             type=click.Choice(PRECISIONS),
             default="float32",
             show_default=True,
-            help="Integers are faster, and move the boxes a little. `pydarknet bench` shows how much.",
+            help="The data type for convolutions. int16 and int8 are faster, but change the results a little. "
+            "`pydarknet bench` shows by how much.",
         ),
         resize_option,
         common_options,
@@ -94,20 +113,30 @@ def run_options(command: Command) -> Command:
 
 
 def resize_option(command: Command) -> Command:
-    description = "How pixels are sampled: as AlexeyAB's Darknet does, or as hank-ai's and DarkHelp do."
-    return click.option("--resize", type=click.Choice(RESIZES), default="darknet", show_default=True, help=description)(
-        command
-    )
+    return click.option(
+        "--resize",
+        type=click.Choice(RESIZES),
+        default="darknet",
+        show_default=True,
+        help="How images are scaled to the network's size. darknet matches AlexeyAB's Darknet. opencv matches "
+        "cv2.resize, which hank-ai's Darknet and DarkHelp use.",
+    )(command)
 
 
 def common_options(command: Command) -> Command:
-    """What running and training have in common."""
+    """The options that running and training have in common."""
     return together(
         click.option(
-            "--letterbox/--stretch", default=None, help="How images are fitted. Default: as Darknet does for the cfg."
+            "--letterbox/--stretch",
+            default=None,
+            help="Keep each image's aspect ratio and pad it (letterbox), or stretch it to the network's size. "
+            "The default is what Darknet does for the cfg.",
         ),
         click.option(
-            "--threads", type=click.IntRange(min=1), metavar="N", help="Default: every core that this process may use."
+            "--threads",
+            type=click.IntRange(min=1),
+            metavar="N",
+            help="The number of CPU cores to use. The default is every core that this process may use.",
         ),
         click.option(
             "-q",
@@ -127,5 +156,5 @@ def format_option(*formats: str) -> Callable[[Command], Command]:
         type=click.Choice(formats),
         default=formats[0],
         show_default=True,
-        help="What goes to stdout.",
+        help="The format of the results that are printed to stdout.",
     )

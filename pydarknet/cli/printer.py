@@ -1,64 +1,112 @@
-"""Printing a run's outcomes as they come, and a summary at the end."""
+"""Prints each result of a run as soon as it is ready, and a summary at the end."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from pydarknet.cli.console import INTERRUPTED, complain, log
-from pydarknet.cli.tally import Tally
+from pydarknet.cli.tables import table
 from pydarknet.data.sources import Sources
 from pydarknet.pipeline.formats import Format
-from pydarknet.pipeline.records import Outcome
+from pydarknet.pipeline.options import RunOptions
+from pydarknet.pipeline.result import Result
 from pydarknet.support.progress import progress_bar, shows_progress
-from pydarknet.support.text import printable
+from pydarknet.support.text import plural, printable
 
 _SECONDS_BEFORE_A_BAR = 1
 
 
 class Printer:
-    def __init__(self, style: Format, sources: Sources, folder: Path | None = None, every: int = 1) -> None:
+    def __init__(self, style: Format, sources: Sources, options: RunOptions) -> None:
         self._style = style
         self._sources = sources
-        self._folder = folder
-        self._every = every
-        self._stdout = sys.stdout  # as it is now: a cluster diverts it
+        self._options = options
+        self._stdout = sys.stdout  # an open Ray cluster redirects sys.stdout
 
-    def print(self, outcomes: Iterable[Outcome], counts: Callable[[], Iterable[str]] | None = None) -> int:
-        """Print each record and each problem, then the totals, or else the `counts`. Returns the exit code."""
-        tally = Tally()
-        interrupted = False
+    def print(self, results: Iterable[Result], counts: Callable[[], Iterable[str]] | None = None) -> int:
+        """Print the results and a summary, and return the exit code. `counts` replaces the table of classes."""
+        summary = _RunSummary()
+        is_interrupted = False
         self._write(self._style.opening)
-        total = self._sources.count(self._every) if shows_progress() else None
+        total = self._sources.count(self._options.video.every) if shows_progress() else None
         with progress_bar(total, " images", delay=_SECONDS_BEFORE_A_BAR) as bar:
             try:
-                for outcome in outcomes:
-                    with _hidden(bar) if outcome.problem or self._stdout.isatty() else nullcontext():
-                        self._write(self._style.text(outcome.record))
-                        if outcome.problem:
-                            complain(printable(outcome.problem))
-                    tally.add(outcome)
+                for result in results:
+                    with _hidden(bar) if result.failure or self._stdout.isatty() else nullcontext():
+                        self._write(self._style.text(result))
+                        if result.failure:
+                            complain(printable(result.failure.message))
+                    summary.add(result)
                     bar.update()
             except KeyboardInterrupt:
-                interrupted = True
+                is_interrupted = True
         self._write(self._style.closing)
-        for line in tally.summary(self._folder, counts() if counts else tally.boxes()):
+        for line in summary.lines(self._options.output.folder, counts() if counts else summary.class_table()):
             log.info("%s", line)
-        if interrupted:
-            log.warning(
-                "Stopped.%s", " Add --resume to carry on." * bool(self._folder and not self._sources.are_endless)
-            )
-        return INTERRUPTED if interrupted else int(tally.pictures["failure"] > 0)
+        if is_interrupted:
+            can_resume = self._options.output.save and not self._sources.are_endless
+            log.warning("Stopped. To continue, run it again with --resume." if can_resume else "Stopped.")
+            return INTERRUPTED
+        return 1 if summary.inputs["failure"] else 0
 
     def _write(self, text: str) -> None:
         self._stdout.write(text)
         self._stdout.flush()
 
 
+@dataclass
+class _RunSummary:
+    inputs: Counter[str] = field(default_factory=Counter)
+    """The numbers of images, frames and failures."""
+    boxes: Counter[str] = field(default_factory=Counter)
+    files: Counter[str] = field(default_factory=Counter)
+    resumed: int = 0
+    last_file: Path = Path()
+
+    def add(self, result: Result) -> None:
+        if result.detections is not None:
+            self.inputs["image" if result.detections.frame is None else "frame"] += 1
+            self.boxes.update(box.name for box in result.detections)
+        if result.predictions is not None:
+            self.inputs["image"] += 1
+        if result.failure:
+            self.inputs["failure"] += 1
+        if result.is_resumed:
+            self.resumed += 1
+        for file in result.saved:
+            self.files[file.kind] += 1
+            self.last_file = file.path
+
+    def class_table(self) -> Iterator[str]:
+        if self.inputs.total() > 1 and self.boxes:
+            rows = [[printable(name), str(count)] for name, count in self.boxes.most_common()]
+            yield table(("class", ">boxes" if self.inputs["frame"] else ">objects"), rows)
+            if self.inputs["frame"]:
+                yield "These are boxes in all frames together. To count each object once, use `pydarknet track`."
+
+    def lines(self, folder: Path, counts: Iterable[str]) -> Iterator[str]:
+        if self.inputs.total() > 1:
+            resumed = f" ({self.resumed} from the earlier run)" if self.resumed else ""
+            yield _amounts(self.inputs) + resumed
+        yield from counts
+        if self.files.total() == 1:
+            yield f"Saved {printable(str(self.last_file))}"
+        elif self.files:
+            yield f"Saved {_amounts(self.files)} in {folder}"
+
+
+def _amounts(counts: Counter[str]) -> str:
+    kinds = sorted(counts, key=lambda kind: kind == "failure")
+    return ", ".join(plural(counts[kind], kind) for kind in kinds)
+
+
 def _hidden(bar: "tqdm[Any]") -> AbstractContextManager[None]:
-    """Take the bar off the screen while something else is printed."""
+    """Take the progress bar off the screen while something else is printed."""
     is_drawn = not bar.disable and bar.format_dict["elapsed"] >= _SECONDS_BEFORE_A_BAR
     return bar.external_write_mode() if is_drawn else nullcontext()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """Columns whose heading starts with ">" are aligned to the right."""
+    """Return a text table. A column whose heading starts with ">" is aligned to the right."""
     lines = [[heading.removeprefix(">") for heading in headings], *rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     specs = [

@@ -1,50 +1,71 @@
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack
-from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from pydarknet.cli.detecting import check_usage, finding_options, plan_run, saving_options, start_run
 from pydarknet.cli.options import NumberRange, format_option, run_options
+from pydarknet.cli.pipeline_options import (
+    PipelineCommand,
+    check_usage,
+    detection_options,
+    from_arguments,
+    load_detector,
+    output_options,
+    parse_run_options,
+)
 from pydarknet.cli.tables import table
 from pydarknet.support.text import printable
 
+if TYPE_CHECKING:
+    from pydarknet.track.totals import CountsByClass, TotalsReport
+
+_Points = list[tuple[float, float]]
+
 _NUMBER = r"\s*-?[0-9]{1,6}(\.[0-9]+)?\s*"
+_EXAMPLES = """\b
+Examples:
+  pydarknet track traffic.mp4 --classes car,truck --line road=0,80,640,80
+  pydarknet track shop.mp4 --classes person --zone door=10,10,300,10,300,200,10,200
+  pydarknet track rtsp://camera/1 --line gate=320,0,320,360 --reconnect --resume
+"""
 
 
-def _parse_places(_context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[Any]]:
-    """The points of each line or zone, by its name."""
-    places: dict[str, list[Any]] = {}
+def _parse_places(_context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, _Points]:
+    """Return the points of each line or zone, by its name."""
+    places: dict[str, _Points] = {}
     for text in texts:
         name, _, numbers = text.rpartition("=")
         if not (name and re.fullmatch(f"{_NUMBER}(,{_NUMBER})*", numbers)):
-            raise click.BadParameter(f"write {option.metavar}, in pixels; got {text!r}.")
-        values = [*map(float, numbers.split(","))]
-        points = [*zip(values[::2], values[1::2], strict=False)]
-        is_line = option.name == "lines"
-        if len(values) % 2 or len({*points}) < (2 if is_line else 3) or (is_line and len(points) > 2):
-            raise click.BadParameter(
-                f"{name} needs an x and a y for {'two' if is_line else 'three or more'} different points."
-            )
-        if max(values) <= 1:
-            raise click.BadParameter(f"{name} is in fractions of the picture. Give pixels.")
+            raise click.BadParameter(f"Write {option.metavar} in pixels, not {text!r}.")
         if name in places:
-            raise click.BadParameter(f"two are called {name}.")
-        places[name] = points
+            raise click.BadParameter(f"The name {name} is used twice.")
+        places[name] = _parse_points(name, [*map(float, numbers.split(","))], is_line=option.name == "lines")
     return places
 
 
-@click.command()
-@finding_options(conf=0.1)
+def _parse_points(name: str, values: list[float], is_line: bool) -> _Points:
+    points = [*zip(values[::2], values[1::2], strict=False)]
+    has_right_count = len(points) == len({*points}) == 2 if is_line else len({*points}) >= 3
+    if len(values) % 2 or not has_right_count:
+        count = "two" if is_line else "three or more"
+        raise click.BadParameter(f"{name} needs an x and a y for {count} different points.")
+    if max(values) <= 1:
+        raise click.BadParameter(f"The coordinates of {name} look like fractions of the frame. Give pixels.")
+    return points
+
+
+@click.command(cls=PipelineCommand, epilog=_EXAMPLES)
+@detection_options(conf=0.1)
 @click.option(
     "--line",
     "lines",
     metavar="NAME=X1,Y1,X2,Y2",
     multiple=True,
     callback=_parse_places,
-    help="Count crossings. For a line drawn downwards, 'in' is to the right; drawn rightwards, it is up.",
+    help="Count the objects that cross the line between these two points, in pixels from the top left corner. "
+    "If the line goes from top to bottom, 'in' means moving right. If it goes from left to right, 'in' means moving "
+    "up. Repeat the option for more lines.",
 )
 @click.option(
     "--zone",
@@ -52,72 +73,67 @@ def _parse_places(_context: click.Context, option: click.Parameter, texts: tuple
     metavar="NAME=X1,Y1,X2,Y2,X3,Y3...",
     multiple=True,
     callback=_parse_places,
-    help="Count visits to a polygon, and how long they last.",
+    help="Count the objects that enter and leave the polygon with these corners, in pixels, and measure how long "
+    "they stay. Repeat the option for more zones.",
 )
 @click.option(
-    "--start-conf", type=NumberRange(0.01, 1), default=0.6, show_default=True, help="The score that begins a track."
+    "--start-conf",
+    type=NumberRange(0.01, 1),
+    metavar="NUMBER",
+    default=0.6,
+    show_default=True,
+    help="The confidence that a box needs to start a new track. Boxes between --conf and this can only continue one.",
 )
 @click.option(
     "--lost-seconds",
     type=NumberRange(0.01, 3600),
+    metavar="SECONDS",
     default=2.0,
     show_default=True,
-    help="How long an object may go unseen.",
+    help="How long an object can go undetected and still keep its id.",
 )
 @click.option(
-    "--frame-rate", type=NumberRange(0.001, 1000), default=30.0, show_default=True, help="Of a folder of frames."
+    "--frame-rate",
+    type=NumberRange(0.001, 1000),
+    metavar="FPS",
+    default=30.0,
+    show_default=True,
+    help="Frames per second, when the source is a folder of images.",
 )
 @format_option("table", "jsonl", "csv", "mot")
-@saving_options
+@output_options
 @run_options
-def track(patterns: tuple[str, ...], style: str, **given: Any) -> None:
-    """Follow objects through video, and count them.
+def track(
+    patterns: tuple[str, ...], style: str, lines: dict[str, _Points], zones: dict[str, _Points], **given: Any
+) -> None:
+    """Track objects through a video, and count them.
 
-    A SOURCE is a video, a folder of numbered frames, a camera number or a stream URL.
+    A SOURCE is a video, a folder of numbered images, a camera number or a stream URL. The counts are saved in
+    counts.json and events.csv in the output folder.
     """
     check_usage(click.get_current_context())
 
     from pydarknet.cli.printer import Printer
     from pydarknet.data.sources import Sources
-    from pydarknet.pipeline.journal import open_journal
     from pydarknet.track.formats import TRACK_FORMATS
-    from pydarknet.track.ledger import Ledger
     from pydarknet.track.places import Line, Places, Zone
-    from pydarknet.track.sequences import as_frames
-    from pydarknet.track.step import TrackingStep, TrackOptions
-    from pydarknet.track.tracker import Tracker
+    from pydarknet.track.run import open_tracking
+    from pydarknet.track.step import TrackOptions
 
-    Tracker()  # before anything is replaced, in case its library is not installed
-    lines = tuple(Line(name, *points) for name, points in given["lines"].items())
-    places = Places(lines, tuple(Zone(name, tuple(points)) for name, points in given["zones"].items()))
-    sources = Sources(patterns, given["out"], by_number=True)
-    folder = given["out"] if given["save"] else None
-    ledger = Ledger(places, folder)
-    run, settings = plan_run(sources, given)
-    options = TrackOptions(places, given["start_conf"], given["lost_seconds"], given["frame_rate"] / given["every"])
-    step = TrackingStep(options, ledger.totals_of)
-    printer = Printer(TRACK_FORMATS[style](run.job.detect.detector.names), sources, folder, given["every"])
-    with ExitStack() as stack:
-        if folder:
-            opening = open_journal(
-                folder, settings() | _settings(given), given["resume"], sources.root, may_share=False
-            )
-            run = replace(run, journal=stack.enter_context(opening))
-        stack.enter_context(ledger.opened(run.journal.records()))
-        outcomes = start_run(replace(run, steps=[step]), as_frames(sources, given["frame_rate"], given["every"]), stack)
-        raise SystemExit(printer.print(ledger.entered(outcomes), lambda: _summary(ledger.report())))
+    places = Places(
+        tuple(Line(name, *points) for name, points in lines.items()),
+        tuple(Zone(name, tuple(points)) for name, points in zones.items()),
+    )
+    tracking = from_arguments(TrackOptions, given, places=places)
+    sources = Sources(patterns, given["folder"], by_number=True)
+    detector = load_detector(given)
+    options = parse_run_options(given, detector)
+    printer = Printer(TRACK_FORMATS[style](detector.names), sources, options)
+    with open_tracking(detector, sources, options, tracking) as (results, counts):
+        raise SystemExit(printer.print(results, lambda: _summary(counts.report())))
 
 
-def _settings(given: dict[str, Any]) -> dict[str, Any]:
-    places = {
-        kind: {name: [[*point] for point in points] for name, points in given[f"{kind}s"].items()}
-        for kind in ("line", "zone")
-    }
-    numbers = {key.replace("_", "-"): given[key] for key in ("start_conf", "lost_seconds", "frame_rate")}
-    return {"command": "track"} | places | numbers
-
-
-def _summary(report: dict[str, Any]) -> Iterator[str]:
+def _summary(report: dict[str, "TotalsReport"]) -> Iterator[str]:
     for source, totals in report.items():
         if len(report) > 1:
             yield printable(source)
@@ -130,7 +146,7 @@ def _summary(report: dict[str, Any]) -> Iterator[str]:
             yield table(("zone", "class", ">entered", ">exited", ">mean seconds"), rows)
 
 
-def _rows(places: dict[str, Any], *keys: str) -> list[list[str]]:
+def _rows(places: dict[str, "CountsByClass"], *keys: str) -> list[list[str]]:
     return [
         [printable(place), printable(name), *(str(round(counts.get(key, 0), 1)) for key in keys)]
         for place, classes in places.items()

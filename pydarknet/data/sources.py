@@ -1,4 +1,4 @@
-"""From command-line sources to the images and videos that they stand for."""
+"""Expands the sources of a command (files, folders, globs, lists and URLs) into images, videos and streams."""
 
 import glob
 import os
@@ -18,25 +18,32 @@ from pydarknet.support.diagnostics import ModelError
 from pydarknet.support.filetypes import IMAGE_SUFFIXES, VIDEO_SUFFIXES, suffix_of
 from pydarknet.support.reading import absolute, is_file, is_folder
 
-_NAMED_VIDEO_SUFFIXES = VIDEO_SUFFIXES | {".ts", ".gif", ".y4m"}  # in a folder, often something else
+_NAMED_VIDEO_SUFFIXES = VIDEO_SUFFIXES | {".ts", ".gif", ".y4m"}  # in a folder, these are often not videos
 _ELSEWHERE = "_"
 
 
 class Item(NamedTuple):
+    """One image, video or stream."""
+
     source: str
     """The path, camera number or URL, as the user would write it, but with no password."""
     relative: Path
-    """Its place under the sources' common folder, which outputs mirror so that equal names never collide."""
+    """Its path under the sources' common folder. Outputs mirror this path, so that equal names never collide."""
     kind: Literal["image", "video", "stream"] = "image"
     problem: str | None = None
     url: str | None = None
-    """The whole of it, password and all. Never show it."""
+    """The complete URL, including any password. Never show it."""
     position: tuple[int, float] | None = None
-    """Its number and time, if it is an image that stands for a frame."""
+    """Its frame number and time, if it is an image in a folder of frames."""
 
     @property
     def address(self) -> str:
         return self.url or self.source
+
+    @property
+    def sequence(self) -> str:
+        """The name of what is tracked as a whole: the video or stream itself, or an image's folder."""
+        return str(Path(self.source).parent) if self.kind == "image" else self.source
 
 
 class Sources:
@@ -55,19 +62,19 @@ class Sources:
 
     @property
     def are_endless(self) -> bool:
-        """Whether nobody can say how much is to come."""
+        """Whether the number of images and frames cannot be known in advance."""
         return any(source == "-" or is_stream(source) for source in self._sources)
 
     @property
     def most_at_once(self) -> int | None:
-        """How many pictures there can be to work on, if that is few: a lone image, or a frame of each live source."""
+        """How many images can be in progress at once, if that is limited: one image, or one frame per live source."""
         first, *others = self._sources
         if not others and is_file(Path(first)) and not _is_list(first) and self._kind(first) == "image":
             return 1
         return len(self._sources) if all(map(is_stream, self._sources)) else None
 
     def count(self, every: int = 1) -> int | None:
-        """How many images and frames are to come, if that can be known."""
+        """Return the total number of images and frames, if it can be known."""
         if self.are_endless:
             return None
         return sum(ceil_div(_declared_frames(item), every) if item.kind == "video" else 1 for item in self)
@@ -79,11 +86,10 @@ class Sources:
             for found in self._expand(source):
                 empty = False
                 item = self._item(found)
-                yield _told_apart(item, taken) if item.kind == "stream" else item
+                yield _with_unique_name(item, taken) if item.kind == "stream" else item
             if empty and source != "-":
-                yield self._item(
-                    FoundFile(source, f"{source}: {'matches' if _is_glob(source) else 'holds'} no images.")
-                )
+                problem = "This pattern matches no images." if _is_glob(source) else "This source holds no images."
+                yield self._item(FoundFile(source, f"{source}: {problem}"))
 
     def _expand(self, source: str) -> Iterator[FoundFile]:
         if source == "-" or source in self._lists:
@@ -112,7 +118,7 @@ class Sources:
         return whole.relative_to(self.root) if self.root and whole.is_relative_to(self.root) else place_elsewhere(path)
 
     def _folders(self, source: str) -> Iterator[str]:
-        """The folders that a source's files lie under, as far as that is known beforehand."""
+        """Yield the folders that contain a source's files, as far as they are known in advance."""
         if source == "-":
             yield os.curdir
         elif _is_glob(source):
@@ -137,7 +143,7 @@ def common_folder(folders: Iterable[str]) -> Path | None:
 
 
 def place_elsewhere(path: str) -> Path:
-    """A place for a source's outputs that no other source can have."""
+    """Return an output path that no other source can have, made from the source's absolute path."""
     whole = Path(absolute(path))
     return Path(_ELSEWHERE, re.sub(r"\W", "", whole.drive), *whole.parts[1:])
 
@@ -175,8 +181,8 @@ def _stream_name(source: str) -> Path:
     return Path(address if camera is None else f"camera-{camera}")
 
 
-def _told_apart(stream: Item, taken: set[str]) -> Item:
-    """Two streams may differ only in what is left out of their names. The second then gets a number."""
+def _with_unique_name(stream: Item, taken: set[str]) -> Item:
+    """Two URLs may differ only in the secrets that their names leave out. The second name then gets a number."""
     for number in count(1):
         name = f"{stream.relative}-{number}" if number > 1 else str(stream.relative)
         if name.lower() not in taken:

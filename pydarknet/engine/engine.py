@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from pydarknet.darknet.architecture import Architecture
@@ -48,18 +48,21 @@ class Engine:
         self.options = options
         self.backend = backend or _create_backend(weights, options)
         self._architecture = architecture
+        self._with_threads: dict[int, Engine] = {}
         # Neither cache refers to the engine, so its memory goes as soon as it does.
         self._architectures = lru_cache(_KEPT)(partial(_resized, architecture))
         self._programs = lru_cache(_KEPT)(partial(_compile, self.backend, self._architectures))
 
-    @cached_property
-    def single_threaded(self) -> "Engine":
-        """For callers that each bring a core of their own. It shares this one's packed weights."""
-        backend = self.backend
-        if isinstance(backend, CpuBackend):
-            backend = copy(backend)
-            backend.threads = 1
-        return Engine(self._architecture, self.weights, replace(self.options, threads=1), backend)
+    def with_threads(self, threads: int) -> "Engine":
+        """Return an engine that uses this many threads for each call. It shares this engine's packed weights."""
+        if not isinstance(self.backend, CpuBackend) or threads == self.options.threads:
+            return self
+        if threads not in self._with_threads:
+            backend = copy(self.backend)
+            backend.threads = threads
+            options = replace(self.options, threads=threads)
+            self._with_threads[threads] = Engine(self._architecture, self.weights, options, backend)
+        return self._with_threads[threads]
 
     def architecture_at(self, size: Size) -> Architecture:
         """The same layers for another input. Their nodes may differ."""

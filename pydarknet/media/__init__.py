@@ -1,1 +1,1 @@
-"""Pictures and video: reading, drawing and saving."""
+"""Reading, drawing and saving images and video."""

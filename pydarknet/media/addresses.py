@@ -1,4 +1,4 @@
-"""Sources that are not files: cameras and streams."""
+"""The addresses of cameras and streams, and how to show them without their passwords."""
 
 import re
 from pathlib import Path
@@ -25,19 +25,19 @@ def is_stream(source: str) -> bool:
 
 
 def without_secrets(source: str) -> str:
-    """A source as it may be shown and stored. Cameras take passwords under many names, so only known keys stay."""
+    """Return a source in a form that is safe to show. Passwords have many names, so only known URL keys are kept."""
     if not is_url(source):
         return source
     scheme, _, rest = source.partition("://")
     host, place = re.split(r"(?=[/?#])|$", _without_user(rest), maxsplit=1)
-    keys_start = re.search(r"[?#;&]|[^/?#;&]*=|$", place)  # some put their keys in the path
+    keys_start = re.search(r"[?#;&]|[^/?#;&]*=|$", place)  # some cameras put their keys in the path
     assert keys_start
     path = _TOKEN.sub("...", place[: keys_start.start()])
     query = "&".join(_HARMLESS.findall(place[keys_start.start() :]))
-    return f"{scheme}://{host}{path}{'?' * bool(query)}{query}"
+    return f"{scheme}://{host}{path}" + (f"?{query}" if query else "")
 
 
 def _without_user(rest: str) -> str:
-    """People paste passwords as they are, with / ? # or @ in them. An @ may also be part of a key's value."""
+    """Remove the user name and password, which may hold an unescaped / ? # or @. A key's value may hold an @ too."""
     before_keys = re.match(r"([^/?#]*@)?([^/?#:@]+|\[[^]]*\])(:[0-9]+)?(/[^@]*)?[?&;][^@]*=", rest)
     return rest[len(before_keys[1] or "") :] if before_keys else rest.rpartition("@")[2]

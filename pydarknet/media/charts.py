@@ -1,4 +1,4 @@
-"""Line charts. Importing this loads matplotlib, which takes a while."""
+"""Line charts. Importing this loads matplotlib, which is slow."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,7 +19,7 @@ _DOTS_PER_INCH = 100
 
 class Series(NamedTuple):
     label: str
-    """Text that is `drawable`."""
+    """It must have been passed through `drawable`."""
     x: FloatArray
     y: FloatArray
     opacity: float = 1
@@ -39,7 +39,7 @@ def line_chart(
         right.set(ylabel=score.label, ylim=(0, 1))
         lines += right.plot(score.x, score.y, "C2.-")
         series = [*series, score]
-    # Labels go in afterwards: matplotlib would drop one that starts with "_", and read "$" as mathematics.
+    # The labels are set afterwards, because matplotlib would drop one that starts with "_", and read "$" as maths.
     legend = figure.legend(lines, ["?"] * len(lines), loc="outside right upper", frameon=False)
     for text, line in zip(legend.get_texts(), series, strict=True):
         text.set(text=line.label, parse_math=False)

@@ -1,13 +1,14 @@
-"""From a picture file's bytes to its upright pixels, at their own depth. None is ever half decoded in silence."""
+"""Decodes an image file's bytes to upright pixels at their own bit depth. A damaged file never passes in silence."""
 
 import io
 import re
 import warnings
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
-import imagesize
 import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
@@ -18,48 +19,57 @@ from pydarknet.support.filetypes import mistaken_type
 
 MAX_PIXELS = 500_000_000
 
-_JPEG = b"\xff\xd8\xff"
-_PNG = b"\x89PNG"
-_TIFF = (b"II*\0", b"MM\0*")
-_AVIF = rb"(?s).{4}ftyp(.{4}){0,8}?avi[fs]"
-_WEBP = rb"(?s)RIFF.{4}WEBP"
-_HEIC = rb"(?s).{4}ftyp(hei[cxms]|hev[cx]|m[is]f1)"
-_START_OF_SCAN = 0xDA
+_START_OF_SCAN = b"\xff\xda"
 _END_OF_IMAGE = b"\xff\xd9"
-_PLANAR_CONFIGURATION = 284
-_CUT_SHORT = "the image is cut short. Copy or download it again"
-_DAMAGED = "is damaged, or not an image in a format that OpenCV reads"
-# By EXIF orientation: whether to transpose, and then cv2.flip's axis.
+_ORIENTATION_TAG = 0x0112
+# For each EXIF orientation: whether to transpose, and then the axis for cv2.flip.
 _TURNS = {2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0)}
+_PILLOW_ERRORS = (OSError, ValueError, SyntaxError, RuntimeError, EOFError)
+_CUT_SHORT = "This image is cut short. Copy or download it again."
+
+# Pillow warns of faults in metadata that we do not use, and does not name the file.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin", append=True)
 
 
 class TooManyPixels(ImageError):
-    """An image is past a limit on its size."""
+    """An image is larger than a limit."""
+
+
+class _EncodedImage(NamedTuple):
+    data: bytes
+    name: str
+    channels: int
+    """How many channels are wanted."""
+    header: Any
+    """The file as Pillow opens it, with no pixels decoded yet. It is None if Pillow cannot read the header."""
+
+
+class _ImageFormat(NamedTuple):
+    signature: bytes
+    """A regular expression for the file's first bytes."""
+    header_class: str
+    """The Pillow class that reads its header. `PIL.Image.open` would apply a pixel limit that is lower than ours."""
+    decode: Callable[[_EncodedImage], NDArray[Any]]
 
 
 def decode(data: bytes, channels: int, name: str, max_pixels: int = MAX_PIXELS) -> NDArray[Any]:
-    """Grey, BGR or BGRA. Like Darknet, decode straight to grey: that is not the same as converting the colours."""
+    """Return grey, BGR or BGRA pixels. Like Darknet, decode straight to grey, which differs from converting later."""
+    image_format = next((each for each in _FORMATS if re.match(each.signature, data)), None)
     try:
-        if picture := _open_with_pillow(data, name):
-            check_pixels(picture.width, picture.height, name, max_pixels)
-            return from_pillow(picture, channels)
-        width, height, orientation = _read_header(data)
-        check_pixels(width, height, name, max_pixels)
-        if data.startswith(_JPEG) and _is_plain_jpeg(data):
-            return _upright(_decode_jpeg(data, channels, name), orientation)
-        if data.startswith(_JPEG) and _lacks_end_marker(data):
-            raise ImageError(f"{name}: {_CUT_SHORT}.")
-        return _decode_with_opencv(_checked_png(data, name) if data.startswith(_PNG) else data, channels, name)
+        header = _read_header(image_format, data, name) if image_format else None
+        check_pixels(*_declared_size(header, data), name, max_pixels)
+        decoder = image_format.decode if image_format else _decode_with_opencv
+        return decoder(_EncodedImage(data, name, channels, header))
     except MemoryError as error:
-        raise ImageError(f"{name}: there is not enough memory to decode it. Scale it down or cut it up.") from error
-    except (OSError, ValueError, SyntaxError, RuntimeError, EOFError) as error:
-        raise ImageError(f"{name}: is damaged: {error}.") from error
+        raise ImageError(f"{name}: There is not enough memory to decode this image. Make it smaller.") from error
+    except _PILLOW_ERRORS as error:
+        raise ImageError(f"{name}: This image is damaged: {error}.") from error
 
 
-def from_pillow(picture: Any, channels: int) -> NDArray[Any]:
+def from_pillow(image: Any, channels: int) -> NDArray[Any]:
     from PIL.ImageOps import exif_transpose
 
-    upright = exif_transpose(picture)
+    upright = exif_transpose(image)
     if upright.mode.startswith("I;16"):
         return np.asarray(upright).astype(np.uint16)
     if channels == 4:
@@ -69,107 +79,125 @@ def from_pillow(picture: Any, channels: int) -> NDArray[Any]:
 
 def check_pixels(width: int, height: int, name: str, max_pixels: int = MAX_PIXELS) -> None:
     if width * height > max_pixels:
-        limit = f"the limit of {max_pixels / 1_000_000:g} megapixels"
-        raise TooManyPixels(f"{name}: at {width}x{height} it is past {limit}. Scale it down or cut it up.")
+        problem = f"This image is {width}x{height}, which is over the limit of {max_pixels / 1_000_000:g} megapixels."
+        raise TooManyPixels(f"{name}: {problem} Scale it down, or split it into smaller images.")
 
 
-def _read_header(data: bytes) -> tuple[int, int, int]:
-    """Width, height and EXIF orientation, without decoding; zeros if it cannot tell."""
+def _read_header(image_format: _ImageFormat, data: bytes, name: str) -> Any:
     try:
-        header = imagesize.get_info(io.BytesIO(data), dpi=False, colors=False, channels=False)
-        return max(int(header.width), 0), max(int(header.height), 0), header.rotation
-    except Exception:  # its parsers raise all sorts on a damaged header, which the decoder will then refuse
-        return 0, 0, 0
-
-
-def _open_with_pillow(data: bytes, name: str) -> Any:
-    """The forms that OpenCV lacks, turns wrongly or scrambles; None for the rest."""
-    if re.match(_AVIF, data):
-        from PIL.AvifImagePlugin import AvifImageFile
-
-        return AvifImageFile(io.BytesIO(data))
-    if re.match(_WEBP, data):  # before 4.13, OpenCV ignores its EXIF orientation
-        from PIL.WebPImagePlugin import WebPImageFile
-
-        return WebPImageFile(io.BytesIO(data))
-    if re.match(_HEIC, data):
-        try:
-            from pi_heif import HeifImageFile
-        except ImportError as error:
-            raise ImageError(f"{name}: reading HEIC needs an extra: pip install 'pydarknet[heic]'") from error
-        return HeifImageFile(io.BytesIO(data))
-    if data.startswith(_TIFF):
-        from PIL.TiffImagePlugin import BITSPERSAMPLE, TiffImageFile
-
-        with suppress(SyntaxError, OSError), warnings.catch_warnings():  # OpenCV knows kinds that Pillow does not
-            warnings.simplefilter("ignore")
-            picture = TiffImageFile(io.BytesIO(data))
-            if picture.tag_v2.get(_PLANAR_CONFIGURATION) == 2 and picture.tag_v2.get(BITSPERSAMPLE, ())[1:2] == (16,):
-                return picture
+        header_class = resolve_name(image_format.header_class)
+    except ImportError as error:  # only HEIC is optional
+        advice = "Install it with: pip install 'pydarknet[heic]'"
+        raise ImageError(f"{name}: Reading HEIC needs an extra. {advice}") from error
+    with suppress(*_PILLOW_ERRORS):  # the decoder may know a variant that Pillow does not, or else it will refuse it
+        return header_class(io.BytesIO(data))
     return None
 
 
-def _is_plain_jpeg(data: bytes) -> bool:
-    with suppress(ValueError, KeyError):
-        return simplejpeg.decode_jpeg_header(data, strict=False)[2] not in ("CMYK", "YCCK")
-    return False
+def _declared_size(header: Any, data: bytes) -> tuple[int, int]:
+    """Return the width and height in the header, or zeros if they cannot be read."""
+    if header is not None:
+        return header.size
+    if re.match(_TIFF, data):  # Pillow reads the tags even of a TIFF whose pixels it does not support
+        from PIL.Image import Exif
+        from PIL.TiffImagePlugin import IMAGELENGTH, IMAGEWIDTH
+
+        tags = Exif()
+        tags.load_from_fp(io.BytesIO(data))
+        return int(tags.get(IMAGEWIDTH, 0)), int(tags.get(IMAGELENGTH, 0))
+    return 0, 0
 
 
-def _decode_jpeg(data: bytes, channels: int, name: str) -> NDArray[Any]:
-    """The same libjpeg as OpenCV's, but this one hands over its complaints. There they are printed, with no name."""
-    colours = "GRAY" if channels == 1 else "BGR"
-    lacks_end = _lacks_end_marker(data)
+def _decode_with_opencv(file: _EncodedImage) -> NDArray[Any]:
+    mode = {1: cv2.IMREAD_GRAYSCALE, 4: cv2.IMREAD_UNCHANGED}.get(file.channels, cv2.IMREAD_COLOR)
     try:
-        return simplejpeg.decode_jpeg(data + _END_OF_IMAGE if lacks_end else data, colours)
-    except ValueError as complaint:
-        if lacks_end:
-            raise ImageError(f"{name}: {_CUT_SHORT}.") from complaint
-        image = simplejpeg.decode_jpeg(data, colours, strict=False)
-        warnings.warn(f"{name}: part of the picture may be wrong: {complaint}.", DarknetWarning, stacklevel=1)
-        return image
-
-
-def _lacks_end_marker(jpeg: bytes) -> bool:
-    # Step over the headers, which may hold a thumbnail with an end marker of its own.
-    at = 2
-    while at + 4 <= len(jpeg) and jpeg[at] == 0xFF and jpeg[at + 1] != _START_OF_SCAN:
-        at += 1 if jpeg[at + 1] == 0xFF else 2 + int.from_bytes(jpeg[at + 2 : at + 4], "big")
-    return jpeg.rfind(_END_OF_IMAGE, at) < 0
-
-
-def _upright(image: NDArray[Any], orientation: int) -> NDArray[Any]:
-    is_transposed, axis = _TURNS.get(orientation, (False, None))
-    image = cv2.transpose(image) if is_transposed else image
-    return image if axis is None else cv2.flip(image, axis)
-
-
-def _checked_png(data: bytes, name: str) -> bytes:
-    """Without the chunks that libpng would complain of, for it too prints no name."""
-    view = memoryview(data)
-    kept = [view[:8]]
-    at = 8
-    while (end := at + 12 + int.from_bytes(view[at : at + 4], "big")) <= len(data):
-        kind = bytes(view[at + 4 : at + 8])
-        is_sound = zlib.crc32(view[at + 4 : end - 4]) == int.from_bytes(view[end - 4 : end], "big")
-        if not is_sound and not kind[:1].islower():  # lower case marks a chunk that may be left out
-            raise ImageError(f"{name}: is damaged: a checksum does not match. Copy or download it again.")
-        if is_sound and kind != b"iCCP":
-            kept.append(view[at:end])
-        if kind == b"IEND":
-            return b"".join(kept)
-        at = end
-    raise ImageError(f"{name}: {_CUT_SHORT}.")
-
-
-def _decode_with_opencv(data: bytes, channels: int, name: str) -> NDArray[Any]:
-    flags = {1: cv2.IMREAD_GRAYSCALE, 4: cv2.IMREAD_UNCHANGED}.get(channels, cv2.IMREAD_COLOR) | cv2.IMREAD_ANYDEPTH
-    try:
-        image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+        image = cv2.imdecode(np.frombuffer(file.data, np.uint8), mode | cv2.IMREAD_ANYDEPTH)
     except cv2.error as error:
         if error.code == cv2.Error.StsNoMem:
             raise MemoryError from error
         image = None
     if image is None:
-        problem = None if data.startswith((_JPEG, _PNG)) else mistaken_type(data)
-        raise ImageError(f"{name}: {problem or _DAMAGED}.")
+        raise _not_an_image(file)
     return image
+
+
+def _decode_with_pillow(file: _EncodedImage) -> NDArray[Any]:
+    if file.header is None:
+        raise _not_an_image(file)
+    return from_pillow(file.header, file.channels)
+
+
+def _decode_jpeg(file: _EncodedImage) -> NDArray[Any]:
+    """simplejpeg has the same libjpeg as OpenCV, but it raises libjpeg's warnings, which OpenCV only prints."""
+    colours = "GRAY" if file.channels == 1 else "BGR"
+    has_end_marker = file.data.rfind(_END_OF_IMAGE) > file.data.rfind(_START_OF_SCAN)
+    try:
+        image = simplejpeg.decode_jpeg(file.data if has_end_marker else file.data + _END_OF_IMAGE, colours)
+    except ValueError as error:
+        if not has_end_marker:
+            raise ImageError(f"{file.name}: {_CUT_SHORT}") from error
+        try:
+            image = simplejpeg.decode_jpeg(file.data, colours, strict=False)
+        except ValueError:  # OpenCV accepts unusual chroma subsampling, which simplejpeg does not
+            return _decode_with_opencv(file)
+        warnings.warn(f"{file.name}: Part of this image may be wrong: {error}.", DarknetWarning, stacklevel=1)
+    orientation = file.header.getexif().get(_ORIENTATION_TAG) if file.header else None
+    is_transposed, axis = _TURNS.get(orientation or 1, (False, None))
+    image = cv2.transpose(image) if is_transposed else image
+    return image if axis is None else cv2.flip(image, axis)
+
+
+def _decode_png(file: _EncodedImage) -> NDArray[Any]:
+    """Only OpenCV gives Darknet's grey and keeps 16-bit colour, but its libpng prints errors with no file name.
+
+    No option turns that off. So check the chunks first, and drop the optional ones that libpng would complain about.
+    """
+    view = memoryview(file.data)
+    kept = [view[:8]]
+    start = 8
+    while (end := start + 12 + int.from_bytes(view[start : start + 4], "big")) <= len(view):
+        kind = bytes(view[start + 4 : start + 8])
+        is_valid = zlib.crc32(view[start + 4 : end - 4]) == int.from_bytes(view[end - 4 : end], "big")
+        is_optional = kind[:1].islower()
+        if not (is_valid or is_optional):
+            problem = "This image is damaged: a checksum does not match."
+            raise ImageError(f"{file.name}: {problem} Copy or download it again.")
+        if is_valid and kind != b"iCCP":
+            kept.append(view[start:end])
+        if kind == b"IEND":
+            return _decode_with_opencv(file._replace(data=b"".join(kept)))
+        start = end
+    raise ImageError(f"{file.name}: {_CUT_SHORT}")
+
+
+def _decode_tiff(file: _EncodedImage) -> NDArray[Any]:
+    """OpenCV scrambles 16-bit colour that is stored plane by plane."""
+    from PIL.TiffImagePlugin import BITSPERSAMPLE, PLANAR_CONFIGURATION
+
+    tags = file.header.tag_v2 if file.header else {}
+    is_planar_16_bit = tags.get(PLANAR_CONFIGURATION) == 2 and tags.get(BITSPERSAMPLE, ())[1:2] == (16,)
+    return _decode_with_pillow(file) if is_planar_16_bit else _decode_with_opencv(file)
+
+
+def _not_an_image(file: _EncodedImage) -> ImageError:
+    problem = None if re.match(_JPEG + b"|" + _PNG, file.data) else mistaken_type(file.data)
+    return ImageError(f"{file.name}: This file {problem or 'is not an image, or it is damaged'}.")
+
+
+_JPEG = rb"\xff\xd8\xff"
+_PNG = rb"\x89PNG"
+_TIFF = rb"II[*+]\0|MM\0[*+]"
+
+_FORMATS = (
+    _ImageFormat(_JPEG, "PIL.JpegImagePlugin:JpegImageFile", _decode_jpeg),
+    _ImageFormat(_PNG, "PIL.PngImagePlugin:PngImageFile", _decode_png),
+    _ImageFormat(_TIFF, "PIL.TiffImagePlugin:TiffImageFile", _decode_tiff),
+    _ImageFormat(rb"BM", "PIL.BmpImagePlugin:BmpImageFile", _decode_with_opencv),
+    _ImageFormat(rb"GIF8", "PIL.GifImagePlugin:GifImageFile", _decode_with_opencv),
+    _ImageFormat(rb"P[1-6]", "PIL.PpmImagePlugin:PpmImageFile", _decode_with_opencv),
+    _ImageFormat(rb"\0\0\0\x0cjP|\xff\x4f\xff\x51", "PIL.Jpeg2KImagePlugin:Jpeg2KImageFile", _decode_with_opencv),
+    # Some versions of OpenCV cannot read these, or ignore their orientation.
+    _ImageFormat(rb"(?s)RIFF.{4}WEBP", "PIL.WebPImagePlugin:WebPImageFile", _decode_with_pillow),
+    _ImageFormat(rb"(?s).{4}ftyp(.{4}){0,8}?avi[fs]", "PIL.AvifImagePlugin:AvifImageFile", _decode_with_pillow),
+    _ImageFormat(rb"(?s).{4}ftyp(hei[cxms]|hev[cx]|m[is]f1)", "pi_heif:HeifImageFile", _decode_with_pillow),
+)

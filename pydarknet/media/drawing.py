@@ -1,4 +1,4 @@
-"""Boxes and their labels, at a scale that suits the picture."""
+"""Draws boxes and their labels, at a scale that suits the image."""
 
 import colorsys
 from collections.abc import Sequence
@@ -15,8 +15,9 @@ _LEAST_LABEL_HEIGHT = 15
 
 
 def class_colour(class_id: int) -> tuple[int, int, int]:
-    """Blue, green, red. Stepping the hue by the golden ratio keeps classes with near ids far apart."""
-    rgb = colorsys.hsv_to_rgb((0.58 + class_id * _GOLDEN_RATIO) % 1, (0.85, 0.6)[class_id // 5 % 2], 0.98)
+    """Return a BGR colour. The hue steps by the golden ratio, so that neighbouring ids get very different colours."""
+    saturation = 0.6 if class_id // 5 % 2 else 0.85
+    rgb = colorsys.hsv_to_rgb((0.58 + class_id * _GOLDEN_RATIO) % 1, saturation, 0.98)
     red, green, blue = (round(255 * level) for level in rgb)
     return blue, green, red
 
@@ -38,13 +39,13 @@ def draw_boxes(
 
 
 def paste_text(canvas: Image, strip: Image, left: int, top: int, background: tuple[int, int, int]) -> None:
-    """Whatever would fall off the right or the bottom is cut."""
+    """Draw rendered text on a coloured background. Any part beyond the right or bottom edge is cropped."""
     area = canvas[top : top + strip.shape[0], left : left + strip.shape[1]]
     area[...] = _tinted(strip[: area.shape[0], : area.shape[1]], background)
 
 
 def _label_height(corners: NDArray[np.int_], side: float) -> int:
-    """Legible when the whole picture is on a screen; smaller if that would dwarf the objects."""
+    """Return a height that is readable when the whole image is on a screen, or less if the objects are small."""
     typical = np.median((corners[:, 2:] - corners[:, :2]).max(axis=1)) if len(corners) else side
     return max(round(np.clip(typical / 2, side / 90, side / 30)), _LEAST_LABEL_HEIGHT)
 

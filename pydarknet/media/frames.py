@@ -1,4 +1,4 @@
-"""What every video, camera and stream gives."""
+"""The frames and the errors that videos, cameras and streams have in common."""
 
 from collections.abc import Callable, Generator
 from datetime import datetime
@@ -8,14 +8,14 @@ from pydarknet.errors import DarknetError
 from pydarknet.support.arrays import Image
 
 USUAL_LIVE_RATE = 10.0
-"""A live source's own rate says little, since frames are dropped."""
+"""The frame rate that is assumed for a live source. Its own rate is of little use, because frames are dropped."""
 
 LazyImages: TypeAlias = Generator[Callable[[], Image], None, None]
-"""Most frames of a live source are dropped, so each is converted only when it is called for."""
+"""Most frames of a live source are dropped, so each is converted only when its function is called."""
 
 
 class VideoError(DarknetError):
-    """A video, camera or stream cannot be read, or not to its end."""
+    """A video, camera or stream cannot be read, or cannot be read to its end."""
 
 
 class AccessRefused(VideoError):
@@ -24,10 +24,10 @@ class AccessRefused(VideoError):
 
 class Frame(NamedTuple):
     number: int
-    """From 0. Frames that were dropped leave gaps."""
+    """Counted from 0. Dropped frames leave gaps."""
     seconds: float
     image: Image
     rate: float
-    """About how many frames its reader gets in a second."""
+    """The approximate number of frames that the reader gets each second."""
     clock: datetime | None = None
-    """When a live source delivered it."""
+    """When a live source delivered the frame."""

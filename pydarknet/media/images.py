@@ -1,4 +1,4 @@
-"""Files, bytes and arrays to 8-bit images."""
+"""Loads files, bytes and arrays as 8-bit images."""
 
 import os
 import sys
@@ -23,9 +23,9 @@ ImageSource: TypeAlias = "PathLike | NDArray[Any] | bytes | BinaryIO | PIL.Image
 """A path; a grey, BGR or BGRA array as OpenCV gives; a PIL image; a file's bytes; or an open binary file."""
 
 _MAX_BYTES = 2**31 - 1  # OpenCV's limit for a buffer
-_UNNAMED = "the image"
+_UNNAMED = "input"
 _FEW_LEVELS = 16
-_OUTLIERS = 0.1  # per cent at each end: a sensor's dead pixels
+_OUTLIERS = 0.1  # the percentage at each end that is ignored, for a sensor's dead pixels
 _CONVERSIONS = {
     (1, 3): cv2.COLOR_GRAY2BGR,
     (1, 4): cv2.COLOR_GRAY2BGRA,
@@ -39,7 +39,7 @@ _CONVERSIONS = {
 def load_image(
     source: ImageSource, channels: int = 3, *, autocontrast: bool = False, max_pixels: int = MAX_PIXELS
 ) -> Image:
-    """An upright, contiguous (height, width, channels) image. `autocontrast` spreads its values over 0 to 255."""
+    """Return an upright, contiguous (height, width, channels) image. `autocontrast` stretches it from 0 to 255."""
     name = str(source) if isinstance(source, str | os.PathLike) else _UNNAMED
     image = _pixels(source, channels, name, max_pixels)
     image = image[..., None] if image.ndim == 2 else image
@@ -66,33 +66,33 @@ def _pixels(source: Any, channels: int, name: str, max_pixels: int) -> NDArray[A
         try:
             return from_pillow(source, channels)
         except (OSError, ValueError) as error:  # Pillow decodes only now
-            raise ImageError(f"{name} cannot be read: {error}.") from error
+            raise ImageError(f"{name}: This PIL image cannot be read: {error}.") from error
     if hasattr(source, "read") and "b" in str(getattr(source, "mode", "b")):
         return _pixels(source.read(), channels, name, max_pixels)
-    hint = " cv2.imread gives None for a file that it cannot read." if source is None else ""
+    hint = " cv2.imread returns None for a file that it cannot read." if source is None else ""
     kinds = "a path, a NumPy array, a PIL image, bytes or a binary file"
-    raise ImageError(f"an image is {kinds}, not {type(source).__name__}.{hint}")
+    raise ImageError(f"An image must be {kinds}, not {type(source).__name__}.{hint}")
 
 
 def _read(path: PathLike) -> bytes:
     if suffix_of(os.fspath(path)) in VIDEO_SUFFIXES or "://" in os.fspath(path)[2:12]:
-        raise ImageError(f"{without_secrets(os.fspath(path))}: is a video, not an image. Use `Detector.stream`.")
+        raise ImageError(f"{without_secrets(os.fspath(path))}: This is a video, not an image. Use `Detector.stream`.")
     try:
         with open_regular(path) as file:
             if os.fstat(file.fileno()).st_size > _MAX_BYTES:
-                raise ImageError(f"{path}: is larger than the limit of 2 GB for an image.")
+                raise ImageError(f"{path}: This file is larger than the limit of 2 GB for an image.")
             return file.read()
     except OSError as error:
-        raise ImageError(f"{path}: cannot be read: {error.strerror}.") from error
+        raise ImageError(f"{path}: This file cannot be read: {error.strerror}.") from error
     except MemoryError as error:
-        raise ImageError(f"{path}: there is not enough memory to read it.") from error
+        raise ImageError(f"{path}: There is not enough memory to read this file.") from error
 
 
 def _check_shape(image: NDArray[Any], channels: int, name: str) -> None:
     fits = image.ndim == 3 and (image.shape[2] == channels or (image.shape[2], channels) in _CONVERSIONS)
     if not (fits and image.size):
         expected = f"(height, width, {channels})" + (", or grey, BGR or BGRA" if channels in (1, 3, 4) else "")
-        raise ImageError(f"{name} has shape {image.shape}; expected {expected}.")
+        raise ImageError(f"{name}: The array has shape {image.shape}, but it must be {expected}.")
 
 
 def _in_8_bits(image: NDArray[Any], name: str, is_array: bool) -> Image:
@@ -100,11 +100,11 @@ def _in_8_bits(image: NDArray[Any], name: str, is_array: bool) -> Image:
         _warn_of_few_levels(image[..., :3], name)
         return (image >> 8).astype(np.uint8)
     if is_array:
-        raise ImageError(f"{name} is {image.dtype}, so its range is unknown. Convert it to uint8, 0 to 255.")
+        raise ImageError(f"{name}: The array is {image.dtype}, so its range is unknown. Convert it to uint8, 0 to 255.")
     if image.dtype.kind == "f" and image.min() >= 0 and image.max() <= 1:
         return np.rint(image * 255).astype(np.uint8)
     advice = "Convert it to 8 or 16 bits, or pass --autocontrast"
-    raise ImageError(f"{name}: holds {image.dtype} values of unknown range. {advice}.")
+    raise ImageError(f"{name}: This image holds {image.dtype} values, whose range is unknown. {advice}.")
 
 
 def _warn_of_few_levels(image: NDArray[np.uint16], name: str) -> None:
@@ -112,13 +112,13 @@ def _warn_of_few_levels(image: NDArray[np.uint16], name: str) -> None:
     brightest = int(image.max())
     levels = (brightest >> 8) - (darkest >> 8) + 1
     if 0 < brightest < 4096:
-        problem = f"its brightest value is {brightest}, so it is almost black at full scale, as 12-bit data is"
+        problem = f"its brightest value is {brightest}, so it looks almost black. It may hold 12-bit data"
     elif levels <= _FEW_LEVELS and darkest < brightest:
         problem = f"its values run only from {darkest} to {brightest}, which leaves {levels} of 256 grey levels"
     else:
         return
-    advice = "To stretch them, pass --autocontrast, or autocontrast=True"
-    warnings.warn(f"{name} is 16-bit but {problem}. {advice}.", DarknetWarning, stacklevel=5)
+    advice = "To stretch them, pass --autocontrast (in Python, autocontrast=True)"
+    warnings.warn(f"{name}: This image is 16-bit, but {problem}. {advice}.", DarknetWarning, stacklevel=5)
 
 
 def _stretched(image: NDArray[Any]) -> Image:

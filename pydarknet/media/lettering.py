@@ -1,4 +1,4 @@
-"""Class names as pictures of text, in any script that an installed font covers."""
+"""Renders text, in any writing system that an installed font covers."""
 
 import subprocess
 import unicodedata
@@ -16,14 +16,14 @@ from pydarknet.support.text import printable
 if TYPE_CHECKING:
     from PIL.ImageFont import FreeTypeFont
 
-# Where there is no fontconfig to ask: fonts of Windows and macOS, which Pillow finds by name.
+# Windows and macOS have no fontconfig. Pillow finds these fonts of theirs by name.
 _USUAL_FONTS = ("segoeui.ttf", "msyh.ttc", "malgun.ttf", "Nirmala.ttf", "Arial Unicode.ttf", "DejaVuSans.ttf")
 _NO_SUCH_CHARACTER = "\U0010ffff"
 
 
 @lru_cache(maxsize=1024)
 def drawable(name: str, fallback: str) -> str:
-    """The name if it can be drawn; else without its accents if that helps; else `fallback`."""
+    """Return the name if it can be drawn. If not, try it without its accents, and then return `fallback`."""
     name = printable(name)
     if name.isascii() or font_for(name):
         return name
@@ -32,12 +32,12 @@ def drawable(name: str, fallback: str) -> str:
 
 
 def font_for(text: str) -> str | None:
-    """The file of an installed font that covers the text. ASCII needs none."""
-    return None if text.isascii() else _font_path(_foreign(text))
+    """Return the file of an installed font that covers the text. ASCII needs none."""
+    return None if text.isascii() else _font_path(_non_ascii(text))
 
 
 def render(text: str, height: int) -> Image:
-    """The coverage, 0 to 255, of `drawable` text with a margin, on a strip of the given height."""
+    """Render `drawable` text as an alpha mask of the given height, with a margin on each side."""
     if not text.isascii():
         return _render_with_font(text, height)
     face = cv2.FONT_HERSHEY_SIMPLEX
@@ -61,13 +61,13 @@ def _render_with_font(text: str, height: int) -> Image:
     return np.asarray(strip)
 
 
-def _foreign(text: str) -> str:
+def _non_ascii(text: str) -> str:
     return "".join(sorted({character for character in text if not character.isascii()}))
 
 
 @lru_cache(maxsize=1024)
 def _font_path(characters: str) -> str | None:
-    """A font that has these characters, and the Latin ones that go beside them."""
+    """Return a font that has these characters, and also the Latin letters and digits that a label adds."""
     from PIL import ImageFont
 
     wanted = characters + "Az09%"

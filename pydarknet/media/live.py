@@ -1,4 +1,4 @@
-"""Cameras and streams, which do not wait for their reader and may drop at any time."""
+"""Reads cameras and streams. They do not wait for their reader, and may disconnect at any time."""
 
 import logging
 import threading
@@ -6,12 +6,15 @@ import time
 from collections.abc import Callable, Generator
 from contextlib import closing
 from datetime import datetime
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
+import numpy as np
+
 from pydarknet.media.addresses import camera_number, is_url
-from pydarknet.media.cameras import camera_images
 from pydarknet.media.frames import USUAL_LIVE_RATE, AccessRefused, Frame, LazyImages, VideoError
+from pydarknet.media.opencv import cv2
 from pydarknet.media.video import Video
 from pydarknet.support.arrays import Image
 from pydarknet.support.stopping import POLL_SECONDS, check_stop
@@ -30,9 +33,9 @@ class _Arrival(NamedTuple):
 
 
 def open_source(address: str, name: str, reconnect: bool = False) -> "Video | LiveSource":
-    """A file or a URL that has an end, or else a live source."""
+    """Return a `Video` for a file or for a URL that has an end. Return a `LiveSource` for anything else."""
     if (camera := camera_number(address)) is not None:
-        return LiveSource(lambda: camera_images(camera, name), name, reconnect)
+        return LiveSource(lambda: _camera_images(camera, name), name, reconnect)
 
     def connect() -> LazyImages:
         yield from Video(address, name).live_images()
@@ -42,9 +45,22 @@ def open_source(address: str, name: str, reconnect: bool = False) -> "Video | Li
     except VideoError as error:
         if not (reconnect and is_url(address)) or isinstance(error, AccessRefused):
             raise
-        _log.warning("warning: %s Trying again.", error)  # after a power cut, the camera may be the slower to start
+        _log.warning("warning: %s Trying again.", error)  # after a power cut, the camera may start later than we do
         return LiveSource(connect, name, reconnect)
     return LiveSource(connect, name, reconnect, video.live_images()) if video.is_live else video
+
+
+def _camera_images(number: int, name: str) -> LazyImages:
+    """Yield a camera's frames until it stops giving them."""
+    camera = cv2.VideoCapture(number)
+    try:
+        if not camera.isOpened():
+            advice = "Check that it is connected, that you may access it, and that no other program is using it."
+            raise VideoError(f"{name}: No camera with this number can be opened. {advice}")
+        while (result := camera.read())[0]:
+            yield partial(np.asarray, result[1], np.uint8)
+    finally:
+        camera.release()
 
 
 class LiveSource:
@@ -63,7 +79,7 @@ class LiveSource:
         self._failure: Exception | None = None
 
     def frames(self, every: int = 1, first_number: int = 0, first_seconds: float = 0) -> Generator[Frame, None, None]:
-        """Whichever is newest each time one is asked for. A live source has no end but an error."""
+        """Yield the newest frame each time that one is requested. A live source ends only with an error."""
         reader = threading.Thread(target=self._read, args=[every], name="pydarknet-stream", daemon=True)
         reader.start()
         try:
@@ -102,7 +118,7 @@ class LiveSource:
         self._ended.set()
 
     def _images(self) -> LazyImages:
-        """Of one connection after another."""
+        """Yield the frames of one connection, and then of the next if reconnecting is on."""
         pause = _FIRST_PAUSE
         for attempt in count():
             has_worked = False
@@ -110,11 +126,11 @@ class LiveSource:
                 with closing(self._connection or self._connect()) as images:
                     for image in images:
                         if attempt and not has_worked:
-                            _log.info("%s: connected.", self._name)
+                            _log.info("%s: Connected.", self._name)
                         has_worked = True
                         yield image
-                advice = "" if self._reconnect else " To wait for it, pass --reconnect."
-                raise VideoError(f"{self._name}: the stream dropped.{advice}")
+                advice = "" if self._reconnect else " To keep trying, pass --reconnect (in Python, reconnect=True)."
+                raise VideoError(f"{self._name}: The stream disconnected.{advice}")
             except VideoError as error:
                 if not self._reconnect:
                     raise

@@ -1,10 +1,10 @@
-"""Saving pictures, never in place of a user's file."""
+"""Saves images without ever replacing a user's file."""
 
 from pathlib import Path
 
 from pydarknet.errors import DarknetError
 from pydarknet.media.opencv import cv2
-from pydarknet.media.signature import is_as_signed, signed
+from pydarknet.media.signature import is_unchanged_output, signed
 from pydarknet.support.arrays import Image
 from pydarknet.support.ownership import claim_first
 from pydarknet.support.writing import write_errors, write_file
@@ -12,23 +12,23 @@ from pydarknet.support.writing import write_errors, write_file
 _JPEG_MAX_SIDE = 65_500
 
 
-def free_place(path: Path, source: Path | None = None) -> Path:
-    """`path`, or a name beside it if that is `source` or a user's file."""
+def free_path(path: Path, source: Path | None = None) -> Path:
+    """Return `path`, or another name in its folder if `path` is the source or one of the user's files."""
 
     def is_earlier_output(target: Path) -> bool:
-        return is_as_signed(target) and not (source and target.samefile(source))
+        return is_unchanged_output(target) and not (source and target.samefile(source))
 
     return claim_first((path, path.with_suffix(f".detected{path.suffix}")), is_earlier_output)
 
 
 def save_image(image: Image, path: Path, source: Path | None = None) -> Path:
-    """Write a JPEG or PNG at `path`, or beside it if that is `source` or a user's file. Returns where it went."""
+    """Write a JPEG or PNG file at `free_path(path, source)`, and return that path."""
     if max(image.shape) > _JPEG_MAX_SIDE and path.suffix.lower() != ".png":
         path = path.with_name(f"{path.name}.png")
     elif path.suffix.lower() not in (".jpg", ".jpeg", ".png"):
         path = path.with_name(f"{path.name}.jpg")
     with write_errors(path):
-        target = free_place(path, source)
+        target = free_path(path, source)
     write_file(target, _encode(image, target))
     return target
 
@@ -36,5 +36,5 @@ def save_image(image: Image, path: Path, source: Path | None = None) -> Path:
 def _encode(image: Image, path: Path) -> bytes:
     succeeded, encoded = cv2.imencode(".png" if path.suffix.lower() == ".png" else ".jpg", image)
     if not succeeded:
-        raise DarknetError(f"{path}: OpenCV cannot encode a picture of {image.shape[1]}x{image.shape[0]}.")
+        raise DarknetError(f"{path}: OpenCV cannot encode an image of {image.shape[1]}x{image.shape[0]}.")
     return signed(encoded.tobytes())

@@ -1,4 +1,4 @@
-"""The recording of a live source. It cannot be made again, so what is on the disk is playable at every moment."""
+"""Records a live source. A recording cannot be made again, so the file on the disk is playable at every moment."""
 
 import logging
 import time
@@ -17,7 +17,7 @@ from pydarknet.support.system import release_freed_memory
 
 _FRAGMENTS = {
     "movflags": "empty_moov+default_base_moof+skip_trailer",
-    "frag_duration": "500000",  # microseconds: the most that a crash loses
+    "frag_duration": "500000",  # microseconds: the most video that a crash can lose
     "flush_packets": "1",
 }
 _TICKS = 90_000
@@ -25,20 +25,20 @@ _log = logging.getLogger("pydarknet")
 
 
 class LiveRecording:
-    """MP4 files of `seconds` each, which run in real time and are named by when they start."""
+    """MP4 files of `seconds` each, which play in real time and are named by their start time."""
 
     def __init__(self, stem: Path, seconds: float) -> None:
         self._stem = stem
         self._seconds = seconds
         self._segment: _SegmentFile | None = None
 
-    def add(self, picture: Image, seconds: float) -> None:
-        if self._is_over(picture, seconds):
+    def add(self, image: Image, seconds: float) -> None:
+        if self._needs_new_segment(image, seconds):
             self.close()
-            release_freed_memory()  # the encoder's
+            release_freed_memory()  # the closed encoder has just freed a lot
         with encoding_errors(self._stem):
-            self._segment = self._segment or _SegmentFile(self._stem, picture, seconds)
-        self._segment.add(picture, seconds)
+            self._segment = self._segment or _SegmentFile(self._stem, image, seconds)
+        self._segment.add(image, seconds)
 
     def close(self) -> None:
         segment = self._segment
@@ -46,9 +46,9 @@ class LiveRecording:
         if segment:
             segment.close()
 
-    def _is_over(self, picture: Image, seconds: float) -> bool:
+    def _needs_new_segment(self, image: Image, seconds: float) -> bool:
         segment = self._segment
-        return segment is not None and (seconds - segment.start >= self._seconds or picture.shape != segment.shape)
+        return segment is not None and (seconds - segment.start >= self._seconds or image.shape != segment.shape)
 
 
 class _SegmentFile:
@@ -59,9 +59,9 @@ class _SegmentFile:
         self._container = av.open(self._file, "w", "mp4", options=_FRAGMENTS)
         self._encoder = Encoder(self._container, first, USUAL_LIVE_RATE, _TICKS, is_live=True)
 
-    def add(self, picture: Image, seconds: float) -> None:
+    def add(self, image: Image, seconds: float) -> None:
         with encoding_errors(self._file.path):
-            self._encoder.add(picture, seconds - self.start)
+            self._encoder.add(image, seconds - self.start)
             self._file.commit()
 
     def close(self) -> None:
@@ -75,7 +75,7 @@ class _SegmentFile:
 
 
 class _FragmentFile:
-    """A new file that only ever grows by whole fragments."""
+    """A new file that grows only by complete fragments."""
 
     def __init__(self, stem: Path) -> None:
         stem.parent.mkdir(parents=True, exist_ok=True)
@@ -94,7 +94,7 @@ class _FragmentFile:
         return len(data)
 
     def commit(self) -> None:
-        """Call it between packets, when FFmpeg has handed over a whole fragment or nothing."""
+        """Write the pending bytes. Call this between packets, when they are a complete fragment or nothing."""
         if self._has_failed or not (self._size or b"moof" in self._pending):  # a header alone does not play
             return
         try:

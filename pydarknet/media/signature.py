@@ -1,6 +1,6 @@
-"""The comment that marks a picture or a video as our own output.
+"""The signature, a comment that marks an image or a video as our own output.
 
-Some editors keep a picture's comment, so it holds a checksum of the rest. None keeps a video's.
+Some editors keep an image's comment, so it includes a checksum of the rest of the file. No editor keeps a video's.
 """
 
 import os
@@ -21,12 +21,12 @@ _PNG_HEADER_BYTES = 33
 _START_OF_SCAN = b"\xff\xda"
 
 MP4_SIGNATURE = struct.pack(">I4s", 8 + len(_SIGNATURE), b"free") + _SIGNATURE
-"""A box that players skip. It goes at the end of the file, where it moves no offsets."""
+"""An MP4 box that players skip. It goes at the end of the file, so that no offsets change."""
 
 
-def signed(picture: bytes) -> bytes:
-    """A JPEG or PNG file, as OpenCV encodes it, with the comment added."""
-    return _with_comment(picture, _SIGNATURE + b" %08x" % zlib.crc32(picture))
+def signed(encoded: bytes) -> bytes:
+    """Add the signature to a JPEG or PNG file that OpenCV encoded."""
+    return _with_comment(encoded, _SIGNATURE + b" %08x" % zlib.crc32(encoded))
 
 
 def is_signed(path: Path) -> bool:
@@ -39,8 +39,8 @@ def is_signed(path: Path) -> bool:
         return False
 
 
-def is_as_signed(path: Path) -> bool:
-    """Whether a file is our output, and unchanged since."""
+def is_unchanged_output(path: Path) -> bool:
+    """Return whether we wrote a file and nobody has changed it since."""
     if not is_signed(path):
         return False
     if path.suffix.lower() == ".mp4":
@@ -54,7 +54,7 @@ def is_as_signed(path: Path) -> bool:
 
 
 def _is_laid_out_by_opencv(data: bytes) -> bool:
-    """Release 0.1.0 wrote no checksum. An editor shows in a JPEG's headers, and in how a PNG is compressed."""
+    """Release 0.1.0 wrote no checksum. An editor would have changed a JPEG's headers, or a PNG's compression."""
     image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     if image is None:
         return False
@@ -62,20 +62,20 @@ def _is_laid_out_by_opencv(data: bytes) -> bool:
     return data == again if _is_png(data) else data.startswith(again[: again.index(_START_OF_SCAN)])
 
 
-def _with_comment(picture: bytes, text: bytes) -> bytes:
-    if _is_png(picture):
+def _with_comment(encoded: bytes, text: bytes) -> bytes:
+    if _is_png(encoded):
         body = b"tEXt" + text
         comment = struct.pack(">I", len(text)) + body + struct.pack(">I", zlib.crc32(body))
     else:
         comment = b"\xff\xfe" + struct.pack(">H", 2 + len(text)) + text
-    start = _comment_start(picture)
-    return picture[:start] + comment + picture[start:]
+    start = _comment_start(encoded)
+    return encoded[:start] + comment + encoded[start:]
 
 
-def _comment_start(picture: bytes) -> int:
-    """After the first header, which must stay first."""
-    return _PNG_HEADER_BYTES if _is_png(picture) else 4 + int.from_bytes(picture[4:6], "big")
+def _comment_start(encoded: bytes) -> int:
+    """Return the offset after the first header, which must stay first."""
+    return _PNG_HEADER_BYTES if _is_png(encoded) else 4 + int.from_bytes(encoded[4:6], "big")
 
 
-def _is_png(picture: bytes) -> bool:
-    return picture.startswith(b"\x89PNG")
+def _is_png(encoded: bytes) -> bool:
+    return encoded.startswith(b"\x89PNG")

@@ -1,4 +1,4 @@
-"""Carrying a video's sound over to another file."""
+"""Copies a video's audio to another file."""
 
 import math
 from collections.abc import Iterator
@@ -13,8 +13,8 @@ _PLAYED_BY_BROWSERS = ("aac", "mp3")
 _SAMPLE_RATE = 48_000
 
 
-class Soundtrack:
-    """Copied as it is if browsers play it, and else made AAC. `origin` is the source's time at the copy's start."""
+class AudioCopier:
+    """Audio that browsers cannot play is converted to AAC. `origin` is the source's time at the start of the copy."""
 
     def __init__(self, source: InputContainer, target: OutputContainer, origin: float) -> None:
         self._target = target
@@ -31,11 +31,11 @@ class Soundtrack:
             self._packets = self._converted(_packets_of(source, stream), encoder)
 
     def write_until(self, seconds: float) -> None:
-        """The sound goes in step with the pictures, so that neither is held in memory."""
+        """Audio is written in step with the frames, so that neither has to be held in memory."""
         while self._written < seconds and (packet := next(self._packets, None)) is not None:
             assert packet.dts is not None and packet.time_base
             time = float(packet.dts * packet.time_base)
-            if time > self._written:  # the container accepts no step back
+            if time > self._written:  # the container refuses a timestamp that goes backwards
                 self._written = time
                 self._target.mux(packet)
 
@@ -48,7 +48,7 @@ class Soundtrack:
 
     def _converted(self, packets: Iterator["av.Packet[Any]"], stream: av.AudioStream) -> Iterator["av.Packet[Any]"]:
         for packet in packets:
-            with suppress(av.FFmpegError, ValueError):  # damaged sound costs the pictures nothing
+            with suppress(av.FFmpegError, ValueError):  # damaged audio must not stop the video
                 for frame in packet.decode():
                     if frame.time is not None:
                         frame.pts = round((frame.time - self._origin) * frame.sample_rate)
@@ -58,5 +58,5 @@ class Soundtrack:
 
 
 def _packets_of(source: InputContainer, stream: av.AudioStream) -> Iterator["av.Packet[Any]"]:
-    with suppress(av.FFmpegError, IndexError):  # the pictures' reader reports a cut
+    with suppress(av.FFmpegError, IndexError):  # the frames' reader reports a file that is cut short
         yield from source.demux(stream)

@@ -1,4 +1,4 @@
-"""Frames from a video file or a URL, through FFmpeg."""
+"""Reads frames from a video file or a URL with FFmpeg."""
 
 import math
 import re
@@ -28,12 +28,12 @@ STALL_SECONDS = 15.0
 _USUAL_RATE = 25.0
 _STREAM_OPTIONS = {
     "rtsp_flags": "prefer_tcp",  # UDP loses packets whenever the processor is busy
-    "analyzeduration": "1000000",  # microseconds; the frames that FFmpeg studies come late
+    "analyzeduration": "1000000",  # microseconds; the frames that FFmpeg analyses are delayed by this much
     "fpsprobesize": "0",
 }
-# Before version 19, PyAV refuses a file whose metadata is not UTF-8 unless it is given this option. Since, it has none.
+# Before version 19, PyAV needs this option to open a file whose metadata is not UTF-8. Version 19 removed the option.
 _ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
-_BARE_MJPEG = ("mjpeg", "jpeg_pipe")
+_RAW_MJPEG = ("mjpeg", "jpeg_pipe")
 _SENT_IN_BURSTS = ("hls", "dash")
 
 
@@ -47,35 +47,35 @@ class Video:
         stream = self._container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             self.close()
-            raise VideoError(f"{self.name}: holds no video in a format that FFmpeg reads.")
+            raise VideoError(f"{self.name}: This source holds no video that FFmpeg can read.")
         self._stream = stream
         self._converter = VideoReformatter()
         self._damaged = 0
         self.decoded = 0
-        """How many frames have been read."""
+        """The number of frames that have been read."""
         self._reached = 0.0
         self.is_live = is_url(address) and not self._container.duration and (self._container.size or 0) <= 0
         is_raw = av.format.Flags.no_timestamps in av.format.Flags(self._container.format.flags)
         rate = float((None if is_raw else stream.average_rate) or stream.guessed_rate or 0)
         self.rate = rate if 0 < rate <= 1000 else _USUAL_RATE
         self.ticks = stream.time_base.denominator if stream.time_base else 1
-        """Of its timestamps, in a second."""
-        self.pixel_shape = stream.sample_aspect_ratio
+        """The number of timestamp units in a second."""
+        self.pixel_aspect_ratio = stream.sample_aspect_ratio
         self.start = 0.0
-        """The first frame's time on the file's own clock, once that has been read."""
+        """The first frame's time on the file's own clock. It is set when that frame is read."""
         self._duration = self._declared_duration()
         self.length = min(stream.frames or sys.maxsize, round(self._duration * self.rate))
-        """About how many frames it declares; 0 if it does not say."""
+        """The approximate number of frames that the file declares, or 0 if it declares none."""
 
     def frames(self, every: int = 1) -> Generator[Frame, None, None]:
-        """Each `every`th frame of a file, upright."""
+        """Yield one frame in `every` from a file, turned upright."""
         seconds = 0.0
         with closing(self):
             for number, frame in enumerate(self._decode()):
                 if not number:
                     self.start = frame.time or 0.0
-                    if self.pixel_shape and round(frame.rotation / 90) % 2:
-                        self.pixel_shape = 1 / self.pixel_shape
+                    if self.pixel_aspect_ratio and round(frame.rotation / 90) % 2:
+                        self.pixel_aspect_ratio = 1 / self.pixel_aspect_ratio
                 else:
                     stamp = (frame.time or 0.0) - self.start
                     seconds = stamp if stamp > seconds else seconds + 1 / self.rate
@@ -84,7 +84,7 @@ class Video:
         self._check_end()
 
     def live_images(self) -> LazyImages:
-        """Until the stream ends or stalls."""
+        """Yield frames until the stream ends or stalls."""
         is_paced = self._container.format.name in _SENT_IN_BURSTS
         due = -math.inf
         with closing(self):
@@ -100,7 +100,7 @@ class Video:
     def _decode(self) -> Iterator[av.VideoFrame]:
         last_frame = time.monotonic()
         for packet in self._packets():
-            if self.is_live and time.monotonic() - last_frame > STALL_SECONDS:  # only sound or bad frames come
+            if self.is_live and time.monotonic() - last_frame > STALL_SECONDS:  # only audio or bad frames arrive
                 raise self._stalled()
             if packet is None or (packet.stream is self._stream and packet.size):
                 for frame in chain.from_iterable(map(self._frames_in, self._pieces(packet))):
@@ -109,7 +109,7 @@ class Video:
                     last_frame = time.monotonic()
 
     def _packets(self) -> Iterator["av.Packet[av.stream.Stream] | None"]:
-        """Those of every stream, and then None, which empties the decoder."""
+        """Yield the packets of every stream, and then None, which flushes the decoder."""
         asked = time.monotonic()
         try:
             for packet in self._container.demux():
@@ -117,7 +117,7 @@ class Video:
                     self._reached = max(self._reached, float((stamp + (packet.duration or 0)) * packet.time_base))
                 yield packet
                 asked = time.monotonic()
-        except (av.FFmpegError, IndexError):  # what follows is lost, which shows in the length
+        except (av.FFmpegError, IndexError):  # the rest is lost, and `_check_end` will notice
             if not self.is_live:
                 self._note_damage()
         yield None
@@ -125,11 +125,11 @@ class Video:
             raise self._stalled()
 
     def _pieces(self, packet: "av.Packet[Any] | None") -> list["av.Packet[Any] | None"]:
-        """In bare MJPEG, a damaged header makes FFmpeg take the frames after it for a part of its own."""
-        if packet is None or self._container.format.name not in _BARE_MJPEG:
+        """Split a packet into frames. In raw MJPEG, FFmpeg joins a frame with a damaged header to the next frames."""
+        if packet is None or self._container.format.name not in _RAW_MJPEG:
             return [packet]
-        pictures = re.split(rb"(?<=\xff\xd9)(?=\xff\xd8\xff)", bytes(packet))
-        return [*map(av.Packet, pictures)] if len(pictures) > 1 else [packet]
+        jpegs = re.split(rb"(?<=\xff\xd9)(?=\xff\xd8\xff)", bytes(packet))
+        return [*map(av.Packet, jpegs)] if len(jpegs) > 1 else [packet]
 
     def _frames_in(self, packet: "av.Packet[av.stream.Stream] | None") -> list[av.VideoFrame]:
         try:
@@ -144,12 +144,12 @@ class Video:
         return frames
 
     def _note_damage(self) -> None:
-        if self.is_live and not self.decoded:  # a stream is joined between its key frames
+        if self.is_live and not self.decoded:  # we usually join a stream between two key frames
             return
         self._damaged += 1
-        if math.log10(self._damaged).is_integer():  # 1, 10, 100: a bad link must not fill the log
-            what = "a frame is damaged" if self._damaged == 1 else f"{self._damaged} frames so far are damaged"
-            message = f"{self.name}: {what}, near frame {self.decoded}. What cannot be decoded is left out."
+        if math.log10(self._damaged).is_integer():  # warn at 1, 10, 100 and so on, so that the log does not fill
+            what = "A frame is damaged" if self._damaged == 1 else f"{self._damaged} frames so far are damaged"
+            message = f"{self.name}: {what}, near frame {self.decoded}. Frames that cannot be decoded are skipped."
             warnings.warn(message, DarknetWarning, stacklevel=1)
 
     def _image(self, frame: av.VideoFrame) -> Image:
@@ -157,41 +157,41 @@ class Video:
         return np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)), np.uint8)
 
     def _declared_duration(self) -> float:
-        if self._container.format.name == "avi":  # FFmpeg shortens an AVI's duration to suit the bytes that are there
+        if self._container.format.name == "avi":  # FFmpeg estimates an AVI's duration from the file's size
             return self._stream.frames / self.rate
         return (self._container.duration or 0) / av.time_base
 
     def _check_end(self) -> None:
         if not self.decoded:
-            raise VideoError(f"{self.name}: holds no frames that FFmpeg can decode.")
+            raise VideoError(f"{self.name}: This video holds no frames that FFmpeg can decode.")
         if self._reached + 2 / self.rate < 0.95 * self._duration:  # some containers only estimate their length
             end = f"it ends after {self.decoded} of {self.length} frames"
-            raise VideoError(f"{self.name}: is cut short or damaged: {end}.")
+            raise VideoError(f"{self.name}: This video is cut short or damaged: {end}.")
 
     def _stalled(self) -> VideoError:
-        return VideoError(f"{self.name}: the stream stalled: no frame came for {STALL_SECONDS:g} seconds.")
+        return VideoError(f"{self.name}: The stream stalled: no frame arrived for {STALL_SECONDS:g} seconds.")
 
 
 def open_container(address: str, name: str) -> InputContainer:
-    """FFmpeg's own errors hold the address, password and all, so none is passed on."""
+    """FFmpeg's own errors include the address with its password, so they are never passed on."""
     if not is_url(address):
         return _open_file(address)
     try:
         return av.open(address, options=_STREAM_OPTIONS, timeout=STALL_SECONDS, **_ANY_METADATA)
     except (av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError):
-        raise AccessRefused(f"{name}: the server refused access. Check the user name and password.") from None
+        raise AccessRefused(f"{name}: The server refused access. Check the user name and password.") from None
     except av.FFmpegError as error:
         cause = "it does not answer" if isinstance(error, av.error.ExitError) else error.strerror
-        raise VideoError(f"{name}: the stream cannot be opened: {cause}. Check the address and the network.") from None
+        raise VideoError(f"{name}: The stream cannot be opened: {cause}. Check the address and the network.") from None
 
 
 def _open_file(path: str) -> InputContainer:
     try:
         with open_regular(path) as file:
-            problem = mistaken_type(file.read(256)) or "is damaged, or not a video in a format that FFmpeg reads"
+            problem = mistaken_type(file.read(256)) or "is not a video that FFmpeg can read, or it is damaged"
     except OSError as error:
-        raise VideoError(f"{path}: cannot be read: {error.strerror}.") from error
+        raise VideoError(f"{path}: This file cannot be read: {error.strerror}.") from error
     try:
         return av.open(f"file:{absolute(path)}", **_ANY_METADATA)
     except av.FFmpegError as error:
-        raise VideoError(f"{path}: {problem}.") from error
+        raise VideoError(f"{path}: This file {problem}.") from error

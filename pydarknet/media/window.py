@@ -1,4 +1,4 @@
-"""Showing pictures on the screen."""
+"""Shows images in a window."""
 
 import os
 import re
@@ -18,7 +18,7 @@ _LARGEST_HEIGHT = 720
 
 
 def why_no_window() -> str | None:
-    """What keeps a window from opening here, if anything does."""
+    """Return the reason why no window can be opened, or None if one can."""
     if re.search(r"GUI:\s+NONE", cv2.getBuildInformation()):
         return "this build of OpenCV has no windows. Install opencv-python in place of opencv-python-headless"
     if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
@@ -31,22 +31,22 @@ def why_no_window() -> str | None:
     return "OpenCV cannot reach the display. Check $DISPLAY"
 
 
-class Viewer:
+class Window:
     def __init__(self, title: str | None = None) -> None:
         self._title = title or _TITLE
         cv2.namedWindow(self._title, cv2.WINDOW_NORMAL | cv2.WINDOW_GUI_NORMAL)
         self._last_shown = (0.0, 0.0)
         self._shape = (0, 0)
 
-    def show(self, picture: Image, seconds: float | None) -> bool:
-        """Show a frame when its time comes, or a still until a key is pressed. False if the user wants to stop."""
+    def show(self, image: Image, seconds: float | None) -> bool:
+        """Show a frame at its time, or a still image until a key is pressed. Return False if the user quits."""
         if seconds is not None:
             clock, previous = self._last_shown
             time.sleep(max(clock + seconds - previous - time.monotonic(), 0))
             self._last_shown = time.monotonic(), seconds
-        cv2.imshow(self._title, picture)
-        self._fit(*picture.shape[:2])
-        while True:  # a wait with no limit would outlive the window, and ignore Ctrl-C
+        cv2.imshow(self._title, image)
+        self._fit(*image.shape[:2])
+        while True:  # a wait with no timeout would outlive the window, and ignore Ctrl-C
             key = cv2.waitKey(round(1000 * _POLL_SECONDS) if seconds is None else 1)
             if key in _QUIT_KEYS or self._was_closed():
                 return False
@@ -57,7 +57,7 @@ class Viewer:
         cv2.destroyAllWindows()
 
     def _fit(self, height: int, width: int) -> None:
-        """Only when the shape changes, so that the user can resize a video's window."""
+        """Resize the window only when the image's size changes, so that the user can resize a video's window."""
         if (height, width) != self._shape:
             self._shape = (height, width)
             scale = min(_LARGEST_WIDTH / width, _LARGEST_HEIGHT / height, 1)

@@ -45,6 +45,7 @@ class LoadedModel:
     architecture: Architecture
     weights: Weights
     names: tuple[str, ...]
+    files: ModelFiles
 
 
 def load_model(spec: ModelSpec, *, named: bool = True) -> LoadedModel:
@@ -61,7 +62,7 @@ def load_model(spec: ModelSpec, *, named: bool = True) -> LoadedModel:
             weights = read_weights(files.require_weights(), architecture, report, spec.allow_long_weights)
     report.emit()
     assert architecture
-    return LoadedModel(architecture, weights, names)
+    return LoadedModel(architecture, weights, names, files)
 
 
 def read_architecture(files: ModelFiles, size: SizeLike | None, report: Report) -> Architecture | None:

@@ -1,1 +1,1 @@
-"""Many images: detect in parallel, then steps in order, then render in parallel."""
+"""Processing many images: detection in parallel, then any ordered steps, then drawing and saving in parallel."""

@@ -1,4 +1,4 @@
-"""Detections as annotations, in the forms that labelling and training tools read."""
+"""Detections as YOLO, Pascal VOC and COCO labels, which labelling and training tools read."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,71 +7,88 @@ from pathlib import Path
 from typing import BinaryIO
 from xml.etree import ElementTree
 
-from pydarknet.pipeline.records import CORNERS, Record
-from pydarknet.support.ownership import OwnFile
+from pydarknet.detections import Detection, Detections
+from pydarknet.pipeline.records import Record, rounded_boxes
+from pydarknet.pipeline.result import Result
 from pydarknet.support.text import printable
 
 _MADE_BY = "model-labelled by pydarknet"
 
 
-def voc_xml(record: Record, image: Path, channels: int) -> bytes:
-    """Corners are whole pixels, since most readers of the form accept no others."""
+def yolo_lines(found: Detections) -> list[str]:
+    """A box with two classes gets only the better one. A box with no area is skipped, since it cannot be trained on."""
+    best: dict[str, int] = {}
+    for class_id, box in zip(found.class_id.tolist(), found.xywhn.tolist(), strict=True):
+        if min(box[2:]) >= 1e-6:
+            best.setdefault(" ".join(f"{value:.6f}" for value in box), class_id)
+    return [f"{class_id} {box}" for box, class_id in best.items()]
+
+
+def voc_xml(found: Detections, image: Path, channels: int) -> str:
+    """Corners are whole pixels, because most programs that read this format accept nothing else."""
     root = ElementTree.Element("annotation")
-    _add(root, folder=image.parent.name, filename=image.name)
-    _add(ElementTree.SubElement(root, "source"), annotation=_MADE_BY)
-    _add(ElementTree.SubElement(root, "size"), width=record["width"], height=record["height"], depth=channels)
-    for box in _distinct(record):
-        left, top, right, bottom = (round(box[corner]) for corner in CORNERS)
+    _add_children(root, folder=image.parent.name, filename=image.name)
+    _add_children(ElementTree.SubElement(root, "source"), annotation=_MADE_BY)
+    _add_children(ElementTree.SubElement(root, "size"), width=found.width, height=found.height, depth=channels)
+    for box in _distinct_boxes(found):
+        left, top, right, bottom = map(round, box.xyxy)
         if left < right and top < bottom:
             element = ElementTree.SubElement(root, "object")
-            _add(element, name=box["name"], pose="Unspecified", truncated=0, difficult=0)
-            _add(ElementTree.SubElement(element, "bndbox"), xmin=left, ymin=top, xmax=right, ymax=bottom)
+            _add_children(element, name=box.name, pose="Unspecified", truncated=0, difficult=0)
+            _add_children(ElementTree.SubElement(element, "bndbox"), xmin=left, ymin=top, xmax=right, ymax=bottom)
     ElementTree.indent(root)
-    return ElementTree.tostring(root, "utf-8") + b"\n"
+    return ElementTree.tostring(root, "unicode") + "\n"
 
 
-def write_coco(document: OwnFile, records: Callable[[], Iterable[Record]], names: Sequence[str]) -> None:
-    """The records are read twice, so that none is held in memory."""
+def coco_bbox(box: Detection) -> list[float]:
+    """Return the left, top, width and height of a rounded box."""
+    return [box.x1, box.y1, round(box.x2 - box.x1, 2), round(box.y2 - box.y1, 2)]
 
-    def images() -> Iterator[tuple[int, Record]]:
-        return enumerate((record for record in records() if "image" in record), 1)
+
+def write_coco(file: BinaryIO, read_results: Callable[[], Iterable[Result]], names: Sequence[str]) -> None:
+    """The results are read twice, so that they need not be held in memory."""
+
+    def numbered() -> Iterator[tuple[int, Result]]:
+        return enumerate((result for result in read_results() if result.dataset_image), 1)
+
+    def images() -> Iterator[Record]:
+        for image_id, result in numbered():
+            size = {"width": result.found.width, "height": result.found.height}
+            yield {"id": image_id, "file_name": result.dataset_image} | size
 
     def annotations() -> Iterator[Record]:
         ids = count(1)
-        for image_id, record in images():
-            for box in _distinct(record):
-                size = [round(box["x2"] - box["x1"], 2), round(box["y2"] - box["y1"], 2)]
-                place = {"bbox": [box["x1"], box["y1"], *size], "area": round(size[0] * size[1], 2), "iscrowd": 0}
-                yield {"id": next(ids), "image_id": image_id, "category_id": box["class_id"] + 1} | place
+        for image_id, result in numbered():
+            for box in _distinct_boxes(result.found):
+                bbox = coco_bbox(box)
+                shape = {"bbox": bbox, "area": round(bbox[2] * bbox[3], 2), "iscrowd": 0}
+                yield {"id": next(ids), "image_id": image_id, "category_id": box.class_id + 1} | shape
 
-    with document.writing() as file:
-        file.write(b'{"info": {"description": "%b"}, "licenses": []' % _MADE_BY.encode())
-        entries = (
-            {"id": n, "file_name": each["image"], "width": each["width"], "height": each["height"]}
-            for n, each in images()
-        )
-        _write_list(file, "images", entries)
-        _write_list(file, "annotations", annotations())
-        _write_list(file, "categories", ({"id": number, "name": name} for number, name in enumerate(names, 1)))
-        file.write(b"}\n")
+    file.write(b'{"info": {"description": "%b"}, "licenses": []' % _MADE_BY.encode())
+    _write_list(file, "images", images())
+    _write_list(file, "annotations", annotations())
+    _write_list(file, "categories", ({"id": number, "name": name} for number, name in enumerate(names, 1)))
+    file.write(b"}\n")
 
 
-def _distinct(record: Record) -> list[Record]:
-    """A box that has two classes keeps only its best, and one with no area is of no use."""
-    best: dict[tuple[float, ...], Record] = {}
-    for box in record["detections"]:
-        if box["x1"] < box["x2"] and box["y1"] < box["y2"]:
-            best.setdefault(tuple(box[corner] for corner in CORNERS), box)
+def _distinct_boxes(found: Detections) -> list[Detection]:
+    """Choose boxes as `yolo_lines` does, but after rounding them in pixels."""
+    best: dict[tuple[float, ...], Detection] = {}
+    for box in rounded_boxes(found):
+        if box.x1 < box.x2 and box.y1 < box.y2:
+            best.setdefault(box.xyxy, box)
     return [*best.values()]
 
 
-def _add(parent: ElementTree.Element, **children: object) -> None:
+def _add_children(parent: ElementTree.Element, **children: object) -> None:
     for tag, value in children.items():
         ElementTree.SubElement(parent, tag).text = printable(str(value))  # XML cannot hold control characters
 
 
 def _write_list(file: BinaryIO, key: str, entries: Iterable[Record]) -> None:
     file.write(b',\n"%b": [' % key.encode())
-    for index, entry in enumerate(entries):
-        file.write(b",\n"[not index :] + json.dumps(entry).encode())
+    separator = b"\n"
+    for entry in entries:
+        file.write(separator + json.dumps(entry).encode())
+        separator = b",\n"
     file.write(b"\n]")

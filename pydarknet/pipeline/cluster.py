@@ -1,4 +1,4 @@
-"""The same job on Ray Data: each worker holds one copy of the model, and takes a few images at a time."""
+"""Runs a job on a Ray cluster. Each worker holds one copy of the model, and takes a few images at a time."""
 
 import logging
 import math
@@ -9,22 +9,24 @@ import socket
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from pydarknet.data.sources import Item
 from pydarknet.errors import DarknetError, DarknetWarning
 from pydarknet.pipeline.job import DetectJob
-from pydarknet.pipeline.records import Outcome, Outcomes, failure
-from pydarknet.pipeline.run import Remote
+from pydarknet.pipeline.result import Failure, Result, Results
 from pydarknet.support.system import usable_cores
 from pydarknet.support.writing import StorageError
 
+Cluster: TypeAlias = Callable[[DetectJob, Sequence[Item]], Results]
+"""A function that runs a job on some images, and yields their results in the same order."""
+
 _LARGEST_CHUNK = 32
-"""Images in a task: enough to hide Ray's cost for a task, and little to lose with a worker."""
+"""The most images in one task. This hides Ray's overhead for a task, and little work is lost if a worker dies."""
 _CHUNKS_PER_WORKER = 4
 _TRIES = 3
 _SECONDS_TO_CONNECT = 10
@@ -32,10 +34,10 @@ _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
 @contextmanager
-def open_cluster(address: str, cores: int | None) -> Iterator[Remote]:
+def open_cluster(address: str, cores: int | None) -> Iterator[Cluster]:
     """Join the cluster at `address`, or start a private one if that is "local". At most `cores` workers will run.
 
-    Ray prints its notices to `sys.stdout`, so inside the block that is stderr.
+    Ray prints its notices to `sys.stdout`, so inside the block `sys.stdout` is redirected to stderr.
     """
     _check_address(address)
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -44,7 +46,7 @@ def open_cluster(address: str, cores: int | None) -> Iterator[Remote]:
     try:
         import ray.data
     except ImportError as error:
-        raise DarknetError("--ray needs Ray: pip install 'pydarknet[ray]'") from error
+        raise DarknetError("--ray needs the ray extra. Install it with: pip install 'pydarknet[ray]'") from error
     with redirect_stdout(sys.stderr):
         try:
             _connect(address, cores)
@@ -60,12 +62,12 @@ def _check_address(address: str) -> None:
         return
     match = re.fullmatch(r"\[?([^/\s]+?)\]?:([0-9]{1,5})", address)
     if not match or int(match[2]) > 65535:
-        raise DarknetError(f"--ray {address}: write the head node's HOST:PORT, or auto, or local.")
+        raise DarknetError(f"--ray {address}: Give the head node's address as HOST:PORT, or give auto or local.")
     try:
         socket.create_connection((match[1], int(match[2])), _SECONDS_TO_CONNECT).close()
     except (OSError, UnicodeError) as error:
         raise DarknetError(
-            f"--ray {address}: no cluster answers there ({error}). Start one with `ray start`."
+            f"--ray {address}: No cluster answers at this address ({error}). Start one with `ray start`."
         ) from error
 
 
@@ -80,7 +82,7 @@ def _connect(address: str, cores: int | None) -> None:
             else:
                 ray.init(address, **_QUIET)
     except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
-        raise DarknetError(f"--ray {address}: cannot use the cluster: {error}") from error
+        raise DarknetError(f"--ray {address}: The cluster cannot be used: {error}") from error
 
 
 def _start_private_cluster(cores: int) -> None:
@@ -89,7 +91,7 @@ def _start_private_cluster(cores: int) -> None:
     import ray
 
     # Even with the dashboard and usage statistics off, Ray starts the dashboard's process, which then asks cloud
-    # metadata services where it is running. Ray Data has no need of that process, and no option leaves it out.
+    # metadata services where it is running. Ray Data does not need that process, and no option disables it.
     with patch("ray._private.node.Node.start_api_server"):
         ray.init("local", num_cpus=cores, include_dashboard=False, _node_ip_address="127.0.0.1", **_QUIET)
 
@@ -100,21 +102,21 @@ def _configure(context: Any) -> None:
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
 
 
-def _map(workers: int, job: DetectJob, items: Sequence[Item]) -> Outcomes:
+def _map(workers: int, job: DetectJob, items: Sequence[Item]) -> Results:
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     if not items:
         return
     size = min(math.ceil(len(items) / (workers * _CHUNKS_PER_WORKER)), _LARGEST_CHUNK)
-    # Pickles pass through Arrow untouched, even with file names that are not valid text.
+    # Pickles pass through Arrow unchanged, even with file names that are not valid text.
     chunks = [{"items": pickle.dumps(items[start : start + size])} for start in range(0, len(items), size)]
-    reference = ray.put(job)  # held until the end, for any worker that has to be started again
+    reference = ray.put(job)  # kept until the end, in case a worker has to be restarted
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
-    ledger = ray.remote(_Attempts).options(num_cpus=0, scheduling_strategy=here).remote()
+    attempts = ray.remote(_AttemptCounter).options(num_cpus=0, scheduling_strategy=here).remote()
     dataset = ray.data.from_items(chunks, override_num_blocks=len(chunks)).map(
         _Worker,
-        fn_constructor_args=(reference, Path.cwd(), ledger),
+        fn_constructor_args=(reference, Path.cwd(), attempts),
         compute=ray.data.ActorPoolStrategy(min_size=1, max_size=min(workers, len(chunks))),
         num_cpus=1,
     )
@@ -124,26 +126,26 @@ def _map(workers: int, job: DetectJob, items: Sequence[Item]) -> Outcomes:
                 yield from _unpack(reply)
     except ray.exceptions.RayError as error:
         reason = str(error).strip().splitlines()[-1]
-        raise DarknetError(f"the cluster failed: {reason}\nEvery node needs this version of pydarknet.") from error
+        raise DarknetError(f"The cluster failed: {reason}\nEvery node needs this version of pydarknet.") from error
 
 
-def _unpack(reply: bytes) -> Outcomes:
-    outcomes, cautions, fatal = pickle.loads(reply)
-    for caution in cautions:
-        warnings.warn(caution, DarknetWarning, stacklevel=1)
-    yield from outcomes
+def _unpack(reply: bytes) -> Results:
+    results, messages, fatal = pickle.loads(reply)
+    for message in messages:
+        warnings.warn(message, DarknetWarning, stacklevel=1)
+    yield from results
     if fatal:
         raise fatal
 
 
-class _Attempts:
-    """Counts work that was begun and never ended. It outlives the workers, so it can tell what kills them."""
+class _AttemptCounter:
+    """Counts work that started and never ended. It outlives the workers, so it can show which image kills them."""
 
     def __init__(self) -> None:
         self._begun: Counter[object] = Counter()
 
     def begin(self, work: object) -> int:
-        """Returns how often it has been tried before."""
+        """Return how many times this work has been tried before."""
         self._begun[work] += 1
         return self._begun[work] - 1
 
@@ -152,20 +154,20 @@ class _Attempts:
 
 
 class _Worker:
-    """If one dies, Ray starts another and repeats its chunk. That is safe, as every file is written atomically."""
+    """If a worker dies, Ray starts another and repeats its chunk. That is safe, because every file is written atomically."""
 
-    def __init__(self, reference: Any, folder: Path, ledger: Any) -> None:
+    def __init__(self, reference: Any, folder: Path, attempts: Any) -> None:
         import ray
 
         os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
         self._job = ray.get(reference)
         self._folder = folder
-        self._ledger = ledger
+        self._attempts = attempts
 
     def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
         items = pickle.loads(row["items"])
-        job = self._watched if self._tries(("chunk", items[0].source)) else self._job
-        outcomes = []
+        job = self._run_with_limited_tries if self._tries(("chunk", items[0].source)) else self._job
+        results = []
         fatal = None
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", DarknetWarning)
@@ -173,21 +175,22 @@ class _Worker:
                 with suppress(OSError):  # absolute paths work without it
                     os.chdir(self._folder)
                 for item in items:
-                    outcomes.append(job(item))
+                    results.append(job(item))
             except StorageError as error:
                 fatal = error
-        cautions = [str(warning.message) for warning in caught if warning.category is DarknetWarning]
-        return {"reply": pickle.dumps((outcomes, cautions, fatal))}
+        messages = [str(warning.message) for warning in caught if warning.category is DarknetWarning]
+        return {"reply": pickle.dumps((results, messages, fatal))}
 
-    def _watched(self, item: Item) -> Outcome:
-        """For a chunk that has lost a worker before."""
+    def _run_with_limited_tries(self, item: Item) -> Result:
+        """Run one image of a chunk whose worker died before, and give up on an image that keeps killing workers."""
         if self._tries(item.source) >= _TRIES:
-            return failure(item.source, f"{item.source}: its worker died {_TRIES} times. It may need more memory.")
-        outcome = self._job(item)
-        self._ledger.end.remote(item.source)
-        return outcome
+            message = f"{item.source}: The worker for this image died {_TRIES} times. It may need more memory."
+            return Result(item, failure=Failure(message))
+        result = self._job(item)
+        self._attempts.end.remote(item.source)
+        return result
 
     def _tries(self, work: object) -> int:
         import ray
 
-        return ray.get(self._ledger.begin.remote(work))
+        return ray.get(self._attempts.begin.remote(work))

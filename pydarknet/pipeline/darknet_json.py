@@ -1,4 +1,4 @@
-"""The layout of `darknet detector test -out`, to the space, but with its strings escaped."""
+"""The JSON that `darknet detector test -out` writes. The spacing is the same, but here strings are escaped."""
 
 from collections.abc import Iterable, Sequence
 

@@ -1,4 +1,4 @@
-"""Records as text. Every format is written a record at a time, so none holds a run in memory."""
+"""The values of `--format`. Each is written one result at a time, so that none holds a whole run in memory."""
 
 from collections.abc import Sequence
 from itertools import count, filterfalse
@@ -6,77 +6,89 @@ from itertools import count, filterfalse
 import numpy as np
 
 from pydarknet.data import coco_ids
+from pydarknet.detections import Detection, Detections, Prediction
 from pydarknet.pipeline import darknet_json
-from pydarknet.pipeline.records import CORNERS, Record
-from pydarknet.support.text import as_json, csv_line, printable
+from pydarknet.pipeline.annotations import coco_bbox
+from pydarknet.pipeline.records import rounded_boxes, to_record
+from pydarknet.pipeline.result import Result
+from pydarknet.support.text import as_json, csv_line, plural, printable
 from pydarknet.vision.boxes import xyxy_to_xywh
+
+_CORNERS = ("x1", "y1", "x2", "y2")
 
 
 class Format:
-    """The output is `opening`, then the `text` of each record, then `closing`."""
+    """The output is `opening`, then the `text` of each result, then `closing`."""
 
-    opening = closing = ""
+    opening = ""
+    closing = ""
 
     def __init__(self, names: Sequence[str]) -> None:
         self._names = names
 
-    def text(self, record: Record) -> str:
+    def text(self, result: Result) -> str:
         raise NotImplementedError
 
 
-class _PlainText(Format):
-    def text(self, record: Record) -> str:
-        if "error" in record:
+class _TableFormat(Format):
+    def text(self, result: Result) -> str:
+        title = printable(result.item.source)
+        if result.predictions is not None:
+            lines = [title, *self._prediction_rows(result.predictions)]
+        elif result.detections is not None:
+            lines = [title + self._details(result.detections), *self._box_rows(result.detections)]
+        else:
             return ""
-        rows = record["detections" if "detections" in record else "predictions"]
-        title = printable(record["source"])
-        if "frame" in record:
-            title += f" frame {record['frame']} at {record['time']:.2f} s"
-        if "detections" in record:
-            title += f" ({record['width']}x{record['height']}): {len(rows) or 'no'} object{'s' * (len(rows) != 1)}"
-        width = max((len(row["name"]) for row in rows), default=0)
-        lines = [title]
-        for row in rows:
-            box = "".join(f"  {key} {row[key]:<5.0f}" for key in CORNERS if key in row)
-            track = f" #{row['track_id']:<4}" if "track_id" in row else ""
-            lines.append(f"  {printable(row['name']):<{width}}{track}  {row['confidence']:>6.1%} {box}".rstrip())
         return "\n".join(lines) + "\n"
 
+    def _details(self, found: Detections) -> str:
+        position = "" if found.frame is None else f" frame {found.frame} at {found.time:.2f} s"
+        objects = plural(len(found), "object") if len(found) else "no objects"
+        return f"{position} ({found.width}x{found.height}): {objects}"
 
-class _JsonLines(Format):
-    def text(self, record: Record) -> str:
-        return as_json(record) + "\n"
+    def _prediction_rows(self, predictions: Sequence[Prediction]) -> list[str]:
+        width = max(len(each.name) for each in predictions)
+        return [f"  {printable(each.name):<{width}}  {round(each.confidence, 6):>6.1%}" for each in predictions]
+
+    def _box_rows(self, found: Detections) -> list[str]:
+        boxes = rounded_boxes(found)
+        width = max((len(box.name) for box in boxes), default=0)
+        rows = []
+        for index, box in enumerate(boxes):
+            track = "" if found.track_id is None else f" #{found.track_id[index]:<4}"
+            corners = "".join(f"  {key} {value:<5.0f}" for key, value in zip(_CORNERS, box.xyxy, strict=True))
+            rows.append(f"  {printable(box.name):<{width}}{track}  {box.confidence:>6.1%} {corners}".rstrip())
+        return rows
 
 
-class Csv(Format):
-    columns: tuple[str, ...] = (
-        "source",
-        "frame",
-        "time",
-        "width",
-        "height",
-        "class_id",
-        "name",
-        "confidence",
-        *CORNERS,
-        "error",
-    )
+class _JsonLinesFormat(Format):
+    def text(self, result: Result) -> str:
+        return as_json(to_record(result)) + "\n"
+
+
+class CsvFormat(Format):
+    """A flattened record: one row for each box, and one for a failure."""
+
+    columns: tuple[str, ...] = ("source", "frame", "time", "width", "height", *Detection._fields, "error")
 
     def __init__(self, names: Sequence[str]) -> None:
         super().__init__(names)
         self.opening = csv_line(self.columns)
 
-    def text(self, record: Record) -> str:
-        return "".join(csv_line(map((record | box).get, self.columns)) for box in record.get("detections", [{}]))
+    def text(self, result: Result) -> str:
+        record = to_record(result)
+        rows = [record] if result.detections is None else [record | box for box in record["detections"]]
+        return "".join(csv_line(map(row.get, self.columns)) for row in rows)
 
 
-class _JsonArray(Format):
+class _JsonArrayFormat(Format):
     opening = "[\n"
     closing = "\n]\n"
     _separator = ",\n"
     _is_empty = True
 
-    def _continued(self, elements: list[str]) -> str:
+    def _append(self, elements: list[str]) -> str:
+        """Return the text that adds these elements to the array."""
         if not elements:
             return ""
         lead = "" if self._is_empty else self._separator
@@ -84,56 +96,61 @@ class _JsonArray(Format):
         return lead + self._separator.join(elements)
 
 
-class _Coco(_JsonArray):
+class _CocoFormat(_JsonArrayFormat):
     """COCO's results format, which `COCO.loadRes` reads."""
 
     def __init__(self, names: Sequence[str]) -> None:
         is_coco = len(names) == len(coco_ids.CATEGORY_IDS) and (names[0], names[-1]) == ("person", "toothbrush")
         self._categories = coco_ids.CATEGORY_IDS if is_coco else range(1, len(names) + 1)
-        self._taken: set[int] = set()
-        self._unused = filterfalse(self._taken.__contains__, count(1))
+        self._used_ids: set[int] = set()
+        self._unused_ids = filterfalse(self._used_ids.__contains__, count(1))
 
-    def text(self, record: Record) -> str:
-        if "error" in record:
+    def text(self, result: Result) -> str:
+        if result.detections is None:
             return ""
-        image_id = self._image_id(record)
-        origin = {"file_name": record["source"]} | ({"frame": record["frame"]} if "frame" in record else {})
-        return self._continued(
-            [as_json({"image_id": image_id} | self._box(box) | origin) for box in record["detections"]]
-        )
+        frame = result.detections.frame
+        image_id = self._image_id(coco_ids.image_id(result.item.source) if frame is None else frame)
+        origin = {"file_name": result.item.source} | ({} if frame is None else {"frame": frame})
+        elements = [
+            {
+                "image_id": image_id,
+                "category_id": self._categories[box.class_id],
+                "bbox": coco_bbox(box),
+                "score": box.confidence,
+                **origin,
+            }
+            for box in rounded_boxes(result.detections)
+        ]
+        return self._append([*map(as_json, elements)])
 
-    def _image_id(self, record: Record) -> int:
-        number = record["frame"] if "frame" in record else coco_ids.image_id(record["source"])
-        if number is None or number in self._taken:
-            number = next(self._unused)
-        self._taken.add(number)
-        return number
-
-    def _box(self, box: Record) -> Record:
-        bbox = [box["x1"], box["y1"], round(box["x2"] - box["x1"], 2), round(box["y2"] - box["y1"], 2)]
-        return {"category_id": self._categories[box["class_id"]], "bbox": bbox, "score": box["confidence"]}
+    def _image_id(self, wanted: int | None) -> int:
+        image_id = next(self._unused_ids) if wanted is None or wanted in self._used_ids else wanted
+        self._used_ids.add(image_id)
+        return image_id
 
 
-class _DarknetJson(_JsonArray):
+class _DarknetJsonFormat(_JsonArrayFormat):
     _separator = darknet_json.SEPARATOR
     _frames = 0
 
-    def text(self, record: Record) -> str:
+    def text(self, result: Result) -> str:
         self._frames += 1
-        if "error" in record:
-            return self._continued([darknet_json.failure_text(self._frames, record["source"], record["error"])])
-        objects = (self._object(box, record["width"], record["height"]) for box in record["detections"])
-        return self._continued([darknet_json.frame_text(self._frames, record["source"], objects)])
+        found = result.detections
+        if found is None:
+            assert result.failure
+            return self._append([darknet_json.failure_text(self._frames, result.item.source, result.failure.message)])
+        objects = (self._object(box, found.width, found.height) for box in rounded_boxes(found))
+        return self._append([darknet_json.frame_text(self._frames, result.item.source, objects)])
 
-    def _object(self, box: Record, width: int, height: int) -> str:
-        xywh = xyxy_to_xywh(np.array([box[corner] for corner in CORNERS])) / ([width, height] * 2)
-        return darknet_json.object_text(box["class_id"], box["name"], xywh.tolist(), box["confidence"])
+    def _object(self, box: Detection, width: int, height: int) -> str:
+        xywh = xyxy_to_xywh(np.array(box.xyxy)) / ([width, height] * 2)
+        return darknet_json.object_text(box.class_id, box.name, xywh.tolist(), box.confidence)
 
 
 FORMATS: dict[str, type[Format]] = {
-    "table": _PlainText,
-    "jsonl": _JsonLines,
-    "csv": Csv,
-    "coco": _Coco,
-    "darknet-json": _DarknetJson,
+    "table": _TableFormat,
+    "jsonl": _JsonLinesFormat,
+    "csv": CsvFormat,
+    "coco": _CocoFormat,
+    "darknet-json": _DarknetJsonFormat,
 }

@@ -1,36 +1,33 @@
-"""A `detect` run's two parallel stages, as one thing that can be sent to another machine."""
+"""The two parallel stages of a run, as one object that can be sent to another machine."""
 
 from dataclasses import dataclass
 
 from pydarknet.data.sources import Item
 from pydarknet.models.history import cfg_identity
-from pydarknet.models.locate import ModelFiles
-from pydarknet.pipeline.detecting import DetectStage
-from pydarknet.pipeline.records import Outcome, Record
-from pydarknet.pipeline.rendering import RenderStage
+from pydarknet.pipeline.inference import DetectStage
+from pydarknet.pipeline.options import VideoOptions
+from pydarknet.pipeline.output import OutputStage
+from pydarknet.pipeline.records import Record
+from pydarknet.pipeline.result import Result
 from pydarknet.support.reading import file_sha256
-
-
-@dataclass(frozen=True)
-class VideoOptions:
-    every: int = 1
-    reconnect: bool = False
-    segment_seconds: float = 600
+from pydarknet.vision.tiling import Tiling
 
 
 @dataclass(frozen=True)
 class DetectJob:
     detect: DetectStage
-    render: RenderStage
-    video: VideoOptions = VideoOptions()
+    output: OutputStage
+    video: VideoOptions
 
-    def __call__(self, item: Item) -> Outcome:
-        return self.render(self.detect.image(item))
+    def __call__(self, item: Item) -> Result:
+        return self.output(self.detect.image(item))
 
-    def settings(self, files: ModelFiles) -> Record:
-        """All that decides the records and the saved files, by option name. A resumed run must have the same."""
+    def settings(self) -> Record:
+        """Return everything that affects the records and the saved files. A resumed run must have the same values."""
         detector = self.detect.detector
+        files = detector.files
         options = self.detect.options
+        tiling = options.tile if isinstance(options.tile, Tiling) else None
         return {
             "cfg": cfg_identity(files.cfg),
             "weights": files.zoo.sha256 if files.zoo and not files.weights else file_sha256(files.require_weights()),
@@ -44,12 +41,12 @@ class DetectJob:
             "classes": options.classes and sorted({*options.classes}),
             "agnostic-nms": options.agnostic_nms,
             "flip": options.flip,
-            "tile": bool(options.tiling),
-            "tile-size": options.tiling and [*options.tiling.size],
-            "tile-overlap": options.tiling and options.tiling.overlap,
+            "tile": bool(options.tile),
+            "tile-size": tiling and [*tiling.size],
+            "tile-overlap": tiling and tiling.overlap,
             "autocontrast": options.autocontrast,
             "every": self.video.every,
-            "save": sorted(self.render.outputs.kinds),
-            "line-width": self.render.line_width,
-            "hide-labels": self.render.hide_labels,
+            "save": sorted(self.output.options.save),
+            "line-width": self.output.options.line_width,
+            "hide-labels": self.output.options.hide_labels,
         }

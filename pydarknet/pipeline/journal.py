@@ -1,4 +1,4 @@
-"""results.jsonl, and what lets a later run carry on from it. docs/detect.md describes the format."""
+"""The journal, results.jsonl, from which a later run can resume. docs/detect.md describes the format."""
 
 import json
 import logging
@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from pydarknet.data.sources import Item, common_folder, place_elsewhere
-from pydarknet.errors import DarknetError
+from pydarknet.data.sources import Item, common_folder, kind_of, place_elsewhere
+from pydarknet.errors import DarknetError, OutputError
 from pydarknet.media.addresses import is_stream
-from pydarknet.pipeline.records import Record
+from pydarknet.pipeline.options import OutputOptions
+from pydarknet.pipeline.records import Record, from_record, to_record
+from pydarknet.pipeline.result import Result
 from pydarknet.pipeline.run_state import RunState
 from pydarknet.support.locking import folder_lock
 from pydarknet.support.ownership import OwnFile, claim
@@ -24,79 +26,83 @@ _log = logging.getLogger("pydarknet")
 
 
 class Journal:
-    """Remembers nothing. This is all that a run needs if it saves nothing."""
+    """The interface of a journal. This class stores nothing, and serves runs that save nothing."""
 
     def has(self, source: str, frame: int | None = None) -> bool:
-        """Whether an earlier run has the result. One that failed is worth another try, so it does not count."""
+        """Return whether an earlier run finished this image or frame. A failed one is tried again."""
         return False
 
-    def recall(self, source: str, frame: int | None = None) -> Record:
-        raise KeyError(source)
+    def read(self, item: Item, frame: int | None = None) -> Result:
+        raise KeyError(item.source)
 
-    def add(self, record: Record) -> None:
+    def add(self, result: Result) -> None:
         pass
 
-    def placed(self, item: Item) -> Item:
-        """`item`, with another place for its outputs if an earlier run's files have its own."""
+    def avoid_collision(self, item: Item) -> Item:
+        """Give the item another output path if an earlier run used its path for a different source."""
         return item
 
     def finished_frames(self, source: str, every: int = 1) -> range:
-        """The frames of a video that an earlier run saw to its end, or else none."""
+        """Return the frame numbers of a video that an earlier run finished. The range is empty if none did."""
         return range(0)
 
     def finish_video(self, source: str, frames: int) -> None:
         pass
 
-    def last_live_record(self, source: str) -> Record | None:
+    def last_live_result(self, item: Item) -> Result | None:
         return None
 
-    def records(self) -> Iterator[Record]:
-        """All that are there now, less the failures of earlier runs."""
+    def results(self) -> Iterator[Result]:
+        """Read all stored results, except the failures of earlier runs."""
         return iter(())
 
 
 @contextmanager
 def open_journal(
-    folder: Path, settings: Record, resume: bool, root: Path | None = None, may_share: bool = True
+    options: OutputOptions, settings: Record, root: Path | None = None, is_required: bool = False
 ) -> Iterator[Journal]:
-    """Start a folder's results afresh, or `resume` them if they were made with the same `settings`.
+    """Start a new journal in the output folder, or resume one that was made with the same `settings`.
 
-    `root` is the folder that this run's outputs mirror.
+    `root` is the source folder that the outputs mirror. If another run is using the output folder, this run goes
+    without a journal, unless it `is_required`.
     """
+    folder = options.folder
     with folder_lock(folder) as is_alone:
         if is_alone:
-            with closing(_FileJournal(folder, settings, resume, root)) as journal:
+            with closing(_FileJournal(folder, settings, options.resume, root)) as journal:
                 yield journal
-        elif resume or not may_share:
-            raise DarknetError(f"{folder}: another run is still writing there. Wait for it, or stop it.")
+        elif options.resume or is_required:
+            raise OutputError(f"{folder}: Another run is still writing to this folder. Wait for it, or stop it.")
         else:
-            _log.warning("warning: another run is writing to %s, so this one keeps no results.jsonl.", folder)
+            _log.warning("warning: Another run is writing to %s, so this run keeps no results.jsonl.", folder)
             yield Journal()
 
 
 class _FileJournal(Journal):
-    """A record is appended only after its image's files are in place, so every whole line stands for finished work."""
+    """A record is appended only after its image's files are saved, so every complete line means finished work."""
 
     def __init__(self, folder: Path, settings: Record, resume: bool, root: Path | None) -> None:
         self._path = folder / "results.jsonl"
         self._file = OwnFile(self._path, looks_ours=self._is_earlier_journal)
         self._state = RunState(folder, settings)
-        # These hold where earlier runs' lines start, so a fresh run's memory does not grow.
-        self._done: dict[tuple[str, int | None], int] = {}
+        self._names = tuple(settings.get("names", ()))
+        # These hold the offsets of earlier runs' lines only, so the memory of a new run does not grow.
+        self._finished: dict[tuple[str, int | None], int] = {}
         self._failed: dict[str, int] = {}
         self._last_live: dict[str, int] = {}
-        self._void: set[int] = set()
-        self._reading = threading.Lock()
-        claim(self._path, self._is_earlier_journal if resume else self._file.is_ours)  # to resume loses no edits
+        self._obsolete: set[int] = set()
+        self._read_lock = threading.Lock()
+        # Resuming keeps the user's edits, so an edited journal may be resumed but not replaced.
+        claim(self._path, self._is_earlier_journal if resume else self._file.is_ours)
         with write_errors(self._path):
             if resume and self._path.exists():
                 self._state.load()
                 self._index()
-                _sweep(folder)
+                _remove_partial_files(folder)
             else:
-                self._path.unlink(missing_ok=True)  # first, or a crash could leave old records under new settings
-            self._spellings = {source.casefold(): source for source, _ in self._done}
-            self._owners = self._places_taken(root) if root else {}
+                self._path.unlink(missing_ok=True)  # do this first, or a crash could pair old records with new settings
+            self._spellings = {source.casefold(): source for source, _ in self._finished}
+            self._owners = self._output_owners(root) if root else {}
             self._is_at_home = is_same_file(self._state.home, os.curdir)
             self._state.save()
             self._file.receipt.unlink(missing_ok=True)
@@ -104,68 +110,75 @@ class _FileJournal(Journal):
             self._reader = self._path.open("rb")
 
     def has(self, source: str, frame: int | None = None) -> bool:
-        return bool(self._done) and (self._known_as(source), frame) in self._done
+        return bool(self._finished) and (self._stored_name(source), frame) in self._finished
 
-    def recall(self, source: str, frame: int | None = None) -> Record:
-        return self._record_at(self._done[self._known_as(source), frame]) | {"source": source}
+    def read(self, item: Item, frame: int | None = None) -> Result:
+        offset = self._finished[self._stored_name(item.source), frame]
+        return from_record(self._record_at(offset), item, self._names)
 
-    def add(self, record: Record) -> None:
-        source = record["source"]
-        if not (self._is_at_home or is_stream(source)):
-            record = record | {"source": absolute(source)}
-        if self._failed and (earlier := self._failed.pop(identity(source), None)) is not None:
+    def add(self, result: Result) -> None:
+        source = result.item.source
+        record = to_record(result)
+        if result.failure and result.detections is not None and result.detections.frame is None:
+            record["unsaved"] = result.failure.message  # a resumed run will try this image again
+        if not self._is_at_home:
+            record["source"] = canonical_source(source)
+        if self._failed and (earlier := self._failed.pop(canonical_source(source), None)) is not None:
             if self._record_at(earlier) == record:
                 return
-            self._void.add(earlier)
+            self._obsolete.add(earlier)
         with write_errors(self._path):
             self._writer.write(as_json(record).encode() + b"\n")
             self._writer.flush()
 
-    def placed(self, item: Item) -> Item:
+    def avoid_collision(self, item: Item) -> Item:
         owner = self._owners.get(_stem(item.relative)) if self._owners else None
-        if owner is None or owner == self._known_as(item.source):
+        if owner is None or owner == self._stored_name(item.source):
             return item
         return item._replace(relative=place_elsewhere(item.source))
 
     def finished_frames(self, source: str, every: int = 1) -> range:
-        frames = range(0, self._state.videos.get(self._known_as(source), 0), every)
+        frames = range(0, self._state.videos.get(self._stored_name(source), 0), every)
         return frames if all(self.has(source, frame) for frame in frames) else range(0)
 
     def finish_video(self, source: str, frames: int) -> None:
-        self._state.videos[self._known_as(source)] = frames
+        self._state.videos[self._stored_name(source)] = frames
         self._state.save()
 
-    def last_live_record(self, source: str) -> Record | None:
-        return self._record_at(self._last_live[source]) if source in self._last_live else None
+    def last_live_result(self, item: Item) -> Result | None:
+        offset = self._last_live.get(item.source)
+        return None if offset is None else from_record(self._record_at(offset), item, self._names)
 
-    def records(self) -> Iterator[Record]:
-        passed_over = self._void.union(self._failed.values())
-        for start, line in self._lines():
-            if start not in passed_over:
+    def results(self) -> Iterator[Result]:
+        skipped = self._obsolete.union(self._failed.values())
+        for offset, line in self._lines():
+            if offset not in skipped:
                 record = json.loads(line)
-                yield record if self._is_at_home else record | {"source": self._source_of(record)}
+                source = record["source"] if self._is_at_home else self._source_of(record)
+                yield from_record(record, Item(source, Path(), kind_of(source)), self._names)
 
     def close(self) -> None:
         self._reader.close()
-        with suppress(OSError, DarknetError):  # a failed write has been reported, and the next run tidies up
+        with suppress(OSError, DarknetError):  # a failed write has been reported, and the next run cleans up
             self._writer.close()
-            if self._void:
-                self._drop_void_lines()
+            if self._obsolete:
+                self._remove_obsolete_lines()
             self._file.vouch_for(self._path)
 
-    def _known_as(self, source: str) -> str:
-        """Its absolute path or, on a disk that ignores case, an earlier run's spelling of that."""
-        path = identity(source)
+    def _stored_name(self, source: str) -> str:
+        """Return the absolute path. On a disk that ignores case, return an earlier run's spelling of it."""
+        path = canonical_source(source)
         earlier = self._spellings.get(path.casefold(), path)
         return earlier if earlier != path and is_same_file(earlier, path) else path
 
-    def _places_taken(self, root: Path) -> dict[str, str]:
-        """The source whose outputs are at each place, among runs that mirrored another folder than `root`."""
+    def _output_owners(self, root: Path) -> dict[str, str]:
+        """Map each output path to its source, for the earlier runs that mirrored a folder other than `root`."""
         sources = [Path(source) for source in self._spellings.values() if not is_stream(source)]
         roots = self._state.roots
-        if not roots:  # release 0.1.0 noted none
+        if not roots:  # release 0.1.0 did not store them
             outside = common_folder(str(source.parent) for source in sources if not source.is_relative_to(root))
-            roots += [str(outside)] if outside else []
+            if outside:
+                roots.append(str(outside))
         others = [other for other in roots if other != str(root) and not is_same_file(other, root)]
         if len(others) == len(roots):
             roots.append(str(root))
@@ -177,65 +190,66 @@ class _FileJournal(Journal):
         }
 
     def _is_earlier_journal(self, path: Path) -> bool:
-        start = read_start(path, len(_RECORD_START))  # which may have been cut off
+        start = read_start(path, len(_RECORD_START))  # a killed run may have written only a part of this
         return self._state.path.exists() and start is not None and _RECORD_START.startswith(start)
 
     def _index(self) -> None:
         end = 0
-        for start, line in self._lines():
+        for offset, line in self._lines():
             if line.endswith(b"\n"):
-                end = start + len(line)
-                self._index_line(start, line)
-        os.truncate(self._path, end)  # the last line may have been cut off as it was written
+                end = offset + len(line)
+                self._index_line(offset, line)
+        os.truncate(self._path, end)  # a killed run may have left an incomplete last line
 
-    def _index_line(self, start: int, line: bytes) -> None:
+    def _index_line(self, offset: int, line: bytes) -> None:
         try:
             record = json.loads(line)
             source = self._source_of(record)
         except (ValueError, KeyError, TypeError):
-            self._void.add(start)
+            self._obsolete.add(offset)
             return
         if source in self._failed:
-            self._void.add(self._failed.pop(source))
-        if "clock" in record:  # weeks of a camera's frames are never asked for one by one
-            self._last_live[source] = start
+            self._obsolete.add(self._failed.pop(source))
+        if "clock" in record:  # a live source may have weeks of frames, and only its last one is looked up
+            self._last_live[source] = offset
         elif "detections" in record and "unsaved" not in record:
-            self._done[source, record.get("frame")] = start
+            self._finished[source, record.get("frame")] = offset
         else:
-            self._failed[source] = start
+            self._failed[source] = offset
 
     def _source_of(self, record: Record) -> str:
         source = record["source"]
         return source if is_stream(source) else absolute(str(self._state.home / source))
 
-    def _record_at(self, start: int) -> Record:
-        with self._reading:
-            self._reader.seek(start)
+    def _record_at(self, offset: int) -> Record:
+        with self._read_lock:
+            self._reader.seek(offset)
             return json.loads(self._reader.readline())
 
     def _lines(self) -> Iterator[tuple[int, bytes]]:
+        """Yield each line with its offset in the file."""
         with self._path.open("rb") as file:
-            start = 0
+            offset = 0
             for line in file:
-                yield start, line
-                start += len(line)
+                yield offset, line
+                offset += len(line)
 
-    def _drop_void_lines(self) -> None:
+    def _remove_obsolete_lines(self) -> None:
         with atomic_write(self._path) as file:
-            file.writelines(line for start, line in self._lines() if start not in self._void)
+            file.writelines(line for offset, line in self._lines() if offset not in self._obsolete)
 
 
-def identity(source: str) -> str:
-    """The same however a path is written."""
+def canonical_source(source: str) -> str:
+    """Return a name for a source that does not depend on how its path was written."""
     return source if is_stream(source) else absolute(source)
 
 
-def _stem(place: Path) -> str:
-    """x.jpg and X.png may share a label file."""
-    return str(place.parent / place.stem).casefold()
+def _stem(path: Path) -> str:
+    """Ignore the suffix and the case, because x.jpg and X.png may share a label file."""
+    return str(path.parent / path.stem).casefold()
 
 
-def _sweep(folder: Path) -> None:
+def _remove_partial_files(folder: Path) -> None:
     """Remove the files that a killed run was in the middle of writing."""
     for partial in folder.rglob(PARTIAL_FILES):
         partial.unlink(missing_ok=True)

@@ -1,8 +1,8 @@
-"""Generators on threads, which hold only a few items at a time."""
+"""Running generators on threads, with only a few items in memory at a time."""
 
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from queue import Empty, SimpleQueue
@@ -12,11 +12,43 @@ from pydarknet.support.stopping import POLL_SECONDS, check_stop, stop_on
 from pydarknet.support.system import keep_freed_memory
 
 _Input = TypeVar("_Input")
+_Middle = TypeVar("_Middle")
 _Output = TypeVar("_Output")
 
 _AHEAD_PER_WORKER = 3
 _SECONDS_TO_STOP = 1
-_SECONDS_TO_TIDY_UP = 5
+_SECONDS_TO_CLEAN_UP = 5
+
+
+def run_stages(
+    inputs: Iterable[_Input],
+    first: Callable[[_Input], _Middle],
+    steps: Sequence[Callable[[_Middle], _Middle]],
+    last: Callable[[_Middle], _Output],
+    workers: int,
+) -> Generator[_Output, None, None]:
+    """Apply `first` in parallel, then each of `steps` in order on one thread, then `last` in parallel.
+
+    With no `workers`, nothing is read ahead: each input is taken only when the caller asks for its result.
+    """
+
+    def apply_steps(value: _Middle) -> _Middle:
+        for step in steps:
+            value = step(value)
+        return value
+
+    def apply_all(value: _Input) -> _Output:
+        return last(apply_steps(first(value)))
+
+    def in_order() -> Generator[_Middle, None, None]:
+        with closing(ordered_map(first, inputs, workers)) as values:
+            yield from map(apply_steps, values)
+
+    if not workers:
+        return (apply_all(value) for value in inputs)
+    if not steps:  # one worker does both stages, so the image stays in its core's cache
+        return ordered_map(apply_all, inputs, workers)
+    return ordered_map(last, in_order(), workers)
 
 
 def ordered_map(
@@ -24,8 +56,8 @@ def ordered_map(
 ) -> Generator[_Output, None, None]:
     """Read `inputs` on one thread and apply `function` on `workers` others, while the caller takes the results.
 
-    A result is handed over as soon as it is ready, even if the next input is slow to come. An error in reading is
-    raised after the results that precede it.
+    A result is yielded as soon as it is ready, even if the next input is slow to arrive. An error from `inputs` is
+    raised after the results that come before it.
     """
     keep_freed_memory()
     pending: SimpleQueue[Future[_Output] | BaseException | None] = SimpleQueue()
@@ -44,7 +76,7 @@ def ordered_map(
         except BaseException as error:
             pending.put(error)
         finally:
-            if isinstance(inputs, Generator):  # only the thread that runs one can safely close it
+            if isinstance(inputs, Generator):  # only the thread that runs a generator can safely close it
                 inputs.close()
 
     feeder = threading.Thread(target=feed, name="pydarknet-feeder", daemon=True)  # it may wait on stdin for ever
@@ -63,7 +95,7 @@ def ordered_map(
 
 
 def interleaved(sources: Iterable[Generator[_Output, None, None]]) -> Generator[_Output, None, None]:
-    """Run each source on its own thread, and yield values as they come. One that waits must call `check_stop`."""
+    """Run each source on its own thread, and yield values as they arrive. A waiting source must call `check_stop`."""
     ready: SimpleQueue[tuple[_Output] | BaseException | None] = SimpleQueue()
     room = threading.Semaphore(_AHEAD_PER_WORKER)
     stopped = threading.Event()
@@ -106,13 +138,13 @@ def interleaved(sources: Iterable[Generator[_Output, None, None]]) -> Generator[
             room.release()
     finally:
         stopped.set()
-        deadline = time.monotonic() + _SECONDS_TO_TIDY_UP
+        deadline = time.monotonic() + _SECONDS_TO_CLEAN_UP
         for thread in threads:
             thread.join(max(deadline - time.monotonic(), 0))
 
 
 def _next_in(queue: "SimpleQueue[_Output]") -> _Output:
-    """On Windows, Ctrl-C does not end a wait that has no limit."""
+    """On Windows, Ctrl-C does not end a wait that has no timeout."""
     while True:
         with suppress(Empty):
             return queue.get(timeout=POLL_SECONDS)

@@ -1,64 +1,108 @@
-"""What became of an image or a frame: a plain record, and what was saved."""
+"""Results as JSON records, which is how they are printed, stored and served. docs/detect.md describes the format."""
 
-from collections.abc import Generator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from pydarknet.detections import Detections
-from pydarknet.support.arrays import Image
+from pydarknet.data.sources import Item
+from pydarknet.detections import Detection, Detections
+from pydarknet.pipeline.result import Event, Failure, Result, Tracking
 
 Record: TypeAlias = dict[str, Any]
 
-CORNERS = ("x1", "y1", "x2", "y2")
+_ROW = ("class_id", "confidence", "x1", "y1", "x2", "y2")
+"""The order of an untracked box's values."""
 
 
-class Outcome(NamedTuple):
-    record: Record
-    problem: str | None = None
-    """What went wrong. The record has an "error" too, unless only saving failed."""
-    saved: Sequence[tuple[str, str]] = ()
-    """The kind and the path of each file that was written."""
-    picture: Image | None = None
-    """The annotated image, if a window or a video needs it."""
-    recalled: bool = False
-    """Whether the record is from an earlier run."""
-    seconds: float = 0
-    """A frame's time, which its record has only to the millisecond."""
-    found: Detections | None = None
-    """In place of a record, for a Python caller."""
-
-    @property
-    def entry(self) -> Record:
-        """What the journal keeps. An image whose files are missing is marked, so that a resumed run does it again."""
-        is_unsaved = self.problem and self.record.keys().isdisjoint(("error", "frame"))
-        return self.record | {"unsaved": self.problem} if is_unsaved else self.record
-
-
-Outcomes: TypeAlias = Generator[Outcome, None, None]
-
-
-def failure(source: str, problem: str) -> Outcome:
-    return Outcome({"source": source, "error": problem}, problem)
-
-
-def describe(found: Detections) -> Record:
-    boxes = [
-        {"class_id": box.class_id, "name": box.name, "confidence": round(box.confidence, 4)}
-        | {corner: round(value, 2) for corner, value in zip(CORNERS, box.xyxy, strict=True)}
+def rounded_boxes(found: Detections) -> list[Detection]:
+    """Return the boxes at the precision of a record, so that a resumed run prints what the first run printed."""
+    return [
+        Detection(box.class_id, box.name, round(box.confidence, 4), *(round(value, 2) for value in box.xyxy))
         for box in found
     ]
+
+
+def as_stored(found: Detections) -> Detections:
+    """Return the detections as they would be read back from a record."""
+    return _with_rows(found, _rows(found))
+
+
+def to_record(result: Result) -> Record:
+    record: Record = {"source": result.item.source}
+    if result.predictions is not None:
+        predictions = (each._replace(confidence=round(each.confidence, 6)) for each in result.predictions)
+        return record | {"predictions": [each._asdict() for each in predictions]}
+    if result.detections is None:
+        assert result.failure
+        return record | {"error": result.failure.message}
+    record |= _without_none(frame=result.detections.frame, time=result.detections.time, clock=clock_text(result))
+    record |= detections_record(result.detections)
+    if result.tracking:
+        record["events"] = [_event_record(event) for event in result.tracking.events]
+        record["untracked"] = _rows(result.tracking.untracked)
+    return record | _without_none(image=result.dataset_image)
+
+
+def detections_record(found: Detections) -> Record:
+    boxes = [box._asdict() for box in rounded_boxes(found)]
     if found.track_id is not None:
-        boxes = [box | {"track_id": number} for box, number in zip(boxes, found.track_id.tolist(), strict=True)]
+        for box, track_id in zip(boxes, found.track_id.tolist(), strict=True):
+            box["track_id"] = track_id
     return {"width": found.width, "height": found.height, "detections": boxes}
 
 
-def detections_in(record: Record, names: Sequence[str]) -> Detections:
+def clock_text(result: Result) -> str | None:
+    return result.clock.isoformat(timespec="milliseconds") if result.clock else None
+
+
+def from_record(record: Record, item: Item, names: Sequence[str]) -> Result:
+    """Read a detector's record back. `names` are the model's class names."""
+    if "error" in record:
+        return Result(item, failure=Failure(record["error"]), is_resumed=True)
     boxes = record["detections"]
-    xyxy = np.array([[box[corner] for corner in CORNERS] for box in boxes], np.float32).reshape(-1, 4)
-    confidence = np.array([box["confidence"] for box in boxes], np.float32)
-    class_id = np.array([box["class_id"] for box in boxes], np.int64)
-    has_tracks = boxes and "track_id" in boxes[0]
-    track_id = np.array([box["track_id"] for box in boxes], np.int64) if has_tracks else None
-    origin = (record.get(key) for key in ("source", "frame", "time"))
-    return Detections(xyxy, confidence, class_id, names, record["width"], record["height"], track_id, *origin)
+    found = Detections(
+        *_columns([[box[key] for key in _ROW] for box in boxes]),
+        names,
+        record["width"],
+        record["height"],
+        source=item.source,
+        frame=record.get("frame"),
+        time=record.get("time"),
+    )
+    tracking = None
+    if "events" in record:
+        tracking = Tracking([*map(_read_event, record["events"])], _with_rows(found, record["untracked"]))
+        found = replace(found, track_id=np.array([box["track_id"] for box in boxes], np.int64))
+    clock = datetime.fromisoformat(record["clock"]) if "clock" in record else None
+    return Result(item, found, is_resumed=True, clock=clock, tracking=tracking, dataset_image=record.get("image"))
+
+
+def _event_record(event: Event) -> Record:
+    fields = event._asdict()
+    return _without_none(event=fields.pop("kind"), **fields)
+
+
+def _read_event(record: Record) -> Event:
+    return Event(record["event"], *(record.get(key) for key in Event._fields[1:]))  # type: ignore[arg-type]
+
+
+def _without_none(**values: object) -> Record:
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def _rows(found: Detections) -> list[list[float]]:
+    return [[box.class_id, box.confidence, *box.xyxy] for box in rounded_boxes(found)]
+
+
+def _columns(rows: list[list[float]]) -> tuple[Any, Any, Any]:
+    """Return the corners, the confidences and the class ids."""
+    table = np.array(rows, np.float32).reshape(-1, len(_ROW))
+    return table[:, 2:], table[:, 1], table[:, 0].astype(np.int64)
+
+
+def _with_rows(found: Detections, rows: list[list[float]]) -> Detections:
+    xyxy, confidence, class_id = _columns(rows)
+    return replace(found, xyxy=xyxy, confidence=confidence, class_id=class_id)

@@ -1,71 +1,131 @@
-"""A whole run: every item through the job, in order, with each record entered in the journal as it comes."""
+"""A whole run. `open_run` assembles one from its options, for the CLI, `Detector.stream` and the drop-ins."""
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import TypeAlias
 
-from pydarknet.data.sources import Item
-from pydarknet.pipeline.detecting import Result
+from pydarknet.data.sources import Item, Sources
+from pydarknet.media.window import Window, why_no_window
+from pydarknet.pipeline.cluster import Cluster, open_cluster
+from pydarknet.pipeline.cores import share_cores
+from pydarknet.pipeline.inference import DetectorLike, DetectStage
 from pydarknet.pipeline.job import DetectJob
-from pydarknet.pipeline.journal import Journal
-from pydarknet.pipeline.records import Outcomes
-from pydarknet.pipeline.stages import OrderedStep, process
+from pydarknet.pipeline.journal import Journal, open_journal
+from pydarknet.pipeline.options import OutputOptions, RunOptions
+from pydarknet.pipeline.output import OutputStage
+from pydarknet.pipeline.parallel import run_stages
+from pydarknet.pipeline.records import Record
+from pydarknet.pipeline.result import OrderedStep, Result, Results
 
-Remote: TypeAlias = Callable[[DetectJob, Sequence[Item]], Outcomes]
-"""Runs a job on images somewhere else, and keeps their order."""
+_log = logging.getLogger("pydarknet")
+
+
+@contextmanager
+def open_run(
+    detector: DetectorLike, sources: Sources, options: RunOptions, step_settings: Record | None = None
+) -> Iterator["Run"]:
+    """Open the cluster, the journal and the writers that `options` ask for, and close them after the block.
+
+    `step_settings` are the settings of the ordered steps that the run will have. A resumed run must have the same.
+    """
+    shared, workers = share_cores(detector, sources.most_at_once)
+    output = OutputStage(_check_window(options.output), options.detect.autocontrast)
+    job = DetectJob(DetectStage(shared, options.detect), output, options.video)
+    with ExitStack() as stack:
+        cluster = None
+        if options.cluster:
+            cluster = stack.enter_context(open_cluster(options.cluster, detector.network.engine.options.threads))
+        journal = Journal()
+        if "results" in options.output.save:
+            is_required = bool(step_settings) or any(writer.reads_journal for writer in output.writers)
+            settings = job.settings() | (step_settings or {})
+            journal = stack.enter_context(open_journal(options.output, settings, sources.root, is_required))
+        for writer in output.writers:
+            stack.enter_context(writer.opened(detector.names, journal.results))
+        yield Run(job, workers, journal, cluster, stack)
 
 
 @dataclass(frozen=True)
 class Run:
     job: DetectJob
     workers: int
-    journal: Journal = field(default_factory=Journal)
-    steps: Sequence[OrderedStep] = ()
-    remote: Remote | None = None
-    """Where images go, unless there are `steps`, which must see every result here."""
+    journal: Journal
+    cluster: Cluster | None
+    cleanup: ExitStack
 
-    def outcomes(self, items: Iterable[Item]) -> Outcomes:
-        """One for each image, frame and failure, including those that an earlier run finished."""
-        self.job.render.outputs.save_names(self.job.detect.detector.names)
-        items = map(self.journal.placed, items)
-        source = self._shared_with(self.remote, [*items]) if self.remote and not self.steps else self._local(items)
-        with closing(source):
-            for outcome in source:
-                if not outcome.recalled:
-                    self.journal.add(outcome.entry)
-                yield outcome
+    def results(self, items: Iterable[Item], steps: Sequence[OrderedStep] = ()) -> Results:
+        """Yield a result for each image, frame and failure, in order, including those that an earlier run finished."""
+        results = self.cleanup.enter_context(closing(self._journalled(items, steps)))
+        if self.job.output.options.show:
+            return self.cleanup.enter_context(closing(_show(results)))
+        return results
 
-    def _local(self, items: Iterable[Item]) -> Outcomes:
+    def _journalled(self, items: Iterable[Item], steps: Sequence[OrderedStep]) -> Results:
+        items = map(self.journal.avoid_collision, items)
+        if self.cluster and not steps:  # a step must get every result in this process
+            results = self._on_cluster(self.cluster, [*items])
+        else:
+            results = self._on_this_machine(items, steps)
+        with closing(results):
+            for result in results:
+                if not result.is_resumed:
+                    self.journal.add(result)
+                yield result
+
+    def _on_this_machine(self, items: Iterable[Item], steps: Sequence[OrderedStep]) -> Results:
         self.job.detect.prepare()
         for kind, group in groupby(items, lambda item: item.kind):
             if kind == "image":
-                yield from process(group, self._detect_image, self.steps, self.job.render, self.workers)
+                yield from run_stages(group, self._detect_or_resume, steps, self.job.output, self.workers)
             else:
-                yield from self._play(group, kind)
+                yield from self._videos(group, kind, steps)
 
-    def _shared_with(self, remote: Remote, items: Sequence[Item]) -> Outcomes:
-        """Images go to `remote`. A video is decoded and encoded in sequence, so it stays here."""
+    def _on_cluster(self, cluster: Cluster, items: Sequence[Item]) -> Results:
+        """Send the images to the cluster. A video must be decoded and encoded in order, so it stays here."""
 
         def is_sent(item: Item) -> bool:
             return item.kind == "image" and not item.problem and not self.journal.has(item.source)
 
-        with closing(remote(self.job, [*filter(is_sent, items)])) as returned:
+        with closing(cluster(self.job, [*filter(is_sent, items)])) as returned:
             for kind, group in groupby(items, lambda item: item.kind):
                 if kind == "image":
                     for item in group:
-                        yield next(returned) if is_sent(item) else self.job.render(self._detect_image(item))
+                        yield next(returned) if is_sent(item) else self._detect_or_resume(item)
                 else:
-                    yield from self._play(group, kind)
+                    yield from self._videos(group, kind, steps=())
 
-    def _detect_image(self, item: Item) -> Result:
-        number = item.position[0] if item.position else None
-        if self.journal.has(item.source, number):
-            return self.job.detect.recall(item, self.journal.recall(item.source, number))
+    def _detect_or_resume(self, item: Item) -> Result:
+        frame = item.position[0] if item.position else None
+        if self.journal.has(item.source, frame):
+            return self.journal.read(item, frame)
         return self.job.detect.image(item)
 
-    def _play(self, items: Iterable[Item], kind: str) -> Outcomes:
-        from pydarknet.pipeline.playing import Player  # FFmpeg is slow to load
+    def _videos(self, items: Iterable[Item], kind: str, steps: Sequence[OrderedStep]) -> Results:
+        from pydarknet.pipeline.videos import VideoRunner  # FFmpeg is slow to load
 
-        return Player(self.job, self.workers, self.journal, self.steps).outcomes(items, kind == "stream")
+        return VideoRunner(self.job, self.workers, self.journal, steps).results(items, are_streams=kind == "stream")
+
+
+def _check_window(options: OutputOptions) -> OutputOptions:
+    if options.show and (reason := why_no_window()):
+        _log.warning("warning: No window can be opened, because %s.", reason)
+        return replace(options, show=False)
+    return options
+
+
+def _show(results: Iterable[Result]) -> Results:
+    """Show each annotated image until the user closes a window. Each live source has its own window."""
+    windows: dict[str | None, Window] = {}
+    with ExitStack() as stack:
+        for result in results:
+            yield result
+            if result.annotated is None:
+                continue
+            title = result.item.source if result.is_live else None
+            if title not in windows:
+                windows[title] = stack.enter_context(closing(Window(title)))
+            seconds = 0 if result.is_live else result.found.time  # a live frame is shown at once
+            if not windows[title].show(result.annotated, seconds):
+                return

@@ -1,11 +1,13 @@
-""".pydarknet/run.json: what a run's records mean, and so whether another run may add to them."""
+""".pydarknet/run.json, which holds a run's settings. They decide whether a later run may add to its records."""
 
 import json
 import os
 from contextlib import suppress
 from pathlib import Path
 
-from pydarknet.errors import DarknetError
+from pydarknet.errors import OutputError
+from pydarknet.models.history import cfg_identity
+from pydarknet.models.zoo import ZOO
 from pydarknet.pipeline.records import Record
 from pydarknet.support.ownership import BOOKKEEPING
 from pydarknet.support.reading import absolute, is_same_file
@@ -14,8 +16,8 @@ from pydarknet.support.writing import write_file
 
 VERSION = 1
 _IMPLIED_SETTINGS: Record = {"precision": "float32", "autocontrast": False, "every": 1, "resize": "darknet"}
-"""Of a run begun before they existed. Any other that it lacks reads as None."""
-_ADVICE = "Leave out --resume to start again, or choose another folder with -o."
+"""The values for a run that was started before these settings existed. Any other missing setting is None."""
+_ADVICE = "Leave out --resume to start again, or choose another output folder."
 
 
 class RunState:
@@ -24,32 +26,34 @@ class RunState:
         self._folder = folder
         self._settings = settings
         self.videos: dict[str, int] = {}
-        """The length of each video that was finished."""
+        """The number of frames in each video that was finished."""
         self.home = Path.cwd()
-        """The first run's working folder, from which the records' relative paths start."""
+        """The first run's working folder. Relative paths in the records start there."""
         self.roots: list[str] = []
-        """The folders that the outputs mirror: one for each run that had another."""
+        """The source folders that the output folder mirrors. A resumed run with other sources adds one."""
 
     def load(self) -> None:
         try:
             state = json.loads(self.path.read_bytes())
             if state["version"] > VERSION:
-                raise DarknetError(f"{self._folder}: was begun by a newer pydarknet. Upgrade to resume it.")
+                raise OutputError(f"{self._folder}: This run was started by a newer pydarknet. Upgrade to resume it.")
             earlier = _IMPLIED_SETTINGS | dict(state["settings"])
             self.videos = dict(state["videos"])
-            # A project that was moved whole has another path, but the same way from its output.
+            # If the whole project was moved, its relative path from the output folder is still the same.
             if "home" in state and not is_same_file(self._folder / state["home_from_output"], self.home):
                 self.home = Path(state["home"])
             self.roots = [absolute(str(self.home / root)) for root in state.get("roots", ())]
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise DarknetError(f"{self.path}: is damaged, so the run cannot be resumed. {_ADVICE}") from error
+            problem = "This file is damaged, so the run cannot be resumed."
+            raise OutputError(f"{self.path}: {problem} {_ADVICE}") from error
         if earlier.get("command") != self._settings.get("command"):
             command = earlier.get("command", "detect")
-            raise DarknetError(f"{self._folder}: was begun by `{command}`, so only that can resume it. {_ADVICE}")
+            problem = f"This run was started by `{command}`, so only that command can resume it."
+            raise OutputError(f"{self._folder}: {problem} {_ADVICE}")
         differing = (key for key, now in self._settings.items() if earlier.get(key) != now)
-        if changes := [_change(key, earlier.get(key), self._settings[key]) for key in differing]:
+        if changes := [_describe_change(key, earlier.get(key), self._settings[key]) for key in differing]:
             results = self._folder / "results.jsonl"
-            raise DarknetError(f"{results}: cannot be resumed, because {'; '.join(changes)}. {_ADVICE}")
+            raise OutputError(f"{results}: This run cannot be resumed, because {'; '.join(changes)}. {_ADVICE}")
 
     def save(self) -> None:
         state = {
@@ -57,26 +61,29 @@ class RunState:
             "settings": self._settings,
             "videos": self.videos,
             "home": str(self.home),
-            "home_from_output": _way(self._folder.resolve(), self.home),
-            "roots": [_way(self.home, Path(root)) for root in self.roots],
+            "home_from_output": _relative_path(self._folder.resolve(), self.home),
+            "roots": [_relative_path(self.home, Path(root)) for root in self.roots],
         }
         write_file(self.path, json.dumps(state, indent=1).encode() + b"\n")
 
 
-def _way(start: Path, end: Path) -> str:
+def _relative_path(start: Path, end: Path) -> str:
     with suppress(ValueError):  # they are on different drives
         return os.path.relpath(end, start)
     return str(end)
 
 
-def _change(setting: str, earlier: object, now: object) -> str:
+def _describe_change(setting: str, earlier: object, now: object) -> str:
     if setting in ("cfg", "weights", "names"):
         return f"the model's {setting} changed"
     return f"--{setting} changed from {as_json(earlier)} to {as_json(now)}"
 
 
-def stored_setting(folder: Path, name: str) -> object:
-    """Of the run in a folder, if there is one."""
+def model_to_resume(model: str, folder: Path) -> str:
+    """Return `model`, or its first version if the run in `folder` was started with that version."""
+    first = ZOO.get(f"{model}-v1")
     with suppress(OSError, ValueError, KeyError, TypeError):
-        return json.loads((folder / BOOKKEEPING / "run.json").read_bytes())["settings"][name]
-    return None
+        settings = json.loads((folder / BOOKKEEPING / "run.json").read_bytes())["settings"]
+        if first and settings["cfg"] == cfg_identity(first.cfg):
+            return first.name
+    return model

@@ -12,8 +12,8 @@ from starlette.exceptions import HTTPException
 from pydarknet import __version__
 from pydarknet.errors import ArgumentError, DarknetError, ImageError
 from pydarknet.media.decoding import TooManyPixels
-from pydarknet.pipeline.detecting import DetectOptions
-from pydarknet.pipeline.records import Record, describe
+from pydarknet.pipeline.options import DetectOptions
+from pydarknet.pipeline.records import Record, detections_record
 from pydarknet.serve.deepstack import deepstack_routes
 from pydarknet.serve.metrics import Metered
 from pydarknet.serve.schema import ERRORS, IMAGE_BODY
@@ -70,11 +70,11 @@ def _detect_route(service: Service, options: ServeOptions) -> APIRouter:
             ids = detector.class_ids(each.strip() for each in classes.split(",")) if classes else None
             tiling = Tiling(detector.network.size, max_tiles=service.limits.tiles) if tile else None
             found = await service.detect(
-                name, upload.require_image(), DetectOptions(conf, nms, classes=ids, tiling=tiling)
+                name, upload.require_image(), DetectOptions(conf, nms, classes=ids, tile=tiling or False)
             )
             if request.headers.get("accept", "").startswith("image/jpeg"):
                 return Response(await service.drawn(found, upload.image), media_type="image/jpeg")
-        return _json({"source": upload.name} | describe(found))
+        return _json({"source": upload.name} | detections_record(found))
 
     return routes
 

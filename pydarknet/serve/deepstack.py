@@ -6,7 +6,7 @@ from contextlib import suppress
 from fastapi import APIRouter, HTTPException, Request
 
 from pydarknet.detections import Detection
-from pydarknet.pipeline.detecting import DetectOptions
+from pydarknet.pipeline.options import DetectOptions
 from pydarknet.pipeline.records import Record
 from pydarknet.serve.schema import DEEPSTACK_BODY, ERRORS
 from pydarknet.serve.service import ServeOptions, Service

@@ -14,8 +14,9 @@ from pydarknet.detector import Detector
 from pydarknet.errors import DarknetError
 from pydarknet.media.images import load_image
 from pydarknet.media.opencv import cv2
-from pydarknet.pipeline.cores import spread_out
-from pydarknet.pipeline.detecting import DetectOptions, DetectStage, Finder
+from pydarknet.pipeline.cores import share_cores
+from pydarknet.pipeline.inference import DetectStage
+from pydarknet.pipeline.options import DetectOptions
 from pydarknet.support.arrays import Image
 from pydarknet.support.system import keep_freed_memory
 from pydarknet.support.text import quoted, suggestion
@@ -58,7 +59,7 @@ class Service:
         self.models = models
         self.limits = limits
         self.in_hand = 0
-        spread = {name: spread_out(detector) for name, detector in models.items()}
+        spread = {name: share_cores(detector) for name, detector in models.items()}
         self._single = {name: finder for name, (finder, _) in spread.items()}
         self._workers = max(workers for _, workers in spread.values())
         self._pool = ThreadPoolExecutor(self._workers, "pydarknet-worker")
@@ -85,7 +86,7 @@ class Service:
 
     async def detect(self, model: str, data: bytes, options: DetectOptions) -> Detections:
         # A request that is alone gets every core; in a crowd, each gets one.
-        finder: Finder = self.models[model] if self.in_hand == 1 else self._single[model]
+        finder = self.models[model] if self.in_hand == 1 else self._single[model]
         stage = DetectStage(finder, options)
         return await self._on_a_worker(lambda: stage.detect(self._decode(data, finder.network.channels)))
 

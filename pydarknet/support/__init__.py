@@ -1,1 +1,1 @@
-"""What every part needs: arrays, messages, reading and writing files, the machine's limits."""
+"""Utilities for every part of the package: arrays, diagnostics, text, files and the machine's limits."""

@@ -1,4 +1,4 @@
-"""Array types and small integer helpers shared by every tier."""
+"""Array types and small integer helpers that every part uses."""
 
 from typing import Any, TypeAlias
 
@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 FloatArray: TypeAlias = NDArray[Any]
-"""Of float32. NumPy's annotations widen that with every scalar, so the type does not insist."""
+"""An array of float32. The data type is not annotated, because NumPy's annotations widen it with every scalar."""
 IntArray: TypeAlias = NDArray[np.int64]
 BoolArray: TypeAlias = NDArray[np.bool_]
 Image: TypeAlias = NDArray[Any]
-"""Of uint8: rows, columns and, unless it is grey, channels in OpenCV's blue-green-red order."""
+"""An array of uint8: rows, columns and, unless it is grey, channels in OpenCV's blue-green-red order."""
 Size: TypeAlias = tuple[int, int]
 """Width, then height."""
 

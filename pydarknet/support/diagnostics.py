@@ -1,4 +1,4 @@
-"""Findings about a model's files, in the style of a compiler's."""
+"""Diagnostics: errors and warnings about a user's files, in the style of a compiler's."""
 
 import warnings
 from collections.abc import Iterable, Iterator
@@ -23,7 +23,7 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """One finding. `code` is stable across releases; `message` says what is wrong and what to do."""
+    """One error or warning. `code` is stable across releases; `message` says what is wrong and what to do."""
 
     file: str
     line: int | None
@@ -31,7 +31,7 @@ class Diagnostic:
     code: str
     message: str
     text: str = ""
-    """The offending line."""
+    """The text of the line that is at fault."""
 
     def __str__(self) -> str:
         where = self.file if self.line is None else f"{self.file}:{self.line}"
@@ -50,31 +50,30 @@ class ModelError(DarknetError):
         distinct = folded(self.diagnostics)
         lines = [str(found) for found in distinct[:_ERRORS_IN_A_MESSAGE]]
         if hidden := len(distinct) - len(lines):
-            lines.append(f"... and {hidden} more; `pydarknet validate` lists them all.")
+            lines.append(f"... and {hidden} more. `pydarknet validate` lists them all.")
         return "\n".join(lines)
 
 
 def folded(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-    """For printing: a finding that repeats down a file comes once, with its count."""
+    """Merge each diagnostic that repeats in a file into one, with its count, for printing."""
     repeats: dict[Diagnostic, list[Diagnostic]] = {}
     for found in diagnostics:
         repeats.setdefault(replace(found, line=None, text=""), []).append(found)
-    return [
-        replace(first, message=f"{first.message} ({len(later) + 1} times, to line {later[-1].line})")
-        if later
-        else first
-        for first, *later in repeats.values()
-    ]
+    return [_with_count(same) if len(same) > 1 else same[0] for same in repeats.values()]
+
+
+def _with_count(same: list[Diagnostic]) -> Diagnostic:
+    return replace(same[0], message=f"{same[0].message} ({len(same)} times, up to line {same[-1].line})")
 
 
 def refusal(place: Place, code: str, message: str) -> ModelError:
-    """An error after which nothing more can be learnt from the file or layer in hand."""
+    """Return the exception for an error that ends the checking of the current file or layer."""
     return ModelError([_diagnostic(place, "error", code, message)])
 
 
 @dataclass
 class Report:
-    """Collects findings, so that one pass can show them all."""
+    """Collects diagnostics, so that one pass can show them all."""
 
     diagnostics: list[Diagnostic] = field(default_factory=list)
 
@@ -86,7 +85,7 @@ class Report:
 
     @contextmanager
     def catching(self) -> Iterator[None]:
-        """Record a `ModelError` that ends the block, and go on after it."""
+        """Record a `ModelError` that ends the block, and continue after the block."""
         try:
             yield
         except ModelError as error:
@@ -97,7 +96,7 @@ class Report:
         return [found for found in self.ordered() if found.severity == "error"]
 
     def ordered(self) -> list[Diagnostic]:
-        """Each finding once, by file in order of appearance and then by line."""
+        """Return each diagnostic once, sorted by file in order of appearance, and then by line."""
         unique = dict.fromkeys(self.diagnostics)
         files = {file: rank for rank, file in enumerate(dict.fromkeys(found.file for found in unique))}
         return sorted(unique, key=lambda found: (files[found.file], found.line or 0))

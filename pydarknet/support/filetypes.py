@@ -1,4 +1,4 @@
-"""What kind of file a name or some first bytes point to."""
+"""Recognises the type of a file from its name or its first bytes."""
 
 import os
 import re
@@ -18,27 +18,27 @@ _MIX_UPS = (
         "an HTML web page",
         "Download the raw file",
     ),
-    (rb"version https://git-lfs", "a Git LFS pointer", "Run `git lfs pull` to fetch the file itself"),
+    (rb"version https://git-lfs", "a Git LFS pointer", "Run `git lfs pull` to download the file itself"),
     (
         rb"(?s)PK\x03\x04.{0,200}data\.pkl|\x80[\x02-\x05][\x8a\x95}c]",
         "a PyTorch checkpoint (a zip or pickle)",
-        "pydarknet reads Darknet's files only",
+        "pydarknet reads only Darknet's files",
     ),
     (rb"PK\x03\x04", "a zip archive", "Unpack it first"),
     (rb"\x1f\x8b\x08", "a gzip archive", "Unpack it first"),
-    (rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]", "an ONNX model", "pydarknet reads Darknet's files only"),
-    (rb"\x89HDF", "an HDF5 (Keras) file", "pydarknet reads Darknet's files only"),
+    (rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]", "an ONNX model", "pydarknet reads only Darknet's files"),
+    (rb"\x89HDF", "an HDF5 (Keras) file", "pydarknet reads only Darknet's files"),
     (rb"\xff\xd8\xff|\x89PNG", "an image", "Check the order of the arguments"),
     (rb"\{\\rtf", "a rich text document", "Save it as plain text"),
 )
 
 
 def suffix_of(path: str) -> str:
-    return os.path.splitext(path)[1].lower()  # noqa: PTH122 (a Path for each name in a huge folder is slow)
+    return os.path.splitext(path)[1].lower()  # noqa: PTH122 (making a Path for each name in a huge folder is slow)
 
 
 def mistaken_type(start: bytes) -> str | None:
-    """What a file really is and what to do about it, if its first bytes show a common mix-up."""
+    """If a file's first bytes show a common mistake, return what it is and what to do, to follow "This file"."""
     if not start:
         return "is empty. Copy or download it again"
     return next((f"is {what}. {advice}" for pattern, what, advice in _MIX_UPS if re.match(pattern, start)), None)

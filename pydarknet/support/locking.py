@@ -1,4 +1,4 @@
-"""Keeping two runs out of one folder."""
+"""Stops two runs from writing to the same folder."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,7 +12,7 @@ from pydarknet.support.writing import write_errors
 
 @contextmanager
 def folder_lock(folder: Path, name: str = "lock") -> Iterator[bool]:
-    """Whether this run has `folder` to itself. The system frees the lock, however the run ends."""
+    """Give whether this run holds the lock on `folder`. The system releases the lock, however the run ends."""
     with ExitStack() as stack:
         is_alone = True
         with write_errors(folder):

@@ -1,4 +1,4 @@
-"""The one rule for what may be replaced: a file that is there stays, unless a proof shows it to be our own output."""
+"""Decides which files may be replaced. An existing file stays, unless a check shows that it is our own output."""
 
 import os
 import re
@@ -8,17 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from pydarknet.errors import DarknetError
+from pydarknet.errors import OutputError
 from pydarknet.support.reading import file_sha256, is_file, read_start
 from pydarknet.support.writing import ANOTHER_FOLDER, atomic_write, write_errors, write_file
 
 Proof: TypeAlias = Callable[[Path], bool]
+"""A function that returns whether an existing file is our own output."""
 
 BOOKKEEPING = ".pydarknet"
-"""The folder, beside our output, for what only we read."""
+"""The hidden folder, beside our output, for the files that only we read."""
 
 _START_BYTES = 512
-_YOURS = "is one of your files"
+_YOURS = "was written or changed by you"
 
 
 def may_write(path: Path, is_ours: Proof) -> bool:
@@ -26,33 +27,33 @@ def may_write(path: Path, is_ours: Proof) -> bool:
 
 
 def claim(path: Path, is_ours: Proof, advice: str = ANOTHER_FOLDER, reason: str = _YOURS) -> None:
-    """Make sure that `path` may be written."""
+    """Raise an error unless `path` may be written. `reason` follows "This file" in its message."""
     if not may_write(path, is_ours):
-        raise _left_alone(path, reason, advice)
+        raise _not_replaced(path, reason, advice)
 
 
 def claim_first(paths: Iterable[Path], is_ours: Proof) -> Path:
-    """The first of `paths` that may be written."""
+    """Return the first of `paths` that may be written."""
     taken = []
     for path in paths:
         if may_write(path, is_ours):
             return path
         taken.append(path)
-    raise _left_alone(taken[0], _YOURS, ANOTHER_FOLDER)
+    raise _not_replaced(taken[0], _YOURS, ANOTHER_FOLDER)
 
 
 def never(_: Path) -> bool:
-    """For what cannot be made again, such as trained weights."""
+    """The check for files that cannot be made again, such as trained weights."""
     return False
 
 
 def holds(data: bytes) -> Proof:
-    """Writing the same bytes again loses nothing."""
+    """The check that a file already holds `data`, so that writing it again loses nothing."""
     return lambda path: read_start(path, len(data) + 1) == data
 
 
 def starts_with(pattern: bytes) -> Proof:
-    """For a format with a mark of its own. An empty file has nothing to lose either."""
+    """The check for a format that starts with our own marker. It also accepts an empty file."""
 
     def is_marked(path: Path) -> bool:
         start = read_start(path, _START_BYTES)
@@ -63,14 +64,14 @@ def starts_with(pattern: bytes) -> Proof:
 
 @dataclass(frozen=True)
 class OwnFile:
-    """A file that is ours for as long as it matches its receipt, and the user's once they have changed it."""
+    """An output file with a stored checksum. It is ours while it matches, and the user's once they change it."""
 
     path: Path
     advice: str = ANOTHER_FOLDER
     looks_ours: Proof = never
-    """Decides if there is no receipt: older releases kept none."""
+    """The check to use when there is no checksum, since release 0.1.0 did not always store one."""
     root: Path | None = None
-    """The folder above `path` that holds the receipts. By default, its own."""
+    """The folder above `path` that holds the checksums. By default, it is the file's own folder."""
 
     @property
     def receipt(self) -> Path:
@@ -96,12 +97,12 @@ class OwnFile:
         with write_errors(self.path, self.advice), atomic_write(self.path) as file:
             yield file
             file.flush()
-            self.vouch_for(Path(file.name), self.path)  # both, as a kill may leave either
+            self.vouch_for(Path(file.name), self.path)  # store both checksums, since a kill may leave either file
 
     def vouch_for(self, *files: Path) -> None:
         digests = [file_sha256(path) for path in files if path.exists()]
         write_file(self.receipt, "\n".join(digests).encode(), self.advice)
 
 
-def _left_alone(path: Path, reason: str, advice: str) -> DarknetError:
-    return DarknetError(f"{path}: {reason}, so it is left alone. {advice}.")
+def _not_replaced(path: Path, reason: str, advice: str) -> OutputError:
+    return OutputError(f"{path}: This file {reason}, so it is not replaced. {advice}.")

@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 
 def shows_progress() -> bool:
-    """Only on a terminal, and only if pydarknet's log shows information, as it does on the command line."""
+    """Progress is shown only on a terminal, and only if the log level is INFO or lower, as on the command line."""
     return sys.stderr is not None and sys.stderr.isatty() and logging.getLogger("pydarknet").isEnabledFor(logging.INFO)
 
 

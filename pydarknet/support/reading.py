@@ -1,4 +1,4 @@
-"""Reading users' files defensively."""
+"""Reads users' files, which may be missing, huge or of the wrong type."""
 
 import hashlib
 import os
@@ -46,7 +46,7 @@ def open_regular(path: PathLike) -> BinaryIO:
 
 
 def read_start(path: PathLike, count: int = -1) -> bytes | None:
-    """Up to `count` bytes, or by default all; None if the file cannot be read."""
+    """Return up to `count` bytes (by default, all of them), or None if the file cannot be read."""
     try:
         with open_regular(path) as file:
             return file.read(count)
@@ -63,30 +63,33 @@ def file_sha256(path: Path) -> str:
 
 
 def read_bytes(path: PathLike, limit: int) -> bytes:
-    """The whole of a small file."""
+    """Read a whole file that has at most `limit` bytes."""
     place = Place(str(path))
     try:
         with open_regular(path) as file:
             if os.fstat(file.fileno()).st_size <= limit:
                 return file.read()
     except OSError as error:
-        raise refusal(place, "unreadable-file", f"cannot be read: {error.strerror}. Check the path.") from error
-    raise refusal(place, "limit", f"is larger than the limit of {limit >> 20} MB for such a file. Check the path.")
+        message = f"This file cannot be read: {error.strerror}. Check the path."
+        raise refusal(place, "unreadable-file", message) from error
+    message = f"This file is larger than the limit of {limit >> 20} MB for its type. Check the path."
+    raise refusal(place, "limit", message)
 
 
 def read_lines(path: PathLike, limit: int = 64 << 20) -> list[str]:
-    """The lines of a names, data, tree, list or label file."""
+    """Read the lines of a names, data, tree, list or label file."""
     data = read_bytes(path, limit)
     if data and (problem := mistaken_type(data)):
-        raise refusal(Place(str(path)), "wrong-file-type", f"should be plain text, but {problem}.")
+        raise refusal(Place(str(path)), "wrong-file-type", f"This file should be plain text, but it {problem}.")
     lines = decode_lines(data, str(path))
     if any("\0" in line for line in lines):
-        raise refusal(Place(str(path)), "wrong-file-type", "should be plain text, but is binary. Check the path.")
+        message = "This file should be plain text, but it is binary. Check the path."
+        raise refusal(Place(str(path)), "wrong-file-type", message)
     return lines
 
 
 def find_named_file(name: str, named_in: PathLike) -> Path:
-    """Resolve a path found inside a file: from the working folder as Darknet does, else beside that file."""
+    """Resolve a path that a file names: first from the working folder, as Darknet does, and then near that file."""
     portable = Path(name.replace("\\", "/"))
     home = Path(named_in).parent
     candidates = (Path(name), portable, home / portable, home.parent / portable, home / portable.name)
@@ -94,7 +97,7 @@ def find_named_file(name: str, named_in: PathLike) -> Path:
 
 
 def walk(top: Path) -> Iterator[Path]:
-    """Each folder under `top` once, through links too, but not hidden ones or virtual environments."""
+    """Yield each folder under `top` once. Follow links, and skip hidden folders and virtual environments."""
     seen = set()
     for folder, children, files in os.walk(top, followlinks=True):
         real = os.path.realpath(folder)

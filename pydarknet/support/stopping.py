@@ -1,10 +1,10 @@
-"""Ctrl-C reaches only the main thread. This lets long work on another one notice."""
+"""Ctrl-C reaches only the main thread. This module lets long work on other threads stop too."""
 
 import threading
 from concurrent.futures import CancelledError
 
 POLL_SECONDS = 0.1
-"""How often a thread that waits should look."""
+"""How often a waiting thread should call `check_stop`."""
 
 _thread = threading.local()
 

@@ -1,4 +1,4 @@
-"""What this machine lets the process use."""
+"""The cores, memory and cache folder that this process may use."""
 
 import math
 import os
@@ -14,12 +14,12 @@ _RECYCLED_BYTES = 30 << 20
 
 
 def cache_folder() -> Path:
-    """Where downloaded weights and compiled kernels are kept."""
+    """Return the folder for downloaded weights and compiled kernels."""
     return Path(os.environ.get("PYDARKNET_CACHE") or platformdirs.user_cache_dir("pydarknet", appauthor=False))
 
 
 def usable_cores() -> int:
-    """The cores that the affinity mask and any container's quota allow."""
+    """Return the number of cores that the affinity mask and any container's quota allow."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     version_1 = _numbers(_CGROUP / "cpu/cpu.cfs_quota_us") + _numbers(_CGROUP / "cpu/cpu.cfs_period_us")
     for quota in (version_1, *(_numbers(group / "cpu.max") for group in _own_groups())):
@@ -29,13 +29,13 @@ def usable_cores() -> int:
 
 
 def usable_threads(wanted: int | None) -> int:
-    """By default, one for each core. More than that would only wait for each other."""
+    """Return at most one thread for each core, which is also the default. More would only wait for each other."""
     cores = usable_cores()
     return min(wanted or cores, cores)
 
 
 def memory_limit() -> float:
-    """Bytes of memory that the machine, a container or `ulimit -v` allows; infinite where nothing says."""
+    """Return the bytes of memory that the machine, a container or `ulimit -v` allows, or infinity if unknown."""
     limits: list[float] = [math.inf]
     for group in _own_groups("memory"):
         limits += _numbers(group / "memory.limit_in_bytes")
@@ -49,7 +49,7 @@ def memory_limit() -> float:
 
 
 def _own_groups(controller: str = "") -> list[Path]:
-    """This process's control group and its ancestors, any of which may set a limit. Version 2 names no controller."""
+    """Return this process's cgroup and its ancestors, which may each set a limit. cgroup v2 has no `controller`."""
     own = Path()
     with suppress(OSError):
         for line in _MEMBERSHIP.read_text().splitlines():
@@ -60,7 +60,7 @@ def _own_groups(controller: str = "") -> list[Path]:
 
 
 def _numbers(path: Path) -> list[int]:
-    """The plain numbers in a kernel file. No limit is written as "max" or -1, and so left out."""
+    """Return the numbers in a cgroup file. The values "max" and -1 mean no limit, and are left out."""
     try:
         return [int(word) for word in path.read_text().split() if word.isdigit()]
     except OSError:
@@ -68,15 +68,15 @@ def _numbers(path: Path) -> list[int]:
 
 
 def keep_freed_memory() -> None:
-    """glibc hands large buffers back to the system, and the next image faults them in again, a page at a time.
+    """Stop glibc from returning large buffers to the system, which makes each new image cause many page faults.
 
-    Once it has seen a block this large freed, it recycles smaller ones. Left untouched, the block costs nothing.
+    After glibc has seen one block of this size freed, it reuses smaller ones. The untouched block costs nothing.
     """
     bytes(_RECYCLED_BYTES)
 
 
 def release_freed_memory() -> None:
-    """glibc keeps the holes in its heap, so a process that frees much between lasting objects would seem to leak."""
+    """Return the gaps in glibc's heap to the system. Otherwise, a long-running process seems to leak memory."""
     import ctypes
     import platform
 

@@ -1,4 +1,4 @@
-"""Users' text: from the bytes that an editor saved, and into messages and JSON."""
+"""Decodes users' text files, and makes their text safe for messages, JSON and CSV."""
 
 import csv
 import io
@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-# Unicode, and Windows' code pages. Among rarer encodings, a few short names would be guessed wrong more often.
+# Only Unicode and the Windows code pages are tried. With more candidates, short files are misdetected more often.
 _ENCODINGS = """
     utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be
     cp874 cp932 cp949 cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 gb18030 big5
@@ -18,11 +18,11 @@ _log = logging.getLogger("pydarknet")
 
 
 def decode_lines(data: bytes, file: str | None = None) -> list[str]:
-    """Lines of text in whatever encoding an editor chose, less the blank ones at the end.
+    """Decode text in any common encoding, and return its lines without the blank ones at the end.
 
-    If it matters what the text says, name its `file`: the user is then told of a guess, which can be wrong.
+    The encoding is a guess, which can be wrong. If the exact characters matter, give `file`, and the user is told.
     """
-    text = _decode(data.rstrip(b"\x1a"), file)  # DOS's end mark
+    text = _decode(data.rstrip(b"\x1a"), file)  # the end-of-file marker of DOS
     lines = re.split(r"\r*\n|\r", text.replace("\ufeff", ""))
     while lines and not lines[-1].strip():
         lines.pop()
@@ -37,22 +37,22 @@ def _decode(data: bytes, file: str | None) -> str:
     encoding = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data))["encoding"]
     if file and encoding and not encoding.lower().startswith("utf"):
         _log.info("%s is not UTF-8, so it is read as %s. If it looks garbled, save it as UTF-8.", file, encoding)
-    return data.decode(encoding or "latin-1", "replace")  # a binary file has none
+    return data.decode(encoding or "latin-1", "replace")  # a binary file has no encoding
 
 
 def quoted(text: str) -> str:
-    """A piece of a user's file, made short and safe to print."""
+    """Make a piece of a user's file short and safe to print."""
     short = text if len(text) <= _QUOTED_CHARACTERS else text[:_QUOTED_CHARACTERS] + "..."
     return printable(short)
 
 
 def printable(text: str) -> str:
-    """Without the control characters that would break a line or command a terminal."""
+    """Replace the control characters, which could break a line or control a terminal, with spaces."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that proposes the known word nearest to a misspelt one, or nothing."""
+    """Return a sentence that suggests the nearest known word, or an empty string if none is near."""
     spellings = {name.lower(): name for name in known}
     nearest = get_close_matches(quoted(word).lower(), spellings, n=1)
     return f" Did you mean '{spellings[nearest[0]]}'?" if nearest else ""
@@ -64,19 +64,19 @@ def plural(count: int, singular: str, many: str = "") -> str:
 
 
 def as_json(value: object) -> str:
-    """One line. Bytes of a file name that are not text become JSON escapes, as do Unicode's own line ends."""
+    """Return one line of JSON. Unicode's line separators, and bytes in a file name that are not text, are escaped."""
     text = json.dumps(value, ensure_ascii=False).encode("utf-8", "backslashreplace").decode()
     return text.replace("\x85", r"\u0085").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029")
 
 
 def csv_line(values: Iterable[object]) -> str:
     line = io.StringIO()
-    csv.writer(line, lineterminator="\n").writerow(map(_inert, values))
+    csv.writer(line, lineterminator="\n").writerow(map(_safe_cell, values))
     return line.getvalue()
 
 
-def _inert(value: object) -> object:
-    """A spreadsheet would run text that looks like a formula, and a terminal would obey control characters."""
+def _safe_cell(value: object) -> object:
+    """Escape text that a spreadsheet would run as a formula, and control characters that a terminal would obey."""
     if not isinstance(value, str):
         return value
     text = re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], value)

@@ -1,4 +1,4 @@
-"""Writing files so that nobody sees half of one."""
+"""Writes files atomically, so that nobody sees an incomplete one."""
 
 import errno
 import os
@@ -7,23 +7,23 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from pydarknet.errors import DarknetError
+from pydarknet.errors import OutputError
 
 PARTIAL_FILES = f".{'[0-9a-f]' * 12}.part"
-"""A glob for what `atomic_write` leaves if it is killed."""
-ANOTHER_FOLDER = "Choose another folder with -o"
+"""A glob pattern for the temporary files that `atomic_write` leaves if it is killed."""
+ANOTHER_FOLDER = "Choose another output folder"
 
-_FAULTS_OF_A_NAME = (errno.ENAMETOOLONG, errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.EINVAL, errno.EILSEQ)
+_BAD_PATH = (errno.ENAMETOOLONG, errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.EINVAL, errno.EILSEQ)
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-class StorageError(DarknetError):
-    """The disk is full or closed to us, so the next file would fail too."""
+class StorageError(OutputError):
+    """The disk is full or not writable, so the next file would fail too."""
 
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """A file that appears at `path` only once the block has finished without error."""
+    """Give a file that appears at `path` only once the block has finished without error."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{os.urandom(6).hex()}.part")
     try:
@@ -36,7 +36,7 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def write_errors(path: Path, advice: str = ANOTHER_FOLDER) -> Iterator[None]:
-    """Explain a failure to write `path`."""
+    """Turn a failure to write `path` into an error with advice."""
     try:
         yield
     except OSError as error:
@@ -44,11 +44,11 @@ def write_errors(path: Path, advice: str = ANOTHER_FOLDER) -> Iterator[None]:
         is_in_use = isinstance(error, PermissionError) and error.filename2 is not None
         remedy = advice
         if is_in_use:
-            remedy = "Close it in any other program, and run it again"
+            remedy = "Close it in any other program, and run the command again"
         elif error.errno in _FULL:
-            remedy = "Make room, and run it again"
-        kind = DarknetError if is_in_use or error.errno in _FAULTS_OF_A_NAME else StorageError
-        raise kind(f"{path}: cannot be written: {error.strerror}. {remedy}.") from error
+            remedy = "Free some disk space, and run the command again"
+        kind = OutputError if is_in_use or error.errno in _BAD_PATH else StorageError
+        raise kind(f"{path}: This path cannot be written: {error.strerror}. {remedy}.") from error
 
 
 def write_file(path: Path, data: bytes, advice: str = ANOTHER_FOLDER) -> None:

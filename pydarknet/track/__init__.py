@@ -1,1 +1,1 @@
-"""Following objects from frame to frame, and counting them."""
+"""Tracking objects from frame to frame, and counting them."""

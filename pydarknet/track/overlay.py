@@ -1,4 +1,4 @@
-"""Trails, lines, zones and running totals on a frame."""
+"""Draws trails, lines, zones and running totals on a frame."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,9 +8,9 @@ import numpy as np
 from pydarknet.media.drawing import class_colour, paste_text
 from pydarknet.media.lettering import drawable, render
 from pydarknet.media.opencv import cv2
-from pydarknet.pipeline.records import Record
 from pydarknet.support.arrays import Image
 from pydarknet.track.places import Line, Places, Point
+from pydarknet.track.totals import CountsByClass, TotalsReport
 
 _LINE_COLOUR = (0, 220, 255)
 _ZONE_COLOUR = (255, 220, 90)
@@ -23,7 +23,7 @@ _CLASSES_LISTED = 4
 class Overlay:
     places: Places
     trails: dict[int, list[Point]]
-    totals: Record
+    totals: TotalsReport
 
     def draw(self, canvas: Image) -> None:
         text_height = max(round((canvas.shape[0] * canvas.shape[1]) ** 0.5 / 32), _LEAST_TEXT_HEIGHT)
@@ -48,7 +48,7 @@ class Overlay:
             yield f"{drawable(name, 'zone')}: {counts}", _ZONE_COLOUR
 
 
-def _sum(classes: Record, key: str) -> int:
+def _sum(classes: CountsByClass, key: str) -> float:
     return sum(counts[key] for counts in classes.values())
 
 
@@ -57,7 +57,7 @@ def _draw_path(canvas: Image, points: Sequence[Point], colour: tuple[int, int, i
 
 
 def _draw_line(canvas: Image, line: Line, thickness: int, arrow: int) -> None:
-    """With an arrow from its middle that points in."""
+    """Draw a line, with an arrow at its middle that shows the "in" direction."""
     _draw_path(canvas, [line.start, line.end], _LINE_COLOUR, thickness)
     middle = np.mean([line.start, line.end], axis=0)
     tail, head = np.rint([middle, middle + np.multiply(line.inward, arrow)]).astype(int).tolist()

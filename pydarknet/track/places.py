@@ -1,4 +1,4 @@
-"""Lines and zones, in pixels of the picture."""
+"""Lines and zones, in pixels of the frame."""
 
 import math
 from dataclasses import dataclass
@@ -19,17 +19,17 @@ class Line:
 
     @property
     def inward(self) -> Point:
-        """A unit step "in": to the right for a line drawn downwards, and up for one drawn to the right."""
+        """The unit vector for "in": to the right for a line drawn downwards, and up for one drawn to the right."""
         length = math.dist(self.start, self.end)
         return (self.end[1] - self.start[1]) / length, (self.start[0] - self.end[0]) / length
 
     def offset(self, point: Point) -> float:
-        """How far in a point is; negative on the other side."""
+        """Return a point's distance from the line, which is negative on the "out" side."""
         x, y = self.inward
         return (point[0] - self.start[0]) * x + (point[1] - self.start[1]) * y
 
     def is_met_by(self, before: Point, after: Point) -> bool:
-        """Whether a step from one side to the other passes between the line's ends."""
+        """Return whether a move from one side to the other passes between the line's ends."""
         step = Line("", before, after)
         return step.offset(self.start) * step.offset(self.end) <= 0
 
@@ -40,7 +40,7 @@ class Zone:
     corners: tuple[Point, ...]
 
     def depth(self, point: Point) -> float:
-        """How far inside a point is; negative outside."""
+        """Return a point's distance from the zone's edge, which is negative outside the zone."""
         return cv2.pointPolygonTest(np.array(self.corners, np.float32), point, measureDist=True)
 
 
@@ -49,8 +49,8 @@ class Places:
     lines: tuple[Line, ...] = ()
     zones: tuple[Zone, ...] = ()
 
-    def out_of_sight(self, width: int, height: int) -> list[str]:
-        """The names of those that nothing in a picture can reach."""
+    def outside(self, width: int, height: int) -> list[str]:
+        """Return the names of the lines and zones that lie completely outside a frame of this size."""
         outlines: list[tuple[str, tuple[Point, ...]]] = [(line.name, (line.start, line.end)) for line in self.lines]
         outlines += [(zone.name, zone.corners) for zone in self.zones]
         return [

@@ -1,4 +1,4 @@
-"""Tracking as a step of the pipeline."""
+"""Tracking as an ordered step of the pipeline."""
 
 import warnings
 from collections.abc import Callable
@@ -9,17 +9,15 @@ import numpy as np
 
 from pydarknet.detections import Detections
 from pydarknet.errors import DarknetError, DarknetWarning
-from pydarknet.pipeline.detecting import Result
-from pydarknet.pipeline.records import CORNERS, Record, describe, detections_in
-from pydarknet.track.events import Watcher
+from pydarknet.pipeline.records import as_stored
+from pydarknet.pipeline.result import Result, Tracking
+from pydarknet.track.counting import EventDetector
 from pydarknet.track.overlay import Overlay
 from pydarknet.track.places import Places
-from pydarknet.track.sequences import sequence_of
 from pydarknet.track.totals import Totals
 from pydarknet.track.tracker import Tracker
 
-_COLUMNS = ("class_id", "confidence", *CORNERS)
-_GRACE_SECONDS = 0.5  # so that a track is forgotten only after the tracker has given it up
+_GRACE_SECONDS = 0.5  # so that a track is forgotten only after the tracker has dropped it
 
 
 @dataclass(frozen=True)
@@ -28,69 +26,77 @@ class TrackOptions:
     start_conf: float
     lost_seconds: float
     frame_rate: float
-    """Of images that stand for frames."""
+    """Frames per second, when the source is a folder of images."""
 
 
 class TrackingStep:
-    """Keeps a tracker for each sequence. A resumed one is brought back by giving it the earlier records again."""
+    """Keeps a tracker for each sequence. A resumed tracker gets its state back by seeing the stored boxes again."""
 
-    def __init__(self, options: TrackOptions, totals_of: Callable[[str], Totals]) -> None:
-        """`totals_of` gives what earlier runs counted for a sequence."""
+    def __init__(self, options: TrackOptions, every: int, totals_of: Callable[[str], Totals]) -> None:
+        """`totals_of` returns what earlier runs counted for a sequence."""
         self._options = options
+        self._folder_rate = options.frame_rate / every
         self._totals_of = totals_of
-        self._sequences: dict[str, _Sequence] = {}
+        self._sequences: dict[str, _SequenceTracker] = {}
 
     def __call__(self, result: Result) -> Result:
-        is_finished_video = result.item.kind == "video" and result.frame is None
-        if result.found is None or is_finished_video:
+        is_finished_video = result.item.kind == "video" and result.image is None
+        if result.detections is None or is_finished_video:
             return result
-        name = sequence_of(result.item.source)
+        name = result.item.sequence
         if name not in self._sequences:
-            is_live = result.frame and result.frame.clock
-            totals = deepcopy(self._totals_of(name)) if is_live else Totals(self._options.places)
-            rate = result.frame.rate if result.frame else self._options.frame_rate
-            self._sequences[name] = _Sequence(self._options, rate, totals)
-            _check_places(name, self._options.places, result.found)
-        return self._sequences[name].advance(result, result.found)
+            totals = deepcopy(self._totals_of(name)) if result.is_live else Totals(self._options.places)
+            self._sequences[name] = _SequenceTracker(self._options, result.frame_rate or self._folder_rate, totals)
+            _warn_of_places_outside(name, self._options.places, result.found)
+        return self._sequences[name].update(result)
 
 
-class _Sequence:
+class _SequenceTracker:
     def __init__(self, options: TrackOptions, rate: float, totals: Totals) -> None:
         self._tracker = Tracker(rate, start_conf=options.start_conf, lost_seconds=options.lost_seconds)
-        self._watcher = Watcher(options.places, options.lost_seconds + _GRACE_SECONDS)
+        self._events = EventDetector(options.places, options.lost_seconds + _GRACE_SECONDS)
         self._totals = totals
-        # A live source that is resumed has a gap that no track outlasts.
+        # No track survives the gap in a resumed live source. Its open visits end, and new ids follow the old ones.
         self._ids_used = totals.last_id
         self._pending = totals.exits()
 
-    def advance(self, result: Result, found: Detections) -> Result:
-        time = found.time
-        assert time is not None
-        rows = _rows(result.earlier or describe(found))
-        boxes = [dict(zip(_COLUMNS, row, strict=True)) for row in rows]
-        exact = detections_in({"detections": boxes, "width": found.width, "height": found.height}, found.names)
-        found = replace(exact, source=found.source, frame=found.frame, time=time)
+    def update(self, result: Result) -> Result:
+        found = _all_boxes(result)
+        assert found.time is not None
         ids = self._tracker.identify(found)
         tracked = replace(found, track_id=ids + self._ids_used)[ids > 0]
-        if result.earlier and describe(tracked)["detections"] != result.earlier["detections"]:
-            cause = "its frames or the version of `trackers` have changed. Leave out --resume to start again"
-            raise DarknetError(f"{sequence_of(result.item.source)}: cannot be resumed, because {cause}.")
-        events = self._pending + self._watcher.events(tracked, found.xyxy[ids == 0], time)
+        untracked = found[ids == 0]
+        if result.is_resumed and not _have_same_tracks(tracked, result.found):
+            problem = "This run cannot be resumed, because its frames or the version of `trackers` have changed."
+            raise DarknetError(f"{result.item.sequence}: {problem} Leave out --resume to start again.")
+        events = self._pending + self._events.update(tracked, untracked.xyxy, found.time)
         self._pending = []
-        self._totals.add(events, time)
-        trails = {int(number): self._watcher.trail(number) for number in ids[ids > 0] + self._ids_used}
-        notes = {"events": events, "untracked": [rows[index] for index in np.flatnonzero(ids == 0)]}
+        self._totals.add(events, found.time)
+        trails = {int(track_id): self._events.trail(track_id) for track_id in ids[ids > 0] + self._ids_used}
         overlay = Overlay(self._totals.places, trails, self._totals.report())
-        return replace(result, found=tracked, notes=notes, overlay=overlay.draw)
+        tracking = result.tracking or Tracking(events, untracked)
+        return replace(result, detections=tracked, tracking=tracking, overlay=overlay.draw)
 
 
-def _rows(record: Record) -> list[list[float]]:
-    """Every box, rounded as its record has it and in a fixed order, so that a replay is exact."""
-    rows = [[box[column] for column in _COLUMNS] for box in record["detections"]] + record.get("untracked", [])
-    return sorted(rows, key=lambda row: (-row[1], row))
+def _all_boxes(result: Result) -> Detections:
+    """Return a frame's boxes rounded as in a record and in a fixed order, so that a resumed run sees the same input."""
+    parts = [result.found, result.tracking.untracked] if result.tracking else [as_stored(result.found)]
+    found = replace(
+        result.found,
+        xyxy=np.concatenate([part.xyxy for part in parts]),
+        confidence=np.concatenate([part.confidence for part in parts]),
+        class_id=np.concatenate([part.class_id for part in parts]),
+        track_id=None,
+    )
+    return found[np.lexsort((*found.xyxy.T[::-1], found.class_id, -found.confidence))]
 
 
-def _check_places(name: str, places: Places, found: Detections) -> None:
-    for place in places.out_of_sight(found.width, found.height):
-        message = f"{name}: {place} lies outside its {found.width}x{found.height} pixels, so it will count nothing."
-        warnings.warn(message, DarknetWarning, stacklevel=1)
+def _have_same_tracks(first: Detections, second: Detections) -> bool:
+    assert first.track_id is not None and second.track_id is not None
+    return [*first] == [*second] and np.array_equal(first.track_id, second.track_id)
+
+
+def _warn_of_places_outside(sequence: str, places: Places, found: Detections) -> None:
+    for name in places.outside(found.width, found.height):
+        problem = f"{name} lies outside the {found.width}x{found.height} frame, so it will count nothing."
+        warnings.warn(f"{sequence}: The line or zone {problem}", DarknetWarning, stacklevel=1)

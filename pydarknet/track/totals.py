@@ -1,10 +1,22 @@
-"""The sum of a video's events."""
+"""The totals of the events in one video, live source or folder of frames."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import TypeAlias, TypedDict
 
-from pydarknet.pipeline.records import Record
+from pydarknet.pipeline.result import Event
 from pydarknet.track.places import Places
+
+CountsByClass: TypeAlias = dict[str, dict[str, float]]
+
+
+class TotalsReport(TypedDict):
+    """One source's entry in counts.json."""
+
+    tracks: dict[str, int]
+    lines: dict[str, CountsByClass]
+    zones: dict[str, CountsByClass]
 
 
 @dataclass
@@ -14,64 +26,67 @@ class Totals:
     last_id: int = 0
     _time: float = 0
     _counts: Counter[tuple[str, str, str]] = field(default_factory=Counter)
-    """By event, place and class."""
+    """The number of events, by kind, place and class."""
     _milliseconds: Counter[tuple[str, str]] = field(default_factory=Counter)
-    """Of finished visits, by zone and class."""
+    """The total length of the finished visits, by zone and class."""
     _inside: dict[tuple[str, int], tuple[str, float]] = field(default_factory=dict)
-    """The class and the time of entry, by zone and track."""
+    """The class and the time of entry of each object that is in a zone now, by zone and track."""
 
-    def add(self, events: list[Record], time: float) -> None:
+    def add(self, events: Iterable[Event], time: float) -> None:
         self._time = time
         for event in events:
-            kind = event["event"]
-            name = event["name"]
-            self.last_id = max(self.last_id, event["track_id"])
-            if "place" in event:
-                self._counts[kind, event["place"], name] += 1
+            self.last_id = max(self.last_id, event.track_id)
+            if event.place is None:
+                self._add_track(event)
             else:
-                self.tracks[name] += 1
-            if kind == "rename":
-                self.tracks[event["was"]] -= 1
-            elif kind == "enter":
-                self._inside[event["place"], event["track_id"]] = name, time
-            elif kind == "exit":
-                self._inside.pop((event["place"], event["track_id"]), None)
-                self._milliseconds[event["place"], name] += round(1000 * event["seconds"])
+                self._add_movement(event, event.place)
 
-    def exits(self) -> list[Record]:
-        """The events that would end every visit now."""
+    def exits(self) -> list[Event]:
+        """Return the events that would end every visit now."""
         return [
-            {"event": "exit", "track_id": number, "name": name, "place": zone, "seconds": round(self._time - since, 3)}
-            for (zone, number), (name, since) in self._inside.items()
+            Event("exit", track_id, name, zone, round(self._time - since, 3))
+            for (zone, track_id), (name, since) in self._inside.items()
         ]
 
-    def report(self) -> Record:
-        """As counts.json has it."""
+    def report(self) -> TotalsReport:
         return {
             "tracks": dict(sorted((+self.tracks).items())),
             "lines": {line.name: self._crossings(line.name) for line in self.places.lines},
             "zones": {zone.name: self._visits(zone.name) for zone in self.places.zones},
         }
 
-    def _names(self, place: str, *kinds: str) -> list[str]:
+    def _add_track(self, event: Event) -> None:
+        self.tracks[event.name] += 1
+        if event.was is not None:
+            self.tracks[event.was] -= 1
+
+    def _add_movement(self, event: Event, place: str) -> None:
+        self._counts[event.kind, place, event.name] += 1
+        if event.kind == "enter":
+            self._inside[place, event.track_id] = event.name, self._time
+        elif event.kind == "exit":
+            self._inside.pop((place, event.track_id), None)
+            self._milliseconds[place, event.name] += round(1000 * (event.seconds or 0))
+
+    def _classes(self, place: str, *kinds: str) -> list[str]:
         return sorted({name for kind, where, name in self._counts if where == place and kind in kinds})
 
-    def _crossings(self, line: str) -> Record:
+    def _crossings(self, line: str) -> CountsByClass:
         return {
-            name: {way: self._counts[way, line, name] for way in ("in", "out")}
-            for name in self._names(line, "in", "out")
+            name: {direction: self._counts[direction, line, name] for direction in ("in", "out")}
+            for name in self._classes(line, "in", "out")
         }
 
-    def _visits(self, zone: str) -> Record:
+    def _visits(self, zone: str) -> CountsByClass:
         visits = {}
-        for name in self._names(zone, "enter"):
+        for name in self._classes(zone, "enter"):
             entered = self._counts["enter", zone, name]
-            stays = [event["seconds"] for event in self.exits() if (event["place"], event["name"]) == (zone, name)]
-            seconds = self._milliseconds[zone, name] / 1000 + sum(stays)
+            ongoing = [event.seconds or 0 for event in self.exits() if (event.place, event.name) == (zone, name)]
+            seconds = self._milliseconds[zone, name] / 1000 + sum(ongoing)
             visits[name] = {
                 "entered": entered,
                 "exited": self._counts["exit", zone, name],
-                "inside": len(stays),
+                "inside": len(ongoing),
                 "dwell_seconds": round(seconds, 3),
                 "mean_dwell_seconds": round(seconds / entered, 3),
             }

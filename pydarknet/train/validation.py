@@ -6,10 +6,9 @@ import numpy as np
 
 from pydarknet.classifier import Classifier
 from pydarknet.detector import Detector
-from pydarknet.errors import DarknetError
+from pydarknet.errors import NanOutputError
 from pydarknet.evaluate.run import DETECTION, detect_samples
 from pydarknet.evaluate.scores import Criteria, darknet_scores
-from pydarknet.network import NAN_OUTPUT
 from pydarknet.train.plan import TrainingPlan
 
 
@@ -21,9 +20,7 @@ def validation_score(plan: TrainingPlan, cfg: Path, weights: Path, threads: int 
     """A detector's mAP@0.5 over the classes that have truths, or the share of images that a classifier gets right."""
     try:
         return _score(plan, cfg, weights, threads)
-    except DarknetError as error:
-        if NAN_OUTPUT not in str(error):
-            raise
+    except NanOutputError:
         return 0  # early on, batch norm's stored statistics may lag far behind the weights
 
 

@@ -22,9 +22,9 @@ from pathlib import Path
 import click
 
 from pydarknet import Detector
-from pydarknet.pipeline.records import describe
+from pydarknet.pipeline.records import detections_record
 from pydarknet.support.system import usable_cores
-from scripts.benchmarks.timing import describe_machine, race, resident_megabytes
+from scripts.benchmarks.timing import detections_record_machine, race, resident_megabytes
 
 
 @contextmanager
@@ -62,7 +62,7 @@ def compare(detector: Detector, jpegs: Sequence[bytes]) -> None:
 
 
 def load(detector: Detector, jpegs: Sequence[bytes], clients: int, seconds: float) -> None:
-    good = [(jpeg, 200, {"source": "image"} | describe(detector.detect(jpeg))) for jpeg in jpegs]
+    good = [(jpeg, 200, {"source": "image"} | detections_record(detector.detect(jpeg))) for jpeg in jpegs]
     bad = [(b"<html>", 400, None), (jpegs[0][:2000], 400, None), (bytes(3_000_000), 413, None)]
     deadline = time.monotonic() + seconds
 
@@ -99,7 +99,7 @@ def load(detector: Detector, jpegs: Sequence[bytes], clients: int, seconds: floa
 @click.option("--clients", default=64, show_default=True)
 @click.option("--seconds", default=60.0, show_default=True)
 def main(photos: Path, clients: int, seconds: float) -> None:
-    print(describe_machine())
+    print(detections_record_machine())
     jpegs = [path.read_bytes() for path in sorted(photos.glob("*.jpg"))]
     detector = Detector()
     compare(detector, jpegs * 2)

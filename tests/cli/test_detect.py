@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -6,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from pydarknet import Detector
+from pydarknet import DarknetError, Detector
 from pydarknet.media.opencv import cv2
+from pydarknet.media.saving import save_image
 from tests.helpers.common import shared
 from tests.helpers.runs import parse
 
@@ -71,3 +73,23 @@ def test_missing_libgl_gets_the_fix(tiny, photo):
     )
     assert result.returncode == 1 and "Traceback" not in result.stderr
     assert "opencv-python-headless" in result.stderr and "libgl1" in result.stderr
+
+
+@pytest.mark.parametrize("command", ["detect", "track"])
+def test_help_groups_the_options_and_ends_with_examples(cli, command):
+    text = cli(command, "--help").stdout
+    others, examples = text.partition("Other options:")[2].split("Examples:")
+    assert re.findall(r"--[a-z]+", others) == ["--quiet", "--help"]
+    assert examples.count(f"pydarknet {command} ") == 3
+
+
+def test_help_loads_no_heavy_library():
+    program = "import sys; from pydarknet.cli import main; main(['detect', '--help'], standalone_mode=False);"
+    program += "sys.exit(sorted({'av', 'cv2', 'llvmlite', 'numpy', 'PIL'} & sys.modules.keys()) or 0)"
+    subprocess.run([sys.executable, "-c", program], check=True, stdout=subprocess.DEVNULL)
+
+
+def test_only_the_command_line_mentions_its_output_option(cli, tiny, photo):
+    assert "The -o option" in cli("detect", photo, "-m", tiny.cfg, "-o", photo / "out", code=1).stderr
+    with pytest.raises(DarknetError, match=r"Choose another output folder\.$"):
+        save_image(cv2.imread(str(photo)), photo / "out.png")

@@ -6,14 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import simplejpeg
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from pydarknet import DarknetWarning, ImageError
+from pydarknet.media import decoding
 from pydarknet.media.images import load_image
 from pydarknet.media.opencv import cv2
 from pydarknet.media.saving import save_image
-from pydarknet.media.signature import _with_comment, is_as_signed, is_signed
+from pydarknet.media.signature import _with_comment, is_signed, is_unchanged_output
 from tests.helpers.common import extra, shared
 
 
@@ -64,6 +66,24 @@ def test_a_thumbnail_does_not_hide_a_cut(photo):
         load_image(photo)
 
 
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".bmp", ".gif", ".tif", ".webp", ".avif", ".jp2", ".ppm"])
+def test_the_size_is_checked_before_decoding(photo, suffix, monkeypatch):
+    with Image.open(photo) as picture:
+        picture.save(f"a{suffix}")
+    for owner, name in ((cv2, "imdecode"), (simplejpeg, "decode_jpeg"), (decoding, "from_pillow")):
+        monkeypatch.setattr(owner, name, None)
+    with pytest.raises(ImageError, match="120x90"):
+        load_image(f"a{suffix}", max_pixels=10_000)
+
+
+def test_the_size_of_a_tiff_that_pillow_cannot_open_is_checked(photo, monkeypatch):
+    cv2.imwrite("float.tif", cv2.imread(str(photo)).astype(np.float32) / 255, [cv2.IMWRITE_TIFF_COMPRESSION, 1])
+    assert np.array_equal(load_image("float.tif"), load_image(photo))
+    monkeypatch.setattr(cv2, "imdecode", None)
+    with pytest.raises(ImageError, match="120x90"):
+        load_image("float.tif", max_pixels=10_000)
+
+
 def test_too_many_pixels(photo):
     data = photo.read_bytes()
     photo.write_bytes(data[:16] + struct.pack(">II", 30000, 20000) + data[24:])
@@ -90,7 +110,7 @@ def test_an_edited_picture_stays_though_it_keeps_our_comment(photo, name, has_ch
     path = save_image(image, photo.with_name(name))
     if not has_checksum:
         path.write_bytes(_with_comment(cv2.imencode(path.suffix, image)[1].tobytes(), b"Software\0pydarknet"))
-    assert is_as_signed(path)
+    assert is_unchanged_output(path)
     with Image.open(path) as picture:
         text = PngInfo()
         text.add_text("Software", picture.info.get("Software", ""))
@@ -122,6 +142,8 @@ def test_a_jpeg_with_no_end_marker_or_with_a_hole(photo, capfd):
 def test_libpng_prints_nothing(photo, capfd):
     with Image.open(photo) as picture:
         picture.save("profile.png", icc_profile=b"not a profile")
+    cv2.imread("profile.png")
+    assert "libpng" in capfd.readouterr().err  # if OpenCV stops printing this, our check of the chunks can go
     assert np.array_equal(load_image("profile.png"), load_image(photo))
     data = photo.read_bytes()
     with pytest.raises(ImageError, match="checksum"):

@@ -8,6 +8,7 @@ import pytest
 from pydarknet.data.labels import label_path, read_labels
 from pydarknet.detector import Detector
 from pydarknet.media.opencv import cv2
+from pydarknet.pipeline.writers import WRITERS, Writer
 from pydarknet.support.diagnostics import Report
 from tests.helpers.runs import copies, parse, sources_of, visible_files
 
@@ -70,3 +71,22 @@ def test_one_unsavable_picture_does_not_stop_the_rest(detect, photo):
     result = detect("in", code=1)
     assert os.strerror(36) in result.stderr and all(record["detections"] for record in parse(result.stdout))
     assert visible_files("predictions") == ["b.png", "results.jsonl"]
+
+
+def test_a_new_kind_of_file_needs_only_a_class_and_an_entry(detect, photo, monkeypatch):
+    class CountWriter(Writer):
+        def save(self, result):
+            path = self.folder / f"{result.item.relative}.count"
+            path.write_text(str(len(result.found)))
+            return result.with_saved("count file", [path])
+
+    monkeypatch.setitem(WRITERS, "counts", CountWriter)
+    copies(photo, "in/a.png", "in/b.png")
+    result = detect("in", "--save", "counts")
+    assert Path("predictions/b.png.count").read_text() == str(len(parse(result.stdout)[1]["detections"]))
+    assert "Saved 2 count files" in result.stderr
+
+
+def test_help_describes_every_kind_of_file(cli):
+    text = cli("detect", "--help").stdout
+    assert all(writer.description and f"{kind}: {writer.description}" in text for kind, writer in WRITERS.items())

@@ -20,11 +20,13 @@ def test_a_closed_pipe_ends_quietly(tiny, photo):
         assert process.stderr.read() == b""
 
 
-def test_a_lone_picture_gets_every_core(photo, monkeypatch):
+def test_a_single_image_gets_every_core(tiny, photo, monkeypatch):
     monkeypatch.setattr("pydarknet.support.system.usable_cores", lambda: 8)
     many(photo, 3)
     assert [Sources([source]).most_at_once for source in ("photo.png", "0", "in")] == [1, 1, None]
-    assert (share_cores(None, 1), share_cores(None, 3), share_cores(4)) == ((1, 8), (3, 2), (4, 1))
+    for threads, most_at_once, expected in ((None, 1, (1, 8)), (None, 3, (3, 2)), (4, None, (4, 1))):
+        detector, workers = share_cores(Detector(tiny.cfg, threads=threads), most_at_once)
+        assert (workers, detector.network.engine.backend.threads) == expected
     assert (Sources(["in", "photo.png"]).count(), Sources(["-"]).count()) == (4, None)
 
 

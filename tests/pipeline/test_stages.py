@@ -10,55 +10,50 @@ import pytest
 
 from pydarknet.data.sources import Sources
 from pydarknet.detector import Detector
-from pydarknet.pipeline.detecting import DetectOptions, DetectStage
-from pydarknet.pipeline.job import DetectJob
-from pydarknet.pipeline.journal import open_journal
-from pydarknet.pipeline.outputs import Outputs
-from pydarknet.pipeline.rendering import RenderStage
-from pydarknet.pipeline.run import Run
-from pydarknet.pipeline.stages import process
+from pydarknet.pipeline.options import DetectOptions, OutputOptions, RunOptions
+from pydarknet.pipeline.parallel import run_stages
+from pydarknet.pipeline.records import to_record
+from pydarknet.pipeline.run import open_run
 from tests.helpers.runs import many, wait_for, write_video
 
 
-@pytest.fixture
-def job(tiny):
-    detect = DetectStage(Detector(tiny.cfg, threads=1), DetectOptions(conf=0.4))
-    return DetectJob(detect, RenderStage(Outputs(Path("out"), frozenset({"results"}))))
-
-
 class KeepOneMore:
-    """Has state, as a tracker does: it keeps one box of the first picture, two of the second, and so on."""
+    """Has state, as a tracker does: it keeps one box of the first image, two of the second, and so on."""
 
     def __init__(self):
         self.seen = []
 
     def __call__(self, result):
-        self.seen.append((result.item.source, result.earlier is not None))
-        return replace(result, found=result.found[: len(self.seen)])
+        self.seen.append((result.item.source, result.is_resumed))
+        return replace(result, detections=result.found[: len(self.seen)])
 
 
-def run(job, step, *sources):
-    with open_journal(Path("out"), {}, resume=True) as journal:
-        return [outcome.record for outcome in Run(job, 3, journal, [step]).outcomes(Sources(sources))]
+def run(model, step, *names):
+    sources = Sources(names)
+    options = RunOptions(
+        DetectOptions(conf=0.4), output=OutputOptions(Path("out"), frozenset({"results"}), resume=True)
+    )
+    with open_run(Detector(model.cfg), sources, options) as opened:
+        return [*map(to_record, opened.results(sources, [step]))]
 
 
-def test_a_step_sees_every_result_in_order_and_changes_what_is_rendered(job, photo):
+def test_a_step_sees_every_result_in_order_and_changes_what_is_rendered(tiny, photo):
     names = many(photo, 8)
     write_video("clip.avi", photo, 4)
     first = KeepOneMore()
-    records = run(job, first, "clip.avi", *names[:5])
+    records = run(tiny, first, "clip.avi", *names[:5])
     assert [len(record["detections"]) for record in records] == [*range(1, 10)]
     assert first.seen == [(source, False) for source in ["clip.avi"] * 4 + names[:5]]
 
     resumed = KeepOneMore()
-    records = run(job, resumed, "clip.avi", *names)
+    records = run(tiny, resumed, "clip.avi", *names)
     assert [len(record["detections"]) for record in records] == [*range(1, 13)]
     assert [is_earlier for _, is_earlier in resumed.seen] == [True] * 9 + [False] * 3
 
 
 @pytest.mark.parametrize("workers", [0, 2])
 def test_an_error_in_a_step_comes_after_the_results_before_it(workers):
-    results = process([1, 0], int, [lambda number: 1 // number], str, workers)
+    results = run_stages([1, 0], int, [lambda number: 1 // number], str, workers)
     assert next(results) == "1"
     with pytest.raises(ZeroDivisionError):
         next(results)
@@ -66,6 +61,6 @@ def test_an_error_in_a_step_comes_after_the_results_before_it(workers):
 
 def test_stopping_early_leaves_no_thread_behind():
     before = {*threading.enumerate()}
-    with closing(process(count(), int, [abs], str, 2)) as results:
+    with closing(run_stages(count(), int, [abs], str, 2)) as results:
         assert [*islice(results, 3)] == ["0", "1", "2"]
     wait_for(lambda: {*threading.enumerate()} <= before)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pydarknet import DarknetError, Detections, Tracker
-from pydarknet.track.events import Watcher
+from pydarknet.track.counting import EventDetector
 from pydarknet.track.places import Line, Places, Zone
 from pydarknet.track.totals import Totals
 
@@ -21,12 +21,12 @@ def boxes(*feet, score=0.9, class_id=0):
 def count(frames, places=None):
     places = places or Places((GATE,), (YARD,))
     tracker = Tracker(10)
-    watcher = Watcher(places, 2.5)
+    events = EventDetector(places, 2.5)
     totals = Totals(places)
     for number, found in enumerate(frames):
         ids = tracker.identify(found)
         tracked = Detections(found.xyxy, found.confidence, found.class_id, found.names, 640, 480, ids)[ids > 0]
-        totals.add(watcher.events(tracked, found.xyxy[ids == 0], number / 10), number / 10)
+        totals.add(events.update(tracked, found.xyxy[ids == 0], number / 10), number / 10)
     return totals.report()
 
 

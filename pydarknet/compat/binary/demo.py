@@ -1,42 +1,31 @@
-"""`detector demo`: a video's boxes as Darknet prints them."""
+"""`detector demo`, which prints a video's boxes as Darknet does."""
 
-import logging
-from contextlib import closing
 from pathlib import Path
 
 from pydarknet.compat.binary.outputs import POSITION
 from pydarknet.data.sources import Sources
+from pydarknet.detections import Detections
 from pydarknet.detector import Detector
-from pydarknet.media.window import why_no_window
-from pydarknet.pipeline.cores import spread_out
-from pydarknet.pipeline.detecting import DetectOptions, DetectStage
-from pydarknet.pipeline.job import DetectJob
-from pydarknet.pipeline.outputs import Outputs
-from pydarknet.pipeline.records import Outcomes, Record
-from pydarknet.pipeline.rendering import RenderStage
-from pydarknet.pipeline.run import Run
-from pydarknet.pipeline.showing import shown
-
-_log = logging.getLogger("pydarknet")
+from pydarknet.pipeline.options import DetectOptions, OutputOptions, RunOptions
+from pydarknet.pipeline.records import rounded_boxes
+from pydarknet.pipeline.result import Results
+from pydarknet.pipeline.run import open_run
 
 
-def demo_outcomes(detector: Detector, source: str, threshold: float, show: bool, recording: Path | None) -> Outcomes:
-    if show and (reason := why_no_window()):
-        _log.warning("warning: no window can be opened: %s.", reason)
-        show = False
+def demo_results(detector: Detector, source: str, threshold: float, show: bool, recording: Path | None) -> Results:
     sources = Sources([source])
-    finder, workers = (detector, 1) if sources.most_at_once else spread_out(detector)
-    outputs = Outputs(recording.parent, frozenset({"images"})) if recording else Outputs(Path(), frozenset())
-    job = DetectJob(DetectStage(finder, DetectOptions(conf=threshold)), RenderStage(outputs, show=show))
     items = (item._replace(relative=Path(recording.name)) if recording else item for item in sources)
-    with closing(Run(job, workers).outcomes(items)) as outcomes:
-        yield from shown(outcomes) if show else outcomes
+    if recording:
+        output = OutputOptions(recording.parent, frozenset({"images"}), show=show)
+    else:
+        output = OutputOptions(show=show)
+    with open_run(detector, sources, RunOptions(DetectOptions(conf=threshold), output=output)) as run:
+        yield from run.results(items)
 
 
-def frame_text(record: Record, with_positions: bool) -> str:
+def frame_text(found: Detections, with_positions: bool) -> str:
     lines = ["", "Objects:", ""]
-    for box in record["detections"]:
-        place = (box["x1"], box["y1"], box["x2"] - box["x1"], box["y2"] - box["y1"])
-        where = POSITION.format(*place)
-        lines.append(f"{box['name']}: {100 * box['confidence']:.0f}% {where * with_positions}")
+    for box in rounded_boxes(found):
+        position = POSITION.format(box.x1, box.y1, box.x2 - box.x1, box.y2 - box.y1) if with_positions else ""
+        lines.append(f"{box.name}: {100 * box.confidence:.0f}% {position}")
     return "\n".join(lines) + "\n"

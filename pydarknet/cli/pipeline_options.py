@@ -1,0 +1,208 @@
+"""The options that `detect` and `track` share, and their conversion to the library's typed options."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+from click.core import ParameterSource
+
+from pydarknet.cli.options import (
+    Command,
+    NumberRange,
+    file_options,
+    fraction_option,
+    model_option,
+    parse_size,
+    together,
+)
+from pydarknet.errors import ArgumentError
+from pydarknet.pipeline.writers import WRITERS
+
+if TYPE_CHECKING:
+    from pydarknet.detector import Detector
+    from pydarknet.pipeline.options import RunOptions
+
+_Options = TypeVar("_Options")
+
+_HELP_HEADINGS = {
+    "Tracking and counting": "--line --zone --start-conf --lost-seconds --frame-rate",
+    "Model": "--model --weights --names --data --size --allow-long-weights",
+    "Which boxes to keep": "--conf --nms --classes --agnostic-nms",
+    "Image preparation": "--letterbox --resize --autocontrast --flip --tile --tile-overlap --tile-size",
+    "Video, cameras and streams": "--every --reconnect --segment",
+    "Output": "--format --out --save --line-width --hide-labels --show --resume",
+    "Speed and hardware": "--backend --precision --threads --ray",
+}
+
+
+class PipelineCommand(click.Command):
+    """A command whose help lists its options under headings."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {heading: [] for heading in (*_HELP_HEADINGS, "Other options")}
+        for option in self.get_params(ctx):
+            if isinstance(option, click.Option) and (row := option.get_help_record(ctx)):
+                headings = (heading for heading, flags in _HELP_HEADINGS.items() if option.opts[-1] in flags.split())
+                sections[next(headings, "Other options")].append(row)
+        for heading, rows in sections.items():
+            if rows:
+                with formatter.section(heading):
+                    formatter.write_dl(rows)
+
+
+def _parse_save(_context: click.Context, _option: click.Parameter, text: str) -> frozenset[str]:
+    kinds = frozenset(kind.strip() for kind in text.split(","))
+    if kinds == {"none"}:
+        return frozenset()
+    if not kinds.issubset(WRITERS):
+        raise click.BadParameter(f"Write one or more of {','.join(WRITERS)}, separated by commas, or write none.")
+    return kinds | {"results"}
+
+
+def detection_options(conf: float) -> Callable[[Command], Command]:
+    return together(
+        click.argument("patterns", metavar="SOURCE...", nargs=-1, required=True),
+        model_option(),
+        file_options,
+        fraction_option("--conf", conf, "The confidence threshold. Only boxes with a higher confidence are kept."),
+        fraction_option(
+            "--nms",
+            0.45,
+            "The threshold for non-maximum suppression (NMS). If two boxes of one class overlap by more than this "
+            "(as IoU), the one with the lower confidence is removed. 0 turns NMS off.",
+        ),
+        click.option("--classes", metavar="A,B", help="Keep only these classes, given by name or by id."),
+        click.option("--agnostic-nms", is_flag=True, help="Apply NMS between boxes of different classes too."),
+        click.option(
+            "--autocontrast",
+            is_flag=True,
+            help="Stretch each image's values over the full range. Thermal and 12-bit images need this.",
+        ),
+        click.option(
+            "--flip",
+            is_flag=True,
+            help="Also run the network on the mirrored image, and average the two outputs. This takes twice as long.",
+        ),
+        click.option(
+            "--tile",
+            is_flag=True,
+            help="Also run the network on overlapping tiles of each image, to find small objects in large images.",
+        ),
+        fraction_option(
+            "--tile-overlap", 0.2, "The least fraction of a tile that the next tile also covers.", most=0.9
+        ),
+        click.option(
+            "--tile-size",
+            metavar="WxH",
+            callback=parse_size,
+            help="The size of a tile, in pixels of the image. The default is the network's input size.",
+        ),
+        click.option(
+            "--every",
+            type=click.IntRange(1),
+            default=1,
+            show_default=True,
+            metavar="N",
+            help="Process only one video frame in every N.",
+        ),
+        click.option(
+            "--reconnect", is_flag=True, help="If a camera or stream disconnects or stalls, keep trying to connect."
+        ),
+    )
+
+
+def output_options(command: Command) -> Command:
+    kinds = "\n".join(f"{kind}: {writer.description}" for kind, writer in WRITERS.items())
+    return together(
+        click.option(
+            "-o",
+            "--out",
+            "folder",
+            type=click.Path(file_okay=False, path_type=Path),
+            metavar="FOLDER",
+            default="predictions",
+            show_default=True,
+            help="The output folder.",
+        ),
+        click.option(
+            "--save",
+            metavar="A,B",
+            default="images",
+            callback=_parse_save,
+            help="What to save in the output folder. Separate several kinds with commas. The default is images."
+            f"\n\n\b\n{kinds}\nnone: nothing",
+        ),
+        click.option(
+            "--segment",
+            "segment_seconds",
+            type=NumberRange(1, 86_400),
+            default=600,
+            show_default=True,
+            metavar="SECONDS",
+            help="The recording of a camera or stream is split into files of this length.",
+        ),
+        click.option(
+            "--line-width",
+            type=click.IntRange(1, 1000),
+            metavar="N",
+            help="The width of a box's outline, in pixels. The default depends on the sizes of the image and boxes.",
+        ),
+        click.option("--hide-labels", is_flag=True, help="Draw only the outlines of boxes, with no text."),
+        click.option(
+            "--show",
+            is_flag=True,
+            help="Show each annotated image or video in a window. Press any key for the next image, or q to quit.",
+        ),
+        click.option(
+            "--resume",
+            is_flag=True,
+            help="Continue an interrupted run in the output folder. Finished images are not processed again.",
+        ),
+    )(command)
+
+
+def check_usage(context: click.Context) -> None:
+    given = context.params
+    if given["resume"] and not given["save"]:
+        raise click.UsageError("--resume needs results.jsonl, which --save none does not keep. Use --save results.")
+    has_overlap = context.get_parameter_source("tile_overlap") != ParameterSource.DEFAULT
+    if not given["tile"] and (given["tile_size"] or has_overlap):
+        raise click.UsageError("--tile-size and --tile-overlap need --tile.")
+
+
+def from_arguments(kind: type[_Options], given: dict[str, Any], **others: Any) -> _Options:
+    """Fill a dataclass with the command's arguments that have the names of its fields."""
+    names = {field.name for field in fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: given[name] for name in names & given.keys()} | others)
+
+
+def load_detector(given: dict[str, Any]) -> "Detector":
+    from pydarknet.detector import Detector
+    from pydarknet.pipeline.run_state import model_to_resume
+
+    model = model_to_resume(given["model"], given["folder"]) if given["resume"] else given["model"]
+    keywords = "weights names size letterbox backend threads data allow_long_weights precision resize".split()
+    return Detector(model, **{keyword: given[keyword] for keyword in keywords})
+
+
+def parse_run_options(given: dict[str, Any], detector: "Detector") -> "RunOptions":
+    from pydarknet.pipeline.options import DetectOptions, OutputOptions, RunOptions, VideoOptions
+    from pydarknet.vision.tiling import Tiling
+
+    classes = None if given["classes"] is None else _parse_classes(given["classes"], detector)
+    tile = given["tile"] and Tiling(given["tile_size"] or detector.network.size, given["tile_overlap"])
+    return RunOptions(
+        from_arguments(DetectOptions, given, classes=classes, tile=tile),
+        from_arguments(VideoOptions, given),
+        from_arguments(OutputOptions, given),
+        given.get("cluster"),
+    )
+
+
+def _parse_classes(text: str, detector: "Detector") -> list[int]:
+    try:
+        return detector.class_ids(name.strip() for name in text.split(","))
+    except ArgumentError as error:
+        raise click.BadParameter(str(error), param_hint="--classes") from error

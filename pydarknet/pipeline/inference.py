@@ -1,0 +1,82 @@
+"""The first stage of the pipeline, which runs the model. It can be called from several threads."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from pydarknet.data.sources import Item
+from pydarknet.detections import Detections, Prediction
+from pydarknet.errors import DarknetError, ImageError
+from pydarknet.media.frames import Frame
+from pydarknet.media.images import load_image
+from pydarknet.models.locate import ModelFiles
+from pydarknet.network import Network
+from pydarknet.pipeline.options import DetectOptions
+from pydarknet.pipeline.result import Failure, Result
+from pydarknet.support.arrays import Image
+
+
+class DetectorLike(Protocol):
+    """What the pipeline needs of a `Detector`. It cannot import that class, because `Detector.stream` imports it."""
+
+    network: Network
+    files: ModelFiles
+    names: Sequence[str]
+    letterbox: bool
+    resize: str
+
+    @property
+    def detect(self) -> Callable[..., Detections]: ...
+
+
+@dataclass(frozen=True)
+class DetectStage:
+    detector: DetectorLike
+    options: DetectOptions
+
+    def prepare(self) -> None:
+        """Compile the network now, so that the workers do not all start to."""
+        network = self.detector.network
+        network.engine.prepare(network.size)
+
+    def image(self, item: Item) -> Result:
+        if item.problem:
+            return Result(item, failure=Failure(item.problem))
+        try:
+            image = load_image(item.source, self.detector.network.channels, autocontrast=self.options.autocontrast)
+        except ImageError as error:
+            return Result(item, failure=Failure.of(error))
+        try:
+            found = self.detect(image)
+        except DarknetError as error:  # the detector was not told the file's name
+            return Result(item, failure=Failure(f"{item.source}: {error}", type(error)))
+        return Result(item, _with_origin(found, item.source, *item.position or ()), image=image)
+
+    def frame(self, item: Item, frame: Frame) -> Result:
+        image = load_image(frame.image, autocontrast=True) if self.options.autocontrast else frame.image
+        found = _with_origin(self.detect(image), item.source, frame.number, frame.seconds)
+        return Result(item, found, image=image, seconds=frame.seconds, frame_rate=frame.rate, clock=frame.clock)
+
+    def detect(self, image: Image) -> Detections:
+        options = replace(self.options, autocontrast=False)  # that was done when the image was loaded
+        return self.detector.detect(image, **vars(options))
+
+
+@dataclass(frozen=True)
+class ClassifyStage:
+    classify: Callable[[str, int], Sequence[Prediction]]
+    """`Classifier.classify`."""
+    top: int
+
+    def __call__(self, item: Item) -> Result:
+        if item.problem:
+            return Result(item, failure=Failure(item.problem))
+        try:
+            return Result(item, predictions=self.classify(item.source, self.top))
+        except DarknetError as error:
+            return Result(item, failure=Failure.of(error))
+
+
+def _with_origin(found: Detections, source: str, frame: int | None = None, seconds: float | None = None) -> Detections:
+    time = None if seconds is None else round(seconds, 3)
+    return replace(found, image=None, source=source, frame=frame, time=time)

@@ -1,0 +1,49 @@
+"""The options of a run. The CLI, `Detector.stream` and the drop-ins all describe a run with these."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydarknet.vision.tiling import Tiling
+
+
+@dataclass(frozen=True)
+class DetectOptions:
+    """The keyword arguments of `Detector.detect`."""
+
+    conf: float = 0.25
+    nms: float = 0.45
+    clip: bool = True
+    classes: list[int] | None = None
+    agnostic_nms: bool = False
+    flip: bool = False
+    tile: bool | Tiling = False
+    autocontrast: bool = False
+
+
+@dataclass(frozen=True)
+class VideoOptions:
+    every: int = 1
+    reconnect: bool = False
+    segment_seconds: float = 600
+
+
+@dataclass(frozen=True)
+class OutputOptions:
+    folder: Path = Path()
+    save: frozenset[str] = frozenset()
+    """Keys of `WRITERS`. By default, nothing is saved."""
+    line_width: int | None = None
+    hide_labels: bool = False
+    show: bool = False
+    resume: bool = False
+    keep_images: bool = False
+    """Whether each result still holds its image when it leaves the pipeline."""
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    detect: DetectOptions = DetectOptions()
+    video: VideoOptions = VideoOptions()
+    output: OutputOptions = OutputOptions()
+    cluster: str | None = None
+    """The address of a Ray cluster, or "local"."""

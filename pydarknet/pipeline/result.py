@@ -1,0 +1,110 @@
+"""The one value that flows through the pipeline. `records.py` converts it to and from JSON."""
+
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeAlias
+
+from pydarknet.data.sources import Item
+from pydarknet.detections import Detections, Prediction
+from pydarknet.errors import DarknetError
+from pydarknet.support.arrays import Image
+
+EventKind: TypeAlias = Literal["appear", "rename", "in", "out", "enter", "exit"]
+
+
+class Failure(NamedTuple):
+    """An error without its traceback, which would keep images in memory and cannot be sent between processes."""
+
+    message: str
+    kind: type[DarknetError] = DarknetError
+
+    @classmethod
+    def of(cls, error: DarknetError) -> "Failure":
+        return cls(str(error), type(error))
+
+
+class Event(NamedTuple):
+    """Something that a tracked object did."""
+
+    kind: EventKind
+    track_id: int
+    name: str
+    """The object's class."""
+    place: str | None = None
+    """The name of the line or zone."""
+    seconds: float | None = None
+    """For an exit: how long the object was in the zone."""
+    was: str | None = None
+    """For a rename: the class that the object had before."""
+
+
+class Tracking(NamedTuple):
+    """What tracking adds to a frame."""
+
+    events: Sequence[Event]
+    untracked: Detections
+    """The boxes that belong to no track."""
+
+
+class SavedFile(NamedTuple):
+    kind: str
+    """What the summary calls the file, such as "crop"."""
+    path: Path
+
+
+@dataclass(frozen=True)
+class Result:
+    """One image or video frame. Each stage returns a copy with more of the fields filled in."""
+
+    item: Item
+    detections: Detections | None = None
+    predictions: Sequence[Prediction] | None = None
+    """A classifier's answer, in place of `detections`."""
+    failure: Failure | None = None
+    """If there are `detections` too, then only the saving failed."""
+    is_resumed: bool = False
+    """Whether the detections were read from an earlier run's results."""
+    image: Image | None = None
+
+    # These describe a frame that was decoded from a video, a camera or a stream.
+    seconds: float = 0
+    """The exact time. `detections.time` is rounded to a millisecond."""
+    frame_rate: float | None = None
+    clock: datetime | None = None
+    """When a live source delivered the frame."""
+
+    # An ordered step sets these.
+    tracking: Tracking | None = None
+    overlay: Callable[[Image], None] | None = None
+    """A function that draws on the image, under the boxes."""
+
+    # The output stage sets these.
+    annotated: Image | None = None
+    saved: tuple[SavedFile, ...] = ()
+    dataset_image: str | None = None
+    """The path, within the output folder, of the image's copy in a COCO or VOC data set."""
+
+    @property
+    def is_live(self) -> bool:
+        return self.clock is not None
+
+    @property
+    def is_video_frame(self) -> bool:
+        return self.item.kind != "image"
+
+    @property
+    def found(self) -> Detections:
+        """The detections, for code that is only given results that have them."""
+        assert self.detections is not None
+        return self.detections
+
+    def with_saved(self, kind: str, paths: Iterable[Path]) -> "Result":
+        return replace(self, saved=(*self.saved, *(SavedFile(kind, path) for path in paths)))
+
+
+Results: TypeAlias = Generator[Result, None, None]
+
+OrderedStep: TypeAlias = Callable[[Result], Result]
+"""A function that gets every result in order, including resumed ones. It may keep state, as a tracker does."""

@@ -1,0 +1,210 @@
+"""One writer for each kind of `--save`. To add a kind, write a subclass of `Writer` and add it to `WRITERS`.
+
+`--help` reads that table, so this module imports NumPy and OpenCV only inside its functions.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from pydarknet.errors import DarknetWarning
+from pydarknet.support.filetypes import IMAGE_SUFFIXES
+from pydarknet.support.ownership import OwnFile, holds, may_write
+from pydarknet.support.reading import is_file, is_same_file, read_start
+
+if TYPE_CHECKING:
+    from pydarknet.pipeline.result import Result
+
+StoredResults: TypeAlias = Callable[[], Iterable["Result"]]
+"""A function that reads all of results.jsonl."""
+
+_SUFFIX_SPELLINGS = sorted({spelling for suffix in IMAGE_SUFFIXES for spelling in (suffix, suffix.upper())})
+_WINDOWS_DEVICES = r"(?i)con|prn|aux|nul|(com|lpt)[0-9]"
+_LONGEST_CLASS_FOLDER = 60
+
+
+class Writer:
+    """Saves one kind of file. It is sent to Ray's workers and called from several threads, so it keeps no state."""
+
+    description = ""
+    """What `--help` says that it saves."""
+    saves_annotated = False
+    """Whether it needs `Result.annotated`. Videos are then recorded too."""
+    needs_colour = False
+    """Whether `Result.image` must be in colour, even if the model takes grey images."""
+    reads_journal = False
+    """Whether it needs the results in results.jsonl."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    @contextmanager
+    def opened(self, names: Sequence[str], stored: StoredResults) -> Iterator[None]:
+        """Write the files that belong to the whole run, before or after it. `names` are the class names."""
+        yield
+
+    def save(self, result: Result) -> Result:
+        """Write the files of one image or frame, and return the result with those files added."""
+        return result
+
+    def _save_labels(self, name: str, text: str) -> list[Path]:
+        """Write a label file, unless the user has written or corrected it. Return its path if it was written."""
+        data = text.encode(errors="backslashreplace")
+        file = OwnFile(self.folder / name, root=self.folder)
+        if holds(data)(file.path):
+            return [file.path]
+        if not may_write(file.path, file.is_ours):
+            folder = self.folder / name.partition("/")[0]
+            message = f"{folder}: Label files that you wrote or changed are left as they are."
+            warnings.warn(message, DarknetWarning, stacklevel=1)
+            return []
+        file.write(data)
+        return [file.path]
+
+
+class AnnotatedImageWriter(Writer):
+    description = "images and videos with the boxes drawn on them"
+    saves_annotated = True
+
+    def save(self, result: Result) -> Result:
+        from pydarknet.media.saving import save_image
+
+        if result.is_video_frame:  # frames must be encoded in order, which `VideoRunner` does
+            return result
+        assert result.annotated is not None
+        path = save_image(result.annotated, self.folder / result.item.relative, Path(result.item.source))
+        return result.with_saved("annotated image", [path])
+
+
+class YoloLabelWriter(Writer):
+    description = "a YOLO label file for each image or frame"
+
+    @contextmanager
+    def opened(self, names: Sequence[str], stored: StoredResults) -> Iterator[None]:
+        self._save_labels("labels/classes.names", _as_lines(names))
+        yield
+
+    def save(self, result: Result) -> Result:
+        from pydarknet.pipeline.annotations import yolo_lines
+
+        paths = self._save_labels(f"labels/{_stem(result)}.txt", _as_lines(yolo_lines(result.found)))
+        return result.with_saved("label file", paths)
+
+
+class CropWriter(Writer):
+    description = "a JPEG file of each box, in a folder for its class"
+    needs_colour = True
+
+    def save(self, result: Result) -> Result:
+        from pydarknet.media.saving import save_image
+
+        assert result.image is not None
+        stem = _stem(result)
+        paths = []
+        for rank, box in enumerate(result.found, 1):
+            crop = result.image[math.floor(box.y1) : math.ceil(box.y2), math.floor(box.x1) : math.ceil(box.x2)]
+            if crop.size:
+                folder = self.folder / "crops" / _class_folder(box.name, box.class_id)
+                paths.append(save_image(crop, folder / f"{stem}_{rank}.jpg"))
+        return result.with_saved("crop", paths)
+
+
+class _DatasetWriter(Writer):
+    """Copies each image into images/, so that the output folder is a complete data set."""
+
+    def save(self, result: Result) -> Result:
+        from pydarknet.media.opencv import cv2
+
+        if result.dataset_image:  # the other format's writer has copied it
+            return result
+        suffix = ".jpg" if result.is_video_frame else result.item.relative.suffix
+        name = f"images/{_stem(result).as_posix()}{suffix}"
+        path = self.folder / name
+        data = None
+        if result.is_video_frame:
+            assert result.image is not None
+            data = cv2.imencode(".jpg", result.image)[1].tobytes()
+        elif not is_same_file(result.item.source, path):
+            data = read_start(result.item.source)
+        if data and not holds(data)(path):
+            OwnFile(path, root=self.folder).write(data)
+        return replace(result, dataset_image=name).with_saved("data set image", [path])
+
+
+class CocoWriter(_DatasetWriter):
+    description = "a COCO data set: copies of the images, and annotations.json"
+    reads_journal = True
+
+    @contextmanager
+    def opened(self, names: Sequence[str], stored: StoredResults) -> Iterator[None]:
+        from pydarknet.pipeline.annotations import write_coco
+
+        document = OwnFile(self.folder / "annotations.json")
+        document.claim()
+        try:
+            yield
+        finally:
+            with document.writing() as file:
+                write_coco(file, stored, names)
+
+
+class VocWriter(_DatasetWriter):
+    description = "a Pascal VOC data set: copies of the images, and XML files"
+
+    @contextmanager
+    def opened(self, names: Sequence[str], stored: StoredResults) -> Iterator[None]:
+        self._save_labels("labels.txt", _as_lines(names))
+        yield
+
+    def save(self, result: Result) -> Result:
+        from pydarknet.pipeline.annotations import voc_xml
+
+        result = super().save(result)
+        assert result.dataset_image and result.image is not None
+        xml = voc_xml(result.found, Path(result.dataset_image), channels=result.image.shape[2])
+        return result.with_saved("VOC file", self._save_labels(f"Annotations/{_stem(result)}.xml", xml))
+
+
+class JournalOnlyWriter(Writer):
+    """Adds no files. The run itself writes results.jsonl, because its lines must be in order."""
+
+    description = "only results.jsonl, which every other kind also saves"
+
+
+WRITERS: dict[str, type[Writer]] = {
+    "images": AnnotatedImageWriter,
+    "labels": YoloLabelWriter,
+    "crops": CropWriter,
+    "coco": CocoWriter,
+    "voc": VocWriter,
+    "results": JournalOnlyWriter,
+}
+
+
+def _as_lines(lines: Iterable[str]) -> str:
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _stem(result: Result) -> Path:
+    """Return a result's path within a writer's folder: `a` for a.jpg, but `a.png` for an a.png beside that."""
+    relative = result.item.relative
+    if result.is_video_frame:
+        return relative / f"{result.found.frame:06d}"
+    source = Path(result.item.source)
+    rank = source.suffix.lower(), source.suffix  # on a disk that ignores case, a.jpg is also found as a.JPG
+    earlier = (source.with_suffix(suffix) for suffix in _SUFFIX_SPELLINGS if (suffix.lower(), suffix) < rank)
+    is_stem_taken = any(is_file(other) and not other.samefile(source) for other in earlier)
+    return relative if is_stem_taken else relative.with_suffix("")
+
+
+def _class_folder(name: str, class_id: int) -> str:
+    """Return the class name if it is a valid folder name on every system. Otherwise, clean it and add the id."""
+    safe = re.sub(r'[\x00-\x1f<>:"/\\|?*.]', "_", name)[:_LONGEST_CLASS_FOLDER].strip()
+    return name if name and safe == name and not re.fullmatch(_WINDOWS_DEVICES, name) else f"{safe}-{class_id}"
