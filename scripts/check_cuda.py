@@ -1,5 +1,7 @@
 """Check the cuda back end on a real GPU, then time it beside PyTorch with cuDNN and print a Markdown table.
 
+MODELS are zoo names or cfg files. The default is every zoo model except the bundled one.
+
 pip install '.[cuda]' torch
 python scripts/check_cuda.py
 """
@@ -31,7 +33,7 @@ BATCHES = (1, 16)
 
 
 def check_case(path: Path, folder: Path) -> None:
-    """Against what Darknet computed, alone and as the middle of a batch."""
+    """Compare a case with Darknet's recorded output, both alone and as the middle image of a batch."""
     case = cases.Case(path)
     network = Network.load(case.cfg, case.write_weights(folder), case.size, "cuda")
     x = case.input()
@@ -45,7 +47,7 @@ def check_random_network(seed: int, folder: Path) -> None:
 
 
 def check_detector(model: str, folder: Path) -> None:
-    """From a picture to candidates, against the CPU back end."""
+    """Compare the candidate boxes for an image with those of the CPU back end."""
     cfg, weights = seeded(model, folder)
     image = np.random.default_rng(0).integers(0, 256, (333, 517, 3), np.uint8)
     for letterbox in (False, True):
@@ -89,8 +91,13 @@ def timings(torch: Any, model: str, folder: Path) -> Iterator[str]:
 
 @click.command(help=__doc__)
 @click.argument("models", nargs=-1)
-@click.option("--cases", "more_cases", type=click.Path(exists=True, path_type=Path), help="A folder of more cases.")
-@click.option("--timing/--no-timing", default=True, help="Timing needs PyTorch.")
+@click.option(
+    "--cases",
+    "more_cases",
+    type=click.Path(exists=True, path_type=Path),
+    help="Also check the recorded cases (.npz files) in this folder. By default, only the tests' cases are checked.",
+)
+@click.option("--timing/--no-timing", default=True, help="Time the models after the checks, which needs PyTorch. This is on by default.")
 def main(models: tuple[str, ...], more_cases: Path | None, timing: bool) -> None:
     warnings.simplefilter("ignore", DarknetWarning)
     chosen = [*models] or [name for name in ZOO if name != BUNDLED_MODEL]
@@ -108,10 +115,10 @@ def print_timings(models: list[str], folder: Path) -> None:
     try:
         import torch
     except ImportError as error:
-        raise click.ClickException("timing needs PyTorch: pip install torch.") from error
+        raise click.ClickException("Timing needs PyTorch. Run `pip install torch`, or use --no-timing.") from error
     peer = f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}"
     print(f"{torch.cuda.get_device_name()}; {describe_machine()}, {peer}.")
-    print("Milliseconds a batch, float32, from an array on the host to arrays on the host.\n")
+    print("Times are milliseconds per batch in float32, including the copies to and from the GPU.\n")
     print("| Model | Batch | pydarknet | PyTorch | Speed-up |\n|---|--:|--:|--:|--:|")
     for model in models:
         for row in timings(torch, model, folder):

@@ -1,4 +1,4 @@
-"""`--precision` and `precision=`, by every way in."""
+"""`--precision` and `precision=` work in every command and class that accepts them."""
 
 import json
 import pickle
@@ -26,7 +26,7 @@ REDUCED = ["int16", "int8"]
 
 @pytest.fixture
 def planned(monkeypatch):
-    """The precision of each plan that is made."""
+    """A list that collects the precision of each plan that is made."""
     seen = []
     choose = program.choose_methods
     monkeypatch.setattr(program, "choose_methods", lambda *arguments: seen.append(arguments[-1]) or choose(*arguments))
@@ -79,7 +79,7 @@ def test_opencv_scripts(tiny, photo, planned, monkeypatch):
         monkeypatch.setattr(cv2.dnn, name, None, raising=False)  # so that the originals come back afterwards
         monkeypatch.setattr(cv2, f"dnn_{name}", None, raising=False)
     monkeypatch.setattr(dnn.net.Net, "options", EngineOptions())
-    with pytest.raises(ArgumentError, match="unknown precision"):
+    with pytest.raises(ArgumentError, match="Unknown precision"):
         dnn.install(precision="fp16")
     dnn.install(precision="int16")
     cv2.dnn_DetectionModel(tiny.cfg, tiny.weights).setInputSize(64, 64).setInputScale(1 / 255).detect(

@@ -1,1 +1,1 @@
-"""Runs a model. Code outside this package uses `engine.engine`, and never a back end."""
+"""The engine, which runs a model. Code outside this package uses `engine.engine`, and never a back end."""

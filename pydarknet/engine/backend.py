@@ -1,4 +1,4 @@
-"""What a back end is: it turns graphs over one model's weights into programs."""
+"""The interface of a back end, which compiles graphs into programs that share one model's weights."""
 
 from collections import defaultdict
 from typing import Protocol, TypeAlias
@@ -8,26 +8,32 @@ from pydarknet.graph.graph import Graph
 from pydarknet.support.arrays import FloatArray
 
 LayerTimes: TypeAlias = defaultdict[int, float]
-"""Seconds, by layer."""
+"""The seconds spent in each layer, by the layer's index."""
 
 
 class Program(Protocol):
-    """One graph, ready to run by the method that suits its two ends. It may be called from several threads at once."""
+    """A compiled graph. It may be called from several threads at once.
+
+    The graph's first and last ops decide which of the methods can run it.
+    """
 
     def run(self, batch: FloatArray, seconds: LayerTimes | None = None) -> list[FloatArray]:
-        """New arrays with the graph's outputs. If `seconds` is given, add each layer's time to it."""
+        """Return the graph's outputs as new arrays. If `seconds` is given, add each layer's time to it."""
 
     def run_picture(self, picture: Picture) -> list[FloatArray]:
-        """For a graph that starts with `Resample`: the outputs for a batch of that one picture."""
+        """Return the outputs for one image, as a batch of one. The graph must start with `Resample`."""
 
     def find_boxes(self, picture: Picture, threshold: float) -> FloatArray:
-        """For a graph that also ends with `Decode`: a row for each candidate. A NaN shows in some row."""
+        """Return a row for each candidate box. The graph must start with `Resample` and end with `Decode`.
+
+        If the network's output contains NaN, so does at least one row.
+        """
 
 
 class Backend(Protocol):
-    """One model's weights, prepared once and shared by all its programs."""
+    """A back end prepares one model's weights once, and shares them among all its programs."""
 
     batch_size: int = 1
-    """How many images it works on at once."""
+    """The number of images that the back end processes at once."""
 
     def compile(self, graph: Graph) -> Program: ...

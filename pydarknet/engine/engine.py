@@ -1,4 +1,4 @@
-"""The one way to run a model."""
+"""`Engine`, through which every part of the package runs a model."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,15 +22,15 @@ from pydarknet.support.arrays import FloatArray, Size
 from pydarknet.support.diagnostics import ModelError, Report
 from pydarknet.support.system import usable_threads
 
-_KEPT = 8  # sizes, and programs, each of which holds an arena
+_KEPT = 8  # how many input sizes and programs are cached; each program holds an arena
 
 
 class _Request(NamedTuple):
-    """What tells one of a model's programs from another."""
+    """The key that identifies one of a model's programs."""
 
     size: Size
     nodes: tuple[int, ...] | None = None
-    """Whose outputs are wanted; None for the network's own."""
+    """The nodes whose outputs are wanted, or None for the network's own outputs."""
     resamples: bool = False
     decodes: bool = False
 
@@ -49,7 +49,7 @@ class Engine:
         self.backend = backend or _create_backend(weights, options)
         self._architecture = architecture
         self._with_threads: dict[int, Engine] = {}
-        # Neither cache refers to the engine, so its memory goes as soon as it does.
+        # Neither cache refers to the engine, so there is no cycle and its memory is freed as soon as it is dropped.
         self._architectures = lru_cache(_KEPT)(partial(_resized, architecture))
         self._programs = lru_cache(_KEPT)(partial(_compile, self.backend, self._architectures))
 
@@ -65,30 +65,36 @@ class Engine:
         return self._with_threads[threads]
 
     def architecture_at(self, size: Size) -> Architecture:
-        """The same layers for another input. Their nodes may differ."""
+        """Return the same layers for another input size. Their nodes may differ."""
         return self._architectures(size)
 
     def forward(
         self, batch: FloatArray, nodes: tuple[int, ...] | None = None, seconds: LayerTimes | None = None
     ) -> list[FloatArray]:
-        """The outputs of some nodes of the architecture at the batch's size; by default, the network's own."""
+        """Return the outputs of `nodes`, or by default the network's own outputs.
+
+        The nodes are those of the architecture at the batch's size.
+        """
         height, width = batch.shape[2:]
         with _memory_errors():
             return self._programs(_Request((width, height), nodes)).run(batch, seconds)
 
     def forward_picture(self, picture: Picture) -> list[FloatArray]:
-        """As `forward` on the resized picture."""
+        """Resize the image, and return what `forward` would return for it."""
         with _memory_errors():
             return self._programs(_Request(picture.sampling.canvas, resamples=True)).run_picture(picture)
 
     def find_boxes(self, picture: Picture, threshold: float) -> FloatArray:
-        """The rows of `Decode`, for an architecture that has `codings`. The heads' outputs are never copied out."""
+        """Return the candidate rows of `Decode`, without copying the heads' outputs.
+
+        The architecture must have `codings`.
+        """
         request = _Request(picture.sampling.canvas, resamples=True, decodes=True)
         with _memory_errors():
             return self._programs(request).find_boxes(picture, threshold)
 
     def prepare(self, size: Size) -> None:
-        """Compile and pack for pictures once, before several threads would each set out to."""
+        """Compile the program for images of this input size now, so that several threads do not each compile it."""
         decodes = bool(self.architecture_at(size).codings)
         with _memory_errors():
             self._programs(_Request(size, resamples=True, decodes=decodes))
@@ -127,7 +133,9 @@ def _resized(own: Architecture, size: Size) -> Architecture:
     for needed, stored in zip(architecture.blobs, own.blobs, strict=True):
         if needed != stored:
             layer = f"layer {stored.layer} ([{own.layers[stored.layer].section.kind}])"
-            raise ArgumentError(f"the weights of {layer} tie this network to an input of {own.input}.")
+            raise ArgumentError(
+                f"This network accepts only an input of {own.input}, because the weights of {layer} depend on the size."
+            )
     return architecture
 
 
@@ -136,4 +144,4 @@ def _memory_errors() -> Iterator[None]:
     try:
         yield
     except MemoryError as error:
-        raise DarknetError("there is not enough memory for this network. Use a smaller size or batch.") from error
+        raise DarknetError("There is not enough memory for this network. Use a smaller size or batch.") from error

@@ -1,4 +1,4 @@
-"""Single ops on the caller's own arrays, outside any program and whatever the back end."""
+"""Single CPU kernels that run on the caller's own arrays, outside any program. They serve every back end."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from pydarknet.support.arrays import BoolArray, FloatArray, IntArray
 
 
 def resample_picture(picture: Picture) -> FloatArray:
-    """The network's input: (channels, height, width), RGB, 0 to 1."""
+    """Resize an image into the network's input: (channels, height, width), RGB, with values from 0 to 1."""
     width, height = picture.sampling.canvas
     channels = picture.pixels.shape[2]
     resized = np.empty((height, width, channels), np.float32)
@@ -24,7 +24,7 @@ def resample_picture(picture: Picture) -> FloatArray:
 
 
 def decode_boxes(coding: BoxCoding, output: FloatArray, threshold: float) -> FloatArray:
-    """The rows of `Decode` for one (channels, height, width) output."""
+    """Return the candidate rows of `Decode` for one (channels, height, width) output."""
     output = np.ascontiguousarray(output, np.float32)
     anchors = np.array(coding.anchors, np.float32)
     kernel = decode_head(coding.gaussian, coding.new_coords, coding.point)
@@ -37,7 +37,10 @@ def decode_boxes(coding: BoxCoding, output: FloatArray, threshold: float) -> Flo
 
 
 def tabulate_boxes(coding: BoxCoding, output: FloatArray, threshold: float) -> FloatArray:
-    """A row for every box: the box, its objectness, and a score for each class, 0 unless above `threshold`."""
+    """Return a row for every box: its coordinates, its objectness, and a score for each class.
+
+    A score is 0 unless it is above `threshold`.
+    """
     output = np.ascontiguousarray(output, np.float32)
     anchors = np.array(coding.anchors, np.float32)
     table = np.zeros((output[0].size * len(anchors), 5 + coding.classes), np.float32)
@@ -47,7 +50,7 @@ def tabulate_boxes(coding: BoxCoding, output: FloatArray, threshold: float) -> F
 
 
 def suppress_sorted(xyxy: FloatArray, groups: IntArray, threshold: float, exponent: float | None) -> BoolArray:
-    """Which boxes survive NMS. They are sorted by group, and then best first."""
+    """Return a mask of the boxes that NMS keeps. The boxes must be sorted by group, and then best first."""
     edges = np.ascontiguousarray(xyxy.T, np.float32)
     groups = np.ascontiguousarray(groups, np.int64)
     keep = np.ones(len(xyxy), np.uint8)

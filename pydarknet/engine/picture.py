@@ -1,4 +1,4 @@
-"""An image's bytes and how to resize them, so that a back end can do that where it is fastest."""
+"""An image together with its resizing plan, so that each back end can resize it in its own fastest way."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,7 +7,10 @@ from pydarknet.support.arrays import FloatArray, Image, IntArray, Size
 
 
 class Axis(NamedTuple):
-    """The rows or columns that a picture covers: for each, the byte offsets of two to blend, and their weights."""
+    """The input rows or columns that an image covers.
+
+    Each one blends two rows or columns of the image, which are given by their byte offsets and their weights.
+    """
 
     start: int
     offsets: IntArray
@@ -16,7 +19,7 @@ class Axis(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sampling:
-    """How pictures of one size become a network's input."""
+    """The plan for resizing images of one size into a network's input."""
 
     canvas: Size
     rows: Axis

@@ -1,4 +1,8 @@
-"""The back end that runs each op's NumPy definition, one after another."""
+"""The back end that runs each op's NumPy definition, one after another.
+
+Only the layers run in NumPy. Resizing an image and decoding yolo boxes use the CPU back end's compiled kernels, so this
+back end is not an independent check of those steps.
+"""
 
 import time
 

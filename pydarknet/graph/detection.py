@@ -1,4 +1,4 @@
-"""The ops at the two ends of a detector: from a picture's bytes, and to candidate boxes."""
+"""The first and last ops of a detector: resizing an image, and decoding candidate boxes."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from pydarknet.graph.ops import Input, Sink
 from pydarknet.graph.shapes import Shape
 
 BARS = 0.5
-"""The value of what a letterboxed picture does not cover."""
+"""The input value for the area that a letterboxed image does not cover."""
 
 
 CANDIDATE_COLUMNS = 6
@@ -16,28 +16,28 @@ CANDIDATE_COLUMNS = 6
 
 
 TO_CENTRE = {"center": 0.0, "left_top": 0.5, "right_bottom": -0.5}
-"""A Gaussian head may place a box by a corner. Its centre is then this share of its size away."""
+"""A Gaussian head may give a corner of a box. The centre is then this fraction of the box's size from that corner."""
 
 
 USUAL_CANDIDATES = 4096
-"""Back ends start with room for this many."""
+"""Back ends start with room for this many candidates."""
 
 
 @dataclass(frozen=True)
 class Resample(Input):
-    """An input that the caller supplies as a picture of any size."""
+    """An input that the caller supplies as an image of any size."""
 
 
 class BoxCoding(NamedTuple):
-    """How each cell of a tensor stands for one box of each anchor."""
+    """How each cell of a head's output encodes one box for each anchor."""
 
     anchors: tuple[tuple[float, float], ...]
-    """Widths and heights, relative to the input."""
+    """The anchors' widths and heights, relative to the input."""
     classes: int
     gaussian: bool
     """Whether each coordinate is followed by its uncertainty."""
     new_coords: bool
-    """Whether a side is coded as a square root, rather than a logarithm."""
+    """Whether width and height are encoded as square roots, rather than logarithms."""
     point: str
     """A key of `TO_CENTRE`."""
 
@@ -47,7 +47,7 @@ class Decode(Sink):
     """Lists the boxes and classes that score above a threshold: input by input, then cell by cell."""
 
     codings: tuple[BoxCoding, ...]
-    """One for each input."""
+    """The coding of each input."""
 
 
 def with_resampling(graph: Graph) -> Graph:
@@ -56,13 +56,13 @@ def with_resampling(graph: Graph) -> Graph:
 
 
 def with_decoding(graph: Graph, codings: tuple[BoxCoding, ...]) -> Graph:
-    """The graph whose one output is the candidates of all this one's."""
+    """Return a graph whose only output is the candidates that are decoded from all the outputs of `graph`."""
     decode = Node(Decode(0, codings), graph.outputs, Shape(CANDIDATE_COLUMNS, 1, 1), -1)
     return Graph((*graph.nodes, decode), (len(graph.nodes),))
 
 
 def split_decoding(graph: Graph) -> tuple[Graph, tuple[BoxCoding, ...]]:
-    """The inverse of `with_decoding`, for a back end that decodes in a pass of its own. Other graphs stay whole."""
+    """Undo `with_decoding`, for a back end that decodes in a separate pass. Other graphs are returned unchanged."""
     *rest, last = graph.nodes
     if isinstance(last.op, Decode):
         return Graph(tuple(rest), last.inputs), last.op.codings

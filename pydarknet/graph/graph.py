@@ -10,21 +10,24 @@ from pydarknet.graph.shapes import Shape
 class Node:
     op: Op
     inputs: tuple[int, ...]
-    """Positions of earlier nodes."""
+    """The positions of the earlier nodes that this node reads."""
     shape: Shape
     layer: int
-    """The cfg layer that this node is part of; -1 for the input."""
+    """The index of the cfg layer that this node is part of, or -1 for the input."""
 
 
 @dataclass(frozen=True)
 class Graph:
-    """Node 0 is the input."""
+    """The nodes of a network, and the positions of those that are outputs. Node 0 is the input."""
 
     nodes: tuple[Node, ...]
     outputs: tuple[int, ...]
 
     def readers(self) -> list[list[int]]:
-        """For each node, the nodes that read it, in order. The caller reads the outputs, at `len(nodes)`."""
+        """Return, for each node, the positions of the nodes that read it, in order.
+
+        The caller counts as a reader of the outputs, at position `len(nodes)`.
+        """
         readers: list[list[int]] = [[] for _ in self.nodes]
         for position, node in enumerate(self.nodes):
             for source in node.inputs:

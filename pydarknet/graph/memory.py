@@ -1,4 +1,4 @@
-"""Where each tensor lives: which are views of others, and how the rest share one arena."""
+"""The memory plan: which tensors are views of others, and how the rest share one arena."""
 
 from bisect import insort
 from collections.abc import Callable, Mapping
@@ -24,7 +24,7 @@ class Lease(NamedTuple):
 
 
 def is_view(graph: Graph, position: int, padded: Callable[[int], int]) -> bool:
-    """Whether a node only takes some channels of its source, and so can be read where it lies."""
+    """Return whether a node only selects some channels of its source, and so can be read in place."""
     node = graph.nodes[position]
     if not isinstance(node.op, Slice):
         return False
@@ -36,7 +36,7 @@ def is_view(graph: Graph, position: int, padded: Callable[[int], int]) -> bool:
 def find_homes(graph: Graph, padded: Callable[[int], int]) -> list[Home]:
     """Make channel slices views of their source, and let a concat's inputs be written straight into it.
 
-    A tensor of n channels is read and written as `padded(n)`, which must not spill into a neighbour.
+    A tensor of n channels is read and written as `padded(n)` channels, which must not overlap a neighbour.
     """
     nodes = graph.nodes
     parents: dict[int, Home] = {}
@@ -65,12 +65,12 @@ def find_homes(graph: Graph, padded: Callable[[int], int]) -> list[Home]:
 
 
 def allocate(leases: Mapping[int, Lease]) -> tuple[dict[int, int], int]:
-    """Each buffer's offset in the arena, and the arena's size.
+    """Return each buffer's offset in the arena, and the arena's size.
 
     Buffers take the lowest gap that fits, in running order, so the memory reused first is still in cache.
     """
     offsets: dict[int, int] = {}
-    live: list[tuple[int, int, int]] = []  # start, end and last moment, by start
+    live: list[tuple[int, int, int]] = []  # each block's start, end and last moment, sorted by start
     for key, lease in sorted(leases.items(), key=lambda item: item[1].first):
         live = [block for block in live if block[2] >= lease.first]
         offset = 0

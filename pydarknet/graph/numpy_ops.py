@@ -41,9 +41,9 @@ ACTIVATIONS: dict[str, Callable[[FloatArray], FloatArray]] = {
 
 
 def evaluate(node: Node, inputs: Sequence[FloatArray], weights: Weights, batch: int) -> FloatArray:
-    """One node's output, (batch, channels, height, width). It may be a view of an input."""
+    """Return one node's output as (batch, channels, height, width). It may be a view of an input."""
     shape = (batch, *node.shape)
-    with np.errstate(all="ignore"):  # overflow is how logistic and mish saturate
+    with np.errstate(all="ignore"):  # logistic and mish saturate by overflowing
         if isinstance(node.op, ops.Constant):
             return np.broadcast_to(node.op.param.value(weights), shape)
         return _apply(node.op, inputs, weights, shape).astype(np.float32, copy=False)
@@ -91,7 +91,7 @@ def _apply(op: ops.Op, inputs: Sequence[FloatArray], weights: Weights, shape: tu
         case ops.Yolo():
             squashed, gains, shifts = map(_per_channel, op.coefficients(x.shape[1]))
             return np.where(squashed, _logistic(x), x) * gains + shifts
-    raise TypeError(f"no reference for {op}")
+    raise TypeError(f"There is no NumPy definition of {op}.")
 
 
 def _per_channel(values: FloatArray) -> FloatArray:
@@ -106,9 +106,9 @@ def _cells(start: Sequence[int], step: Sequence[int], counts: Sequence[int]) -> 
 def _taps(
     window: Window, source: tuple[int, ...], target: tuple[int, ...]
 ) -> Iterator[tuple[Pair, tuple[slice, ...], tuple[slice, ...]]]:
-    """For each tap of a window: its position, the output cells for which it is inside the map, and the cells it reads.
+    """Yield each tap of a window: its position, the output cells where it is inside the map, and the cells it reads.
 
-    Padding is never built, so that a huge one costs nothing.
+    The padding is never allocated, so even a huge padding costs nothing.
     """
 
     def along(axis: int) -> Iterator[tuple[int, slice, slice]]:
@@ -170,7 +170,7 @@ def _normalize(x: FloatArray, kind: str) -> FloatArray:
 def _response_norm(x: FloatArray, op: ops.ResponseNorm) -> FloatArray:
     squares = np.square(x, dtype=np.float64)
     running = np.pad(squares, ((0, 0), ((op.size + 1) // 2, op.size // 2), (0, 0), (0, 0))).cumsum(axis=1)
-    # Darknet's running sum starts one channel short, and models were trained with that.
+    # Darknet's running sum leaves out one channel, and models were trained with that behaviour.
     sums = running[:, op.size :] - running[:, : -op.size] - squares[:, op.size // 2, None]
     return x * (op.kappa + op.alpha * sums) ** -op.beta
 

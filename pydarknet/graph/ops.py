@@ -1,4 +1,4 @@
-"""The ops and their shape rules. Every op maps each image of a batch on its own."""
+"""The ops and their shape rules. Every op processes each image of a batch independently."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -11,7 +11,7 @@ from pydarknet.support.arrays import FloatArray
 
 
 class Op:
-    """Unless it says otherwise, an op keeps the shape of its first input."""
+    """The base class of ops. By default, the output has the shape of the first input."""
 
     def output(self, inputs: list[Shape]) -> Shape:
         return inputs[0]
@@ -32,10 +32,10 @@ class Input(_Shaped):
 
 @dataclass(frozen=True)
 class Sink(Op):
-    """Writes to the caller's memory, and has no tensor of its own."""
+    """An op that writes to the caller's memory, and has no tensor of its own."""
 
     index: int
-    """Which of the graph's outputs it is."""
+    """The index of the graph output that it writes."""
 
 
 @dataclass(frozen=True)
@@ -50,13 +50,13 @@ class Constant(Op):
 
 @dataclass(frozen=True)
 class Conv(Op):
-    """activation(cross-correlation + bias), plus the second input if there is one.
+    """Computes activation(cross-correlation + bias), plus the second input if there is one.
 
-    Lowering leaves `activation` linear and gives one input; the fusing pass fills in the rest.
+    Lowering makes a `Conv` with one input and a linear activation. The fusing pass adds an activation and a residual.
     """
 
     weights: Param
-    """(filters, channels / groups, height, width)"""
+    """Its shape is (filters, channels / groups, height, width)."""
     bias: Param
     window: Window
     groups: int = 1
@@ -71,7 +71,7 @@ class Local(Op):
     """A convolution with its own weights and bias at every position."""
 
     weights: Param
-    """(positions, filters, channels, height, width)"""
+    """Its shape is (positions, filters, channels, height, width)."""
     bias: Param
     window: Window
 
@@ -102,7 +102,7 @@ class Affine(Op):
 
 @dataclass(frozen=True)
 class Dropout(Op):
-    """Only in graphs lowered for training."""
+    """Dropout appears only in graphs that are lowered for training."""
 
     probability: float
 
@@ -155,7 +155,7 @@ class Upsample(Op):
 
 @dataclass(frozen=True)
 class Binary(Op):
-    """Elementwise, with the second input broadcast to the first."""
+    """An elementwise sum or product. The second input is broadcast to the shape of the first."""
 
     kind: Literal["add", "multiply"]
 
@@ -170,7 +170,7 @@ class Concat(Op):
 
 @dataclass(frozen=True)
 class Slice(_Shaped):
-    """Takes `shape` cells, `step` apart, from `start` on."""
+    """Selects `shape` cells, `step` apart, beginning at `start`."""
 
     start: Triple = (0, 0, 0)
     step: Triple = (1, 1, 1)
@@ -178,7 +178,7 @@ class Slice(_Shaped):
 
 @dataclass(frozen=True)
 class Embed(_Shaped):
-    """The inverse of `Slice`: spreads the input over a tensor of `fill`."""
+    """The inverse of `Slice`: it places the input's cells in a tensor that is otherwise filled with `fill`."""
 
     start: Triple = (0, 0, 0)
     step: Triple = (1, 1, 1)
@@ -187,7 +187,7 @@ class Embed(_Shaped):
 
 @dataclass(frozen=True)
 class Rearrange(_Shaped):
-    """Views the flat input as `view`, permutes its axes, and reads the result flat as `shape`."""
+    """Reshapes the input to `view`, permutes its axes, and reshapes the result to `shape`."""
 
     view: tuple[int, ...]
     axes: tuple[int, ...]
@@ -201,13 +201,13 @@ class Yolo(Op):
     logistic: bool
     """Whether every entry but width and height goes through the logistic function."""
     centre: Pair
-    """The entries of x and y, which are then stretched about 0.5 by `scale_x_y`."""
+    """The indices of the x and y entries, which are then scaled about 0.5 by `scale_x_y`."""
     extent: Pair
-    """The entries of width and height."""
+    """The indices of the width and height entries."""
     scale_x_y: float
 
     def coefficients(self, channels: int) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """For each channel: 1 if it takes the logistic function, then its gain, then its shift."""
+        """Return three values for each channel: 1 if the logistic function applies to it, its gain, and its shift."""
         entry = np.arange(channels) % self.entries
         is_centre = np.isin(entry, self.centre)
         squashed = self.logistic & ~np.isin(entry, self.extent)

@@ -1,4 +1,4 @@
-"""Parameters as recipes, so that a graph can be built, checked and rewritten before any weights are read."""
+"""Parameters that are evaluated lazily, so that a graph can be built, checked and rewritten before weights are read."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class Derived:
     shape: tuple[int, ...]
 
     def value(self, weights: Weights) -> FloatArray:
-        with np.errstate(all="ignore"):  # an overflow shows in the outputs, where `inspect` finds it
+        with np.errstate(all="ignore"):  # an overflow appears in the outputs, where `inspect` finds it
             result = self.function(*(operand.value(weights) for operand in self.operands))
             return result.astype(np.float32, copy=False).reshape(self.shape)
 

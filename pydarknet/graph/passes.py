@@ -1,4 +1,4 @@
-"""Rewrites that keep a graph's outputs and make it cheaper to run."""
+"""Graph rewrites that keep the outputs the same and make the graph faster to run."""
 
 from collections.abc import Container
 from dataclasses import replace
@@ -39,13 +39,13 @@ def fuse(graph: Graph, activations: Container[str]) -> Graph:
     for position, node in enumerate(nodes):
         for slot, source in enumerate(node.inputs):
             if len(readers[source]) == 1 and (fused := _absorb(nodes, node, slot, activations)):
-                nodes[position] = fused  # the convolution moves down here, and its old node dies
+                nodes[position] = fused  # the convolution moves here, and its old node is pruned
                 break
     return prune(Graph(tuple(nodes), graph.outputs))
 
 
 def merge_pointwise(graph: Graph) -> Graph:
-    """Make one of two 1x1 convolutions that have no activation between them, where that takes fewer products."""
+    """Merge two 1x1 convolutions that have no activation between them, if the result needs no more multiplications."""
     nodes = list(graph.nodes)
     readers = graph.readers()
     for position, node in enumerate(nodes):
@@ -70,12 +70,12 @@ def _compose(first: Conv, second: Conv) -> Conv | None:
 
 
 def _mix(filters: FloatArray, values: FloatArray) -> FloatArray:
-    """A matrix product, without BLAS, whose threads would go on spinning."""
+    """Multiply matrices without BLAS, whose threads would keep spinning afterwards."""
     return np.einsum("fc,c...->f...", filters[:, :, 0, 0], values)
 
 
 def _absorb(nodes: list[Node], node: Node, slot: int, activations: Container[str]) -> Node | None:
-    """`node` as part of the convolution that feeds the given input, if it can be."""
+    """Return `node` fused into the convolution that feeds its input `slot`, or None if that is not possible."""
     source = nodes[node.inputs[slot]]
     conv = source.op
     if not isinstance(conv, Conv) or len(source.inputs) > 1:
@@ -91,7 +91,7 @@ def _absorb(nodes: list[Node], node: Node, slot: int, activations: Container[str
 
 
 def fold_batch_norm(conv: Conv, norm: BatchNorm) -> Conv:
-    """One convolution that does the work of both."""
+    """Return one convolution that computes `conv` followed by `norm`."""
     gain = Derived(_gain, (norm.scale, norm.variance), norm.scale.shape)
     return replace(
         conv,

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 Pair: TypeAlias = tuple[int, int]
-"""Rows, then columns."""
+"""A value for the rows, and a value for the columns."""
 
 
 Triple: TypeAlias = tuple[int, int, int]
-"""Channels, rows, columns."""
+"""A value each for the channels, the rows and the columns."""
 
 
 class Shape(NamedTuple):
@@ -25,12 +25,12 @@ class Shape(NamedTuple):
         return self.channels * self.pixels
 
     def __str__(self) -> str:
-        """Width first, as Darknet prints it."""
+        """Put the width first, as Darknet does."""
         return f"{self.width}x{self.height}x{self.channels}"
 
 
 class Sweep(NamedTuple):
-    """A window as the flat numbers that kernels take: its size, its stride, and the padding before it."""
+    """A window as the plain integers that kernels take: its size, stride, top and left padding, and dilation."""
 
     height: int
     width: int
@@ -48,7 +48,7 @@ class Window:
     size: Pair
     stride: Pair = (1, 1)
     before: Pair = (0, 0)
-    """Padding above and to the left."""
+    """The padding above and to the left."""
     after: Pair = (0, 0)
     dilation: int = 1
 

@@ -1,1 +1,1 @@
-"""Boxes, and the geometry between a picture and a network."""
+"""Boxes, and the geometry that relates an image to a network's input and output."""

@@ -1,6 +1,6 @@
-"""Boxes: their two forms, their overlap, and the columns of the tables that hold them.
+"""The two box formats, the overlap of boxes, and tables of boxes with named columns.
 
-`xywh` is a centre and a size. `xyxy` is left, top, right and bottom. Either is the last axis of an array.
+`xywh` is a centre and a size. `xyxy` is left, top, right and bottom. The four values are the last axis of an array.
 """
 
 from collections.abc import Iterable, Sequence
@@ -28,7 +28,7 @@ def xyxy_to_xywh(xyxy: FloatArray) -> FloatArray:
 
 
 def area(xyxy: FloatArray) -> FloatArray:
-    """0 for a box that is inside out, as `intersection` gives for two that are apart."""
+    """Return each box's area. It is 0 if a side is negative, as in the `intersection` of boxes that do not overlap."""
     return (xyxy[..., 2:] - xyxy[..., :2]).clip(0).prod(axis=-1)
 
 
@@ -39,14 +39,14 @@ def intersection(first: FloatArray, second: FloatArray) -> FloatArray:
 
 
 def iou(first: FloatArray, second: FloatArray) -> FloatArray:
-    """Of `xyxy` boxes, which broadcast: `iou(a[:, None], b)` compares every pair."""
+    """Return the intersection over union of `xyxy` boxes. They broadcast: `iou(a[:, None], b)` compares every pair."""
     shared = area(intersection(first, second))
     union = area(first) + area(second) - shared
     return shared / np.where(union > 0, union, 1)
 
 
 class ScoredBoxes(NamedTuple):
-    """A picture's objects after NMS, as parallel arrays in its pixels, best first."""
+    """The objects in an image after NMS, best first, as parallel arrays. The boxes are in pixels."""
 
     xyxy: FloatArray
     confidence: FloatArray
@@ -55,7 +55,7 @@ class ScoredBoxes(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _BoxRows:
-    """A row of floats for each box. Its named columns are views, and its boxes are relative to the picture."""
+    """A table with a row of floats for each box. Named columns are views, and boxes are relative to the image size."""
 
     rows: FloatArray
 
@@ -67,7 +67,7 @@ class _BoxRows:
 
     @classmethod
     def of(cls: type[_Self], *columns: ArrayLike) -> _Self:
-        """From columns in the order that the class names them."""
+        """Build a table from its columns, in the order in which the class lists them."""
         return cls(np.column_stack(columns).astype(np.float32))
 
     @classmethod
@@ -76,7 +76,10 @@ class _BoxRows:
 
 
 class Candidates(_BoxRows):
-    """What a network found: a class, a score and a box. A box with two classes has two rows."""
+    """A network's detections before NMS.
+
+    Each row has a class, a score and a box. A box with two classes has two rows.
+    """
 
     @classmethod
     def none(cls) -> "Candidates":
@@ -96,7 +99,7 @@ class Candidates(_BoxRows):
 
 
 class Labels(_BoxRows):
-    """What a picture truly holds, as in a YOLO label file: a class and a box."""
+    """The ground truth of an image. Each row has a class and a box, as in a YOLO label file."""
 
     @classmethod
     def from_lines(cls, lines: Sequence[Sequence[float]] = ()) -> "Labels":
@@ -112,7 +115,7 @@ class Labels(_BoxRows):
 
 
 class BoxTable(_BoxRows):
-    """Each box once, as OpenCV lists them: the box, its objectness, and a score for every class."""
+    """One row for each box, as in OpenCV: the box, its objectness, and a score for every class."""
 
     @property
     def xywh(self) -> FloatArray:

@@ -1,4 +1,4 @@
-"""Head outputs to scored boxes."""
+"""Decodes the outputs of detection heads into scored boxes."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -12,9 +12,9 @@ from pydarknet.vision.boxes import BoxTable, Candidates
 
 
 def decode(heads: Sequence[Head], outputs: Sequence[FloatArray], size: Size, threshold: float) -> Candidates:
-    """All that scores above `threshold` in one image, in Darknet's order.
+    """Return every box and class in one image that scores above `threshold`, in Darknet's order.
 
-    A score of NaN is let through, so that a broken model shows.
+    A score of NaN is included, so that a broken model is noticed.
     """
     threshold = float(np.float32(threshold))
     rows = []
@@ -30,7 +30,7 @@ def decode(heads: Sequence[Head], outputs: Sequence[FloatArray], size: Size, thr
 
 
 def tabulate(head: Head, output: FloatArray, size: Size, threshold: float) -> BoxTable:
-    """Every box of one head and image. A score is 0 unless it is above `threshold`."""
+    """Return every box of one head, for one image. A score is 0 unless it is above `threshold`."""
     threshold = float(np.float32(threshold))
     match head:
         case YoloHead():
@@ -46,14 +46,14 @@ def tabulate(head: Head, output: FloatArray, size: Size, threshold: float) -> Bo
 
 @lru_cache(maxsize=64)
 def cell_corners(width: int, height: int) -> FloatArray:
-    """The column of every cell of a grid, then its row: (2, cells)."""
+    """Return the column and the row of every cell of a grid, as an array of shape (2, cells)."""
     corners = np.indices((height, width), np.float32)[::-1].reshape(2, -1)
     corners.flags.writeable = False
     return corners
 
 
 def _region_boxes(head: RegionHead, output: FloatArray, threshold: float) -> tuple[FloatArray, FloatArray]:
-    """Every box of a `[region]` layer, and its score for every class."""
+    """Return every box of a `[region]` layer, and its score for every class."""
     _, height, width = output.shape
     cells = output.reshape(height, width, len(head.anchors), -1)
     corners = cell_corners(width, height).T.reshape(height, width, 1, 2)
@@ -67,7 +67,7 @@ def _region_boxes(head: RegionHead, output: FloatArray, threshold: float) -> tup
     objectness = np.where(objectness < head.min_objectness, 0, objectness)
     if head.tree is None:
         return boxes, objectness * classes
-    # Of a hierarchy, a box reports only the most specific class that is more likely than not.
+    # With a class hierarchy, a box reports only the most specific class whose probability is above 0.5.
     likely = head.tree.absolute(classes)
     last = head.classes - 1 - np.argmax(likely[:, ::-1] > 0.5, axis=1, keepdims=True)
     return boxes, likely * ((np.arange(head.classes) == last) & (likely > 0.5) & (objectness > threshold))

@@ -1,4 +1,4 @@
-"""Darknet's own resize and OpenCV's, and the three ways of fitting a picture to a network."""
+"""Resizes an image to a network's input, as Darknet or OpenCV does, by stretching, letterboxing or cropping."""
 
 from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
@@ -16,13 +16,13 @@ Fit: TypeAlias = Literal["stretch", "letterbox", "crop"]
 
 
 class Placement(NamedTuple):
-    """An image is resized to `inner` and centred on a `canvas`, which it may not fill or may overhang."""
+    """An image is resized to `inner` and centred on a `canvas`. It may be smaller or larger than the canvas."""
 
     inner: Size
     canvas: Size
 
     def to_image(self, boxes: FloatArray) -> FloatArray:
-        """Relative centre-form boxes, from the canvas to the image. As in Darknet, the margin is not rounded."""
+        """Convert relative `xywh` boxes from the canvas to the image. As in Darknet, the margin is not rounded."""
         scale = np.divide(self.canvas, self.inner)
         return np.hstack([(boxes[:, :2] - 0.5) * scale + 0.5, boxes[:, 2:] * scale], dtype=np.float32)
 
@@ -31,7 +31,10 @@ class Placement(NamedTuple):
 
 
 def choose_fit(architecture: Architecture, letterbox: bool | None) -> Fit:
-    """What the user asks for, or else what Darknet does: a detector goes by its cfg, and a classifier crops."""
+    """Return the fit that the user asks for.
+
+    By default, as in Darknet, detectors follow the cfg and classifiers crop.
+    """
     if letterbox is None and not architecture.heads:
         return "crop"
     wanted = architecture.letterbox if letterbox is None else letterbox
@@ -40,7 +43,7 @@ def choose_fit(architecture: Architecture, letterbox: bool | None) -> Fit:
 
 def checked_resize(resize: str) -> str:
     if resize not in RESIZES:
-        raise ArgumentError(f"resize must be 'darknet' or 'opencv'; got {resize!r}.")
+        raise ArgumentError(f"resize must be 'darknet' or 'opencv', but it is {resize!r}.")
     return resize
 
 
@@ -61,7 +64,7 @@ def place(image: Size, canvas: Size, fit: Fit) -> Placement:
 def plan_sampling(
     shape: tuple[int, ...], canvas: Size, fit: Fit, resize: str = "darknet"
 ) -> tuple[Sampling, Placement]:
-    """How a contiguous image of (height, width, channels) is fitted to the canvas."""
+    """Plan how a contiguous image of shape (height, width, channels) is resized and placed on the canvas."""
     height, width, channels = shape
     placement = place((width, height), canvas, fit)
     covered = placement.inner if fit == "letterbox" else canvas
@@ -72,21 +75,24 @@ def plan_sampling(
 
 
 def prepare(image: Image, canvas: Size, fit: Fit, resize: str = "darknet") -> tuple[FloatArray, Placement]:
-    """The network's input for a contiguous image: (channels, height, width), RGB, 0 to 1."""
+    """Return the network's input for a contiguous image, and where the image lies in it.
+
+    The input is (channels, height, width), RGB, with values from 0 to 1.
+    """
     sampling, placement = plan_sampling(image.shape, canvas, fit, resize)
     return host.resample_picture(Picture(image, sampling)), placement
 
 
 def as_image(planes: FloatArray) -> Image:
-    """A network input as a picture."""
+    """Convert a network input back to an image."""
     picture = np.rint(planes * 255).astype(np.uint8).transpose(1, 2, 0)
     return np.ascontiguousarray(picture[..., 2::-1] if len(planes) >= 3 else picture[..., :1])
 
 
 def _taps(source: int, resized: int, kept: int, pitch: int, is_rows: bool, resize: str) -> tuple[IntArray, FloatArray]:
-    """Offsets and weights for the middle `kept` of `resized` samples."""
+    """Return the offsets and weights for the middle `kept` of `resized` samples."""
     sample = np.clip(np.arange(kept) + int((resized - kept) / 2), 0, resized - 1)
-    if resize == "opencv":  # the pictures' outer edges are aligned
+    if resize == "opencv":  # OpenCV aligns the outer edges of the two images
         first, weights = _between(np.clip((sample + 0.5) * source / resized - 0.5, 0, source - 1))
     else:
         first, weights = _darknet_taps(sample, source, resized, is_rows)
@@ -94,12 +100,12 @@ def _taps(source: int, resized: int, kept: int, pitch: int, is_rows: bool, resiz
 
 
 def _darknet_taps(sample: IntArray, source: int, resized: int, is_rows: bool) -> tuple[IntArray, FloatArray]:
-    """The corner pixels are aligned, in float32 throughout."""
+    """Return Darknet's sample positions and weights. It aligns the corner pixels, and computes in float32."""
     first, weights = _between(sample.astype(np.float32) * (np.float32(source - 1) / np.float32(max(resized - 1, 1))))
     last = sample == resized - 1
     if is_rows:
-        # Darknet leaves out the last row's second term. When rounding puts it just short of the bottom, that row
-        # comes out almost black, and models have been measured and tuned that way.
+        # Darknet leaves out the last row's second term. When rounding puts that row just above the bottom of the image,
+        # it becomes almost black. Models have been measured and tuned with this behaviour.
         weights[last, 1] = 0
     else:
         first[last] = source - 1

@@ -1,4 +1,4 @@
-"""Finding a box's neighbours without looking at every other box."""
+"""A spatial index, which finds a box's neighbours without comparing it with every other box."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from pydarknet.support.arrays import FloatArray, IntArray
 
 
 class Grid:
-    """Boxes, filed under each square cell that they touch."""
+    """A grid of square cells, each with a list of the boxes that touch it."""
 
     def __init__(self, xyxy: FloatArray, side: float) -> None:
         self._side = side
@@ -20,7 +20,7 @@ class Grid:
                 self._cells[cell].append(index)
 
     def near(self, box: FloatArray) -> IntArray:
-        """In order, the boxes that overlap `box`, and perhaps a few more."""
+        """Return the sorted indices of the boxes that overlap `box`. A few other boxes may be included."""
         found = {index for cell in self._cells_under(box) for index in self._cells.get(cell, ())}
         return np.array(sorted(found), np.int64)
 

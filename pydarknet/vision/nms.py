@@ -1,4 +1,4 @@
-"""Darknet's kinds of non-maximum suppression."""
+"""Darknet's kinds of non-maximum suppression (NMS)."""
 
 import numpy as np
 
@@ -9,7 +9,10 @@ from pydarknet.support.arrays import FloatArray, IntArray
 def survivors(
     xyxy: FloatArray, scores: FloatArray, groups: IntArray, threshold: float, exponent: float | None
 ) -> IntArray:
-    """Indices of the boxes that no better box of their group suppresses, best first. A threshold of 0 keeps all."""
+    """Return the indices of the boxes that no better box of their group suppresses, best first.
+
+    A threshold of 0 keeps all boxes. `exponent` is the power of the DIoU distance penalty, or None for plain IoU.
+    """
     best_first = (-scores).argsort(kind="stable")
     if threshold == 0:
         return best_first

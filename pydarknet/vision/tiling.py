@@ -1,7 +1,8 @@
-"""Finding small objects in a large image, by looking at overlapping tiles as well as the whole.
+"""Finds small objects in a large image, by running the detector on overlapping tiles and on the whole image.
 
-One object may then be seen several times, whole or in pieces. Two boxes from different views are taken for the same
-object if they agree within the part of the image that both views cover.
+Each of those is a view. One object may be detected in several views, whole or in pieces. Two boxes from different views
+count as the same object if they agree within the part of the image that both views cover. A seam is an edge of a tile
+that lies inside the image.
 """
 
 import math
@@ -21,16 +22,19 @@ from pydarknet.vision.nms import survivors
 MAX_TILES = 20_000
 
 _AGREEMENT = 0.3
-"""The least IoU between two sightings of one object. The whole view's box for a small object is rough."""
+"""The minimum IoU between two detections of one object.
+
+It is low because the whole image gives only rough small boxes.
+"""
 _NEAR_SEAM = 0.02
-"""A box that ends within this share of a tile from a seam may go on beyond it."""
+"""If a box ends within this fraction of a tile from a seam, the object may continue beyond the seam."""
 _MOSTLY = 0.6
 _PARTLY = 0.3
 _OUTWARDS = np.array([-1, -1, 1, 1], np.float32)
 
 
 class TooManyTiles(ImageError):
-    """An image is too large for its tiles."""
+    """An image needs more tiles than the limit allows."""
 
 
 @dataclass(frozen=True)
@@ -40,12 +44,14 @@ class Tiling:
     max_tiles: int = MAX_TILES
 
     def windows(self, width: int, height: int) -> list[tuple[int, int, int, int]]:
-        """Left, top, right and bottom of the whole image, then of each tile, if it needs more than one."""
+        """Return the left, top, right and bottom of the whole image, then of each tile if there are several."""
         columns = self._spans(width, self.size[0])
         rows = self._spans(height, self.size[1])
         if (count := len(columns) * len(rows)) > self.max_tiles:
-            problem = f"at {width}x{height} it needs {count:,} tiles, past the limit of {self.max_tiles:,}"
-            raise TooManyTiles(f"{problem}. Use a larger --tile-size or a smaller --tile-overlap.")
+            raise TooManyTiles(
+                f"This {width}x{height} image needs {count:,} tiles, but the limit is {self.max_tiles:,}. "
+                "Use larger tiles (--tile-size) or less overlap (--tile-overlap)."
+            )
         tiles = [(left, top, right, bottom) for top, bottom in rows for left, right in columns]
         return [(0, 0, width, height), *(tiles if len(tiles) > 1 else [])]
 
@@ -69,13 +75,14 @@ class Tiling:
         kind = seen.kind[best]
         grid = Grid(xyxy, side)
         is_part = _covered(xyxy, grid, is_fragment | is_unconfirmed, kind, _PARTLY)
-        is_part |= _covered(xyxy, grid, is_fragment, kind * 0, _MOSTLY)  # of any class: half a dog may pass for a cat
+        # Ignore the class, because half a dog may be detected as a cat.
+        is_part |= _covered(xyxy, grid, is_fragment, kind * 0, _MOSTLY)
         kept = np.flatnonzero(~is_part)
         kept = kept[_survivors(xyxy[kept], confidence[kept], kind[kept], nms, side)]
         return ScoredBoxes(xyxy[kept], confidence[kept], seen.class_id[best[kept]])
 
     def _spans(self, length: int, tile: int) -> list[tuple[int, int]]:
-        """Evenly spread, so that the last tile is as large as the rest."""
+        """Return the tiles' spans along one axis. They are spread evenly, so the last is as large as the others."""
         if length <= tile:
             return [(0, length)]
         steps = math.ceil((length - tile) / max(tile * (1 - self.overlap), 1))
@@ -84,7 +91,7 @@ class Tiling:
 
 
 class _Sightings(NamedTuple):
-    """The boxes of all views, as parallel arrays in the image's pixels."""
+    """The boxes of all views, as parallel arrays, in the pixels of the whole image."""
 
     xyxy: FloatArray
     confidence: FloatArray
@@ -93,9 +100,9 @@ class _Sightings(NamedTuple):
     """Only boxes of one kind can be the same object."""
     view: IntArray
     window: FloatArray
-    """What the view covers, and a little more, so that even tiles that merely touch have ground in common."""
+    """The area that the view covers, plus a margin, so that even tiles that only touch have an area in common."""
     cut: BoolArray
-    """(N, 4): the sides of a box that lie on a seam."""
+    """Whether each side of each box lies on a seam. The shape is (N, 4)."""
 
     @classmethod
     def of(cls, views: Sequence[ScoredBoxes], windows: FloatArray, margin: float, agnostic: bool) -> "_Sightings":
@@ -111,15 +118,15 @@ class _Sightings(NamedTuple):
 class _Object(NamedTuple):
     xyxy: FloatArray
     best: int
-    """The sighting that gives it its class and score."""
+    """The index of the detection that gives the object its class and score."""
     is_fragment: bool
-    """It ends at a seam, and no view shows the rest."""
+    """Whether the object ends at a seam, and no view shows the rest of it."""
     is_unconfirmed: bool
-    """Only one view found it, though another tile covers the same ground."""
+    """Whether only one view found the object, although another tile covers the same area."""
 
 
 def _group(seen: _Sightings, side: int) -> list[list[int]]:
-    """The sightings of each object. The best matches join first, and no view sees one object twice."""
+    """Return the detections of each object. The best matches are joined first, with at most one from each view."""
     views = seen.view.tolist()
     groups = [{view: index} for index, view in enumerate(views)]
     for _, first, second in sorted(_matches(seen, side), reverse=True):
@@ -133,10 +140,11 @@ def _group(seen: _Sightings, side: int) -> list[list[int]]:
 
 
 def _matches(seen: _Sightings, side: int) -> Iterator[tuple[float, int, int]]:
-    """Pairs of sightings that may be one object, each after its IoU on the ground that the two views share."""
+    """Yield (IoU, first, second) for detections that may be one object. The IoU is within the area both views cover."""
     reach = np.where(seen.cut, seen.window, seen.xyxy)
     grid = Grid(reach, side)
-    for own in np.split(np.arange(len(reach)), np.flatnonzero(np.diff(seen.view)) + 1)[1:]:  # each later view's
+    # The detections of each view after the first.
+    for own in np.split(np.arange(len(reach)), np.flatnonzero(np.diff(seen.view)) + 1)[1:]:
         check_stop()
         window = seen.window[own[0]]
         near = grid.near(window)
@@ -149,7 +157,7 @@ def _matches(seen: _Sightings, side: int) -> Iterator[tuple[float, int, int]]:
 
 
 def _resolve(seen: _Sightings, members: list[int], tiles: FloatArray, grid: Grid) -> _Object:
-    """The best sighting from a view that holds the whole object, or else all the pieces together."""
+    """Return the best detection from a view that holds the whole object, or else the box around all the pieces."""
     members = sorted(members, key=lambda index: -seen.confidence[index])
     boxes = seen.xyxy[members]
     cut = seen.cut[members]
@@ -162,7 +170,7 @@ def _resolve(seen: _Sightings, members: list[int], tiles: FloatArray, grid: Grid
 
 
 def _covered(xyxy: FloatArray, grid: Grid, suspects: BoolArray, kind: IntArray, share: float) -> BoolArray:
-    """The suspects of which a larger box of their kind covers at least `share`."""
+    """Return a mask of the suspects that have at least `share` of their area inside a larger box of the same kind."""
     areas = area(xyxy)
     covered = np.zeros(len(xyxy), bool)
     for index in np.flatnonzero(suspects):
@@ -173,7 +181,7 @@ def _covered(xyxy: FloatArray, grid: Grid, suspects: BoolArray, kind: IntArray, 
 
 
 def _survivors(xyxy: FloatArray, confidence: FloatArray, kind: IntArray, nms: float, side: int) -> IntArray:
-    """NMS compares every pair, so it is given only the boxes that have a rival."""
+    """Apply NMS. It compares every pair of boxes, so it is given only those that overlap another box enough."""
     grid = Grid(xyxy, side)
     has_rival = np.array([(iou(xyxy[grid.near(box)], box) > 0.99 * nms).sum() > 1 for box in xyxy], bool)
     rivals = np.flatnonzero(has_rival)

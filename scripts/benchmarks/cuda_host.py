@@ -1,4 +1,4 @@
-"""Time the host's share of a CUDA frame with no GPU: numba-cuda on a stand-in driver, whose kernels do nothing.
+"""Measure the CPU time of one CUDA frame without a GPU, by running numba-cuda on a stand-in driver that does nothing.
 
 pip install '.[cuda]'
 python -m scripts.benchmarks.cuda_host [MODEL]
@@ -22,7 +22,7 @@ from scripts.benchmarks.timing import describe_machine, race
 
 
 def build_driver(folder: Path) -> dict[str, str]:
-    """The environment in which a new process takes the stand-in for the real one."""
+    """Compile the stand-in driver, and return the environment variables that make a new process use it."""
     library = folder / "libcuda.so.1"
     source = Path(__file__).with_name("stand_in_driver.c")
     subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source, "-ldl"], check=True)

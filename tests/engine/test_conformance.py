@@ -1,4 +1,4 @@
-"""Both back ends against what Darknet itself computed."""
+"""The cpu and reference back ends give the outputs that Darknet itself computed."""
 
 import json
 

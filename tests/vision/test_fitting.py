@@ -5,7 +5,7 @@ from pydarknet.vision.fitting import prepare
 
 
 def darknet_resize(image, width, height):
-    """Darknet's loops, one sample at a time."""
+    """Resize as Darknet's loops do, one sample at a time."""
     x = (image[..., ::-1] / 255).astype(np.float32)
     f32 = np.float32
     wide = np.empty((len(x), width, 3), f32)

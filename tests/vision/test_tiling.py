@@ -102,7 +102,7 @@ def test_a_real_model_finds_each_small_person_once(cli, monkeypatch, seed):
 def test_too_many_tiles_are_refused_at_once(detect, photo):
     cv2.imwrite("large.png", np.zeros((2000, 2000), np.uint8))
     result = detect("large.png", "--tile", "--tile-size", 4, "--tile-overlap", 0.9, code=1)
-    assert "large.png: at 2000x2000 it needs 3,988,009 tiles, past the limit of 20,000" in result.stderr
+    assert "large.png: This 2000x2000 image needs 3,988,009 tiles, but the limit is 20,000" in result.stderr
 
 
 def test_a_stopped_run_looks_at_no_more_tiles():

@@ -1,1 +1,1 @@
-"""The CPU back end: plans a graph as stages of kernel calls over one arena, and runs them on a team of threads."""
+"""The CPU back end. It plans a graph as stages of kernel calls over one arena, and runs them on a thread pool."""

@@ -1,4 +1,4 @@
-"""What changes from one picture to the next, as the words that the first and last kernels of a program read."""
+"""The arguments that change with each image, packed as 64-bit words for a program's first and last kernels."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -17,11 +17,11 @@ from pydarknet.support.arrays import FloatArray, IntArray
 class Job(NamedTuple):
     words: IntArray
     in_use: object
-    """Owns what the words point to, and so must stay alive until the kernel is done."""
+    """The objects that the words point into. They must stay alive until the kernel has finished."""
 
 
 def resize_job(picture: Picture, shares: int) -> Job:
-    """For `resample`, run as that many tasks."""
+    """Return the job for the `resample` kernel, which will run as `shares` tasks."""
     length = picture.pixels[0].size
     spare = np.empty(shares * (length + 1), np.float32)
     words = [*ResizeJob(Bytes.to(picture.pixels), length, Floats.to(spare)), *_taps_words(picture.sampling)]
@@ -38,7 +38,10 @@ def _taps_words(sampling: Sampling) -> list[int]:
 
 
 def collect_candidates(decode: Callable[[Job], None], threshold: float, room: int) -> FloatArray:
-    """The rows that `decode` finds, given a job for `decode_head`. If there are more than `room`, it runs again."""
+    """Call `decode` with a job for `decode_head`, and return the rows that it finds.
+
+    If it finds more than `room` rows, it is called again with enough room.
+    """
     memory = np.empty(1 + room * CANDIDATE_COLUMNS, np.float32)
     memory[0] = threshold
     start = Floats.to(memory)

@@ -1,4 +1,4 @@
-"""The CPU back end's face: programs that run a batch, one image at a time."""
+"""The CPU back end and its programs, which run a batch one image at a time."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -45,14 +45,14 @@ class CpuProgram:
         self._graph = graph
         self._new_plan = partial(CpuPlan, graph, backend.target, backend.threads, backend.packs)
         self._room = USUAL_CANDIDATES
-        # A caller takes a plan out while it runs, and makes one if none is left. With no lock, callers never wait
-        # for each other, and a fork cannot leave the child locked out. After an interrupt the plan is not put back,
-        # since a helper may still be using it.
+        # A caller removes a plan from this list while it runs, and makes a new one if the list is empty. There is no
+        # lock, so callers never wait for each other, and a forked child cannot inherit a held lock. After an interrupt
+        # the plan is not put back, because a pool thread may still be using it.
         self._idle = [self._new_plan()]
 
     def run(self, batch: FloatArray, seconds: LayerTimes | None = None) -> list[FloatArray]:
         batch = np.require(batch, np.float32, ["C", "A"])
-        assert batch.shape[1:] == self._graph.nodes[0].shape  # kernels would read past a smaller one
+        assert batch.shape[1:] == self._graph.nodes[0].shape  # kernels would read past the end of a smaller input
         outputs = self._empty_outputs(len(batch))
         plan = self._take_plan()
         for image in range(len(batch)):
@@ -67,7 +67,7 @@ class CpuProgram:
 
     def find_boxes(self, picture: Picture, threshold: float) -> FloatArray:
         rows = collect_candidates(lambda job: self._run_on(picture, [job.words], job), threshold, self._room)
-        self._room = max(self._room, 2 * len(rows))  # running out of room costs a second pass
+        self._room = max(self._room, 2 * len(rows))  # too little room would need a second pass
         return rows
 
     def _run_on(self, picture: Picture, results: Sequence[NDArray[Any]], in_use: object = None) -> None:

@@ -1,1 +1,1 @@
-"""The back end for NVIDIA GPUs, on numba.cuda."""
+"""The back end for NVIDIA GPUs, built on numba.cuda."""

@@ -11,9 +11,10 @@ _Result = TypeVar("_Result")
 
 
 class Batcher(Generic[_Key, _Item, _Result]):
-    """Whatever arrives while one batch runs makes up the next, so a lone caller never waits for company.
+    """Items that arrive while one batch is running form the next batch, so a single caller never waits for others.
 
-    It has no thread of its own: a caller that finds no batch running runs one, of items that have the same key.
+    The batcher has no thread of its own. A caller that finds no batch running runs one, with the items that have the
+    same key as its own.
     """
 
     def __init__(self, limit: int) -> None:
@@ -23,7 +24,7 @@ class Batcher(Generic[_Key, _Item, _Result]):
         self._waiting: dict[Future[_Result], tuple[_Key, _Item]] = {}
 
     def submit(self, run: Callable[[_Key, list[_Item]], Sequence[_Result]], key: _Key, item: _Item) -> _Result:
-        """`run`'s result for `item`. Callers with the same key must give the same `run`."""
+        """Return the result of `run` for `item`. Callers that give the same key must give the same `run`."""
         ticket: Future[_Result] = Future()
         with self._changed:
             self._waiting[ticket] = key, item

@@ -1,4 +1,4 @@
-"""All that touches numba.cuda: finding the GPU, its memory, and compiling and launching kernels."""
+"""The interface to numba.cuda: it finds the GPU, manages its memory, and compiles and launches kernels."""
 
 import os
 import threading
@@ -28,7 +28,7 @@ _OUT_OF_MEMORY = 2  # the driver's error code
 
 def _unusable(reason: str) -> DarknetError:
     return DarknetError(
-        f"the cuda back end cannot run: {reason}. It needs an NVIDIA GPU, its driver, and "
+        f"The cuda back end cannot run, because {reason}. It needs an NVIDIA GPU, its driver, and "
         "`pip install 'pydarknet[cuda]'`. The cpu back end needs none of them."
     )
 
@@ -45,7 +45,7 @@ except Exception as error:  # a package that does not match NumPy or the driver 
 
 
 _IS_NVIDIAS = not config.ENABLE_CUDASIM and getattr(cuda, "implementation", None) == "NVIDIA"
-"""Whether this is the numba-cuda package, and not the simulator or the older target that Numba still carries."""
+"""Whether this is the numba-cuda package, and not the simulator or the older CUDA target that Numba includes."""
 
 
 def _driver_errors() -> tuple[type[Exception], ...]:
@@ -57,7 +57,7 @@ def _driver_errors() -> tuple[type[Exception], ...]:
 
 
 def kernel(factory: Callable[_Variant, Callable[..., None]]) -> Callable[_Variant, DeviceKernel]:
-    """Mark a function that returns a kernel's source. Its arguments are constants of the compiled code."""
+    """Mark a function that returns a kernel's Python function. Its arguments are compile-time constants."""
     made: Any = cache(lambda *variant: cuda.jit(factory(*variant)))  # type: ignore[call-arg]
     return wraps(factory)(made)
 
@@ -69,7 +69,7 @@ def helper(function: _Function) -> _Function:
 
 @dataclass
 class Launch:
-    """A kernel call, complete but for the arena."""
+    """A kernel call with all its arguments except the arena."""
 
     kernel: DeviceKernel
     grid: tuple[int, ...]
@@ -77,18 +77,18 @@ class Launch:
     arguments: tuple[Any, ...]
     arena: Callable[[], DeviceArray] = lambda: None
     start: Callable[[], None] | None = None
-    """Made ready for that arena."""
+    """The function that starts the kernel, prepared for that arena."""
 
 
 class Device:
-    """The GPU. Its callers take turns, and all their work goes down one stream, in order."""
+    """The GPU. One caller uses it at a time, and all work runs in order on one stream."""
 
     def __init__(self, target: Gpu) -> None:
         self.target = target
         self._lock = threading.Lock()
         self._process = os.getpid()
         self._specialized: dict[DeviceKernel, DeviceKernel] = {}
-        """A kernel's arguments always have the same types, and working those out is slow."""
+        """Each kernel is specialized once, because its argument types never change and inferring them is slow."""
 
     def require_own_process(self) -> None:
         if os.getpid() != self._process:
@@ -96,17 +96,17 @@ class Device:
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        """Hold this while calling any of the methods below."""
+        """Lock the GPU, and translate the driver's errors. Hold this while calling any of the methods below."""
         self.require_own_process()
         with self._lock:
             try:
                 if _IS_NVIDIAS:
-                    cuda.current_context()  # each thread must be given it
+                    cuda.current_context()  # each thread must make the context current
                 yield
             except _driver_errors() as error:
                 if getattr(error, "code", None) == _OUT_OF_MEMORY or "OUT_OF_MEMORY" in str(error):
-                    raise DarknetError("the GPU has too little free memory. Use a smaller size or batch.") from error
-                raise DarknetError(f"the GPU failed: {_gist(error)}.") from error
+                    raise DarknetError("The GPU has too little free memory. Use a smaller size or batch.") from error
+                raise DarknetError(f"The GPU failed: {_gist(error)}.") from error
 
     def empty(self, size: int, dtype: DTypeLike) -> DeviceArray:
         return cuda.device_array(size, dtype)
@@ -125,7 +125,7 @@ class Device:
         return array.copy_to_host()
 
     def spread(self, kernel: DeviceKernel, items: int, *arguments: Any) -> Launch:
-        """The launch of a kernel whose threads stride over `items`."""
+        """Return the launch of a kernel that has a grid-stride loop over `items`."""
         return Launch(kernel, (self.target.blocks_for(items),), self.target.threads, arguments)
 
     def run(self, launch: Launch, arena: DeviceArray) -> None:
@@ -146,7 +146,7 @@ class Device:
 
 
 class Buffer:
-    """Device memory that grows to the most that was asked of it. Growing loses its contents."""
+    """Device memory that grows to the largest size requested. It loses its contents when it grows."""
 
     def __init__(self, device: Device, dtype: DTypeLike) -> None:
         self._device = device
@@ -155,29 +155,29 @@ class Buffer:
         self._view: DeviceArray = None
 
     def take(self, size: int) -> DeviceArray:
-        """The first `size` elements. It is the same object for as long as the size is."""
+        """Return the first `size` elements. The same object is returned until the size changes."""
         if self._view is None or self._view.size != size:
             self._view = self.at_least(size)[:size]
         return self._view
 
     def at_least(self, size: int) -> DeviceArray:
-        """All of it. It is the same object until it grows."""
+        """Return the whole buffer, with at least `size` elements. The same object is returned until it grows."""
         if self._array is None or self._array.size < size:
-            self._array = self._view = None  # so that the old and the new need not both fit
+            self._array = self._view = None  # free the old array first, so that both need not fit
             self._array = self._device.empty(size, self._dtype)
         return self._array
 
 
 @cache
 def open_device() -> Device:
-    """The first GPU that `CUDA_VISIBLE_DEVICES` allows."""
+    """Return the first GPU that `CUDA_VISIBLE_DEVICES` allows."""
     if config.ENABLE_CUDASIM:
         return Device(SIMULATOR)
     try:
         processors = cuda.get_current_device().MULTIPROCESSOR_COUNT
     except Exception as error:  # each version of the bindings has its own errors
-        raise _unusable("no GPU was found, or no driver for it") from error
+        raise _unusable("no GPU was found, or its driver is missing") from error
     if not cuda.cudadrv.nvvm.is_available():
         raise _unusable("NVIDIA's compiler library, NVVM, was not found")
-    warnings.filterwarnings("ignore", ".*Grid size .* under-utilization")  # a small layer has no more work to give
+    warnings.filterwarnings("ignore", ".*Grid size .* under-utilization")  # a small layer cannot fill the GPU
     return Device(Gpu(processors))

@@ -1,4 +1,7 @@
-"""Launches whose arguments are packed once. Numba packs them at every call, which takes longer than a small layer."""
+"""Kernel launches whose arguments are packed only once.
+
+Numba packs them at every call, which takes longer than running a small layer.
+"""
 
 import struct
 from array import array
@@ -12,7 +15,10 @@ _DEFAULT_STREAM = 0
 
 
 def prepare(kernel: Any, grid: Sequence[int], threads: int, arguments: Sequence[Any]) -> Callable[[], None]:
-    """`kernel` is specialized for the arguments. The caller keeps their arrays alive."""
+    """Return a function that launches `kernel`, which must be specialized for these arguments.
+
+    The caller must keep the arguments' arrays alive.
+    """
     from cuda.bindings import driver
     from numba.cuda.cudadrv.driver import CudaAPIError
 
@@ -34,7 +40,7 @@ def prepare(kernel: Any, grid: Sequence[int], threads: int, arguments: Sequence[
 
 
 def _parameters(arguments: Sequence[Any]) -> Iterator[bytes]:
-    """As Numba's kernels take them: a tuple member by member, and a flat array as seven words."""
+    """Yield the arguments as Numba's kernels take them: a tuple member by member, and a flat array as seven words."""
     for value in arguments:
         if isinstance(value, tuple):
             yield from _parameters(value)

@@ -1,4 +1,4 @@
-"""A detector's traffic with the GPU: pictures go up as bytes, and only candidate boxes come down."""
+"""Resizing and box decoding on the GPU. Images are uploaded as bytes, and only candidate boxes are downloaded."""
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
@@ -22,7 +22,7 @@ class Resizer:
         self._taps = WeakKeyDictionary[Sampling, list[DeviceArray]]()
 
     def resize(self, pictures: Sequence[Picture], arena: DeviceArray, batch: DeviceMap) -> None:
-        """Resize each picture into its image of `batch`."""
+        """Resize each image into its place in `batch`."""
         device = self._device
         target = batch._replace(images=1)
         for pixels, sampling in pictures:
@@ -49,7 +49,7 @@ class Decoder:
     def decode(
         self, codings: Sequence[BoxCoding], threshold: float, arena: DeviceArray, outputs: Sequence[DeviceMap]
     ) -> list[FloatArray]:
-        """Each image's candidates in Darknet's order, or a row of NaN if its outputs hold a NaN."""
+        """Return each image's candidates in Darknet's order, or one row of NaN if its outputs contain NaN."""
         device = self._device
         images = outputs[0].images
         *firsts, per_image = accumulate((output.size // images for output in outputs), initial=0)

@@ -1,4 +1,4 @@
-"""A graph's plan for one batch size: every tensor's place in the arena, and the launches that fill them."""
+"""Plans a graph for one batch size: each tensor's place in the arena, and the launches that compute the tensors."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from pydarknet.graph.memory import Lease, allocate, find_homes, is_view
 from pydarknet.support.arrays import round_up
 
 _LINE = 32  # the floats that a warp reads in one transaction
-_FEWEST_TILED_FILTERS = 8  # in a group; with fewer, most of a tile would be empty
+_FEWEST_TILED_FILTERS = 8  # in one group; with fewer, most of a tile would be empty
 _NOTHING = DeviceMap(0, 0, 0, 0, 0, 0)
 
 
@@ -55,7 +55,7 @@ class CudaPlan:
                 yield self._device.spread(kernel, target.size, *arguments)
 
     def _call(self, node: Node, inputs: list[DeviceMap], target: DeviceMap) -> tuple[DeviceKernel | Any, ...]:
-        """The kernel and arguments of an op that has a thread for each output."""
+        """Return the kernel and arguments of an op that uses one thread for each output value."""
         match node.op:
             case ops.Constant(param):
                 return pixelwise.constant(), self._tables.channels_last(param), target
@@ -75,7 +75,7 @@ class CudaPlan:
                 origins = self._tables.origins(node, self._graph.nodes[node.inputs[0]].shape, inputs[0].pitch)
                 fill = node.op.fill if isinstance(node.op, ops.Embed) else 0
                 return pixelwise.gather(), origins, *inputs, target, float32(fill)
-        raise TypeError(f"no CUDA kernel for {node.op}")
+        raise TypeError(f"There is no CUDA kernel for {node.op}.")
 
     def _convolution(self, op: ops.Conv | ops.Local, inputs: list[DeviceMap], target: DeviceMap) -> Launch:
         source, residual, *_ = *inputs, _NOTHING
@@ -107,7 +107,7 @@ class CudaPlan:
 
 
 def _lay_out(graph: Graph, images: int) -> tuple[list[DeviceMap], int]:
-    """Every node's map, and the arena's size."""
+    """Return every node's map, and the size of the arena in floats."""
     homes = find_homes(graph, _unpadded)
     shapes = [node.shape for node in graph.nodes]
     uses = defaultdict[int, list[int]](list)

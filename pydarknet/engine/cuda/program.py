@@ -1,4 +1,4 @@
-"""The CUDA back end's face: programs that run a batch of tensors, or find the boxes in pictures."""
+"""The CUDA back end and its programs, which run a batch of tensors or find the boxes in images."""
 
 import time
 
@@ -22,7 +22,7 @@ from pydarknet.support.arrays import FloatArray
 
 
 class CudaBackend(Backend):
-    """One model's memory on the GPU. Its programs take turns, so they can share all of it."""
+    """One model's memory on the GPU. Its programs run one at a time, so they can share all of it."""
 
     batch_size = GPU_BATCH
 
@@ -47,7 +47,7 @@ class CudaProgram:
         self._batcher = Batcher[float, Picture, FloatArray](GPU_BATCH)
 
     def run(self, batch: FloatArray, seconds: LayerTimes | None = None) -> list[FloatArray]:
-        assert batch.shape[1:] == self._graph.nodes[0].shape  # kernels would read past a smaller one
+        assert batch.shape[1:] == self._graph.nodes[0].shape  # kernels would read past the end of a smaller input
         outputs = self._empty_outputs(len(batch))
         for first in range(0, len(batch), GPU_BATCH):
             part = slice(first, first + GPU_BATCH)
@@ -65,7 +65,7 @@ class CudaProgram:
         return outputs
 
     def find_boxes(self, picture: Picture, threshold: float) -> FloatArray:
-        self._device.require_own_process()  # a fork may have caught the batcher busy
+        self._device.require_own_process()  # after a fork, the batcher may be busy for ever
         return self._batcher.submit(self._find_in_batch, threshold, picture)
 
     def _find_in_batch(self, threshold: float, pictures: list[Picture]) -> list[FloatArray]:
@@ -102,7 +102,8 @@ class CudaProgram:
     def _walk(self, plan: CudaPlan, arena: DeviceArray, seconds: LayerTimes | None = None) -> None:
         for layer, launch in plan.steps:
             self._device.run(launch, arena)
-            if seconds is not None:  # time a second run: the first may have had to compile, and no op is in place
+            # Time a second run, because the first may include compiling; no op overwrites its input.
+            if seconds is not None:
                 self._device.wait()
                 start = time.perf_counter()
                 self._device.run(launch, arena)

@@ -1,4 +1,4 @@
-"""What kernels read beside the arena, in the order that they read it, uploaded once for all of a model's programs."""
+"""The weights and other tables that kernels read, reordered and uploaded once for all of a model's programs."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
@@ -27,18 +27,18 @@ class Tables:
         return self._arrays[key]
 
     def channels_last(self, param: Param) -> DeviceArray:
-        """A bias or a constant."""
+        """Return a bias or a constant, with its channels as the last axis."""
         return self.get(("last", param), lambda: np.moveaxis(param.value(self._weights), 0, -1))
 
     def filters(self, param: Param) -> DeviceArray:
-        """(..., filter, channel, row, column) to (..., row, column, channel, filter)."""
+        """Return (..., filter, channel, row, column) weights, reordered as (..., row, column, channel, filter)."""
         return self.get(("filters", param), lambda: np.moveaxis(param.value(self._weights), (-4, -3), (-1, -2)))
 
     def bounds(self, runs: tuple[int, ...]) -> DeviceArray:
         return self.get(("bounds", runs), lambda: np.cumsum([0, *runs], dtype=np.int64))
 
     def scaling(self, op: ops.Affine | ops.BatchNorm | ops.Yolo, channels: int) -> DeviceArray:
-        """The op as a table for `rescale`."""
+        """Return the op as a table for the `rescale` kernel."""
 
         def make() -> NDArray[Any]:
             table = np.zeros((channels, 3), np.float32)
@@ -56,11 +56,15 @@ class Tables:
         return self.get((op, channels), make)
 
     def origins(self, node: Node, source: Shape, pitch: int) -> DeviceArray:
-        """An op that only moves data, as a table for `gather`: the reference moves each cell's own offset."""
+        """Return the table with which the `gather` kernel runs an op that only moves data.
+
+        The table is made by applying the op's NumPy definition to a tensor in which each cell holds its own offset.
+        """
 
         def make() -> NDArray[Any]:
             channel, y, x = np.indices(source, np.int32, sparse=True)
-            # Offsets count from 1, leaving 0 for the fill, and travel as the bits of floats, which keeps them exact.
+            # Offsets count from 1, so that 0 can mean the fill. They are passed as the bits of floats, so they stay
+            # exact.
             offsets = (1 + (y * source.width + x) * pitch + channel).astype(np.int32).view(np.float32)
             op = replace(node.op, fill=0.0) if isinstance(node.op, ops.Embed) else node.op
             moved = evaluate(replace(node, op=op), [offsets[None]], self._weights, 1)[0]

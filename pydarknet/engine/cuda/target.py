@@ -5,14 +5,14 @@ from typing import NamedTuple
 from pydarknet.support.arrays import ceil_div
 
 GPU_BATCH = 16
-"""The most images that go through a GPU at once."""
-_FETCH_COST = 16  # in multiplications: what bringing a float into shared memory is taken to be worth
+"""The maximum number of images that a GPU processes at once."""
+_FETCH_COST = 16  # the assumed cost of loading one float into shared memory, in multiplications
 
 
 class BlockTile(NamedTuple):
     """The part of a convolution's output that one block computes: `pixels` by `filters`, `depth` terms at a time.
 
-    Its threads stand in `rows` and `columns`, and each keeps its share of the sums in registers.
+    Its threads are arranged in `rows` and `columns`, and each keeps its share of the sums in registers.
     """
 
     pixels: int
@@ -40,16 +40,19 @@ TILES = (
 class Gpu(NamedTuple):
     processors: int
     threads: int = 256
-    """In a block of any kernel but the tiled convolution."""
+    """The number of threads in a block, for every kernel except the tiled convolution."""
     blocks_per_processor: int = 32
     tiles: tuple[BlockTile, ...] = TILES
 
     def blocks_for(self, items: int) -> int:
-        """Enough to fill the GPU. Threads stride over what is left."""
+        """Return a number of blocks for `items`, at most enough to fill the GPU. Threads loop over the rest."""
         return min(ceil_div(items, self.threads), self.processors * self.blocks_per_processor)
 
     def tile_for(self, pixels: int, filters: int, groups: int) -> BlockTile:
-        """A large tile fetches less for each sum, but may leave processors idle or hang over the edge."""
+        """Return the cheapest tile.
+
+        A large tile loads less for each sum, but may leave processors idle or be part empty.
+        """
 
         def cost(tile: BlockTile) -> int:
             down, across, _ = tile.grid(pixels, filters, groups)
@@ -60,4 +63,4 @@ class Gpu(NamedTuple):
 
 
 SIMULATOR = Gpu(processors=1, threads=2, blocks_per_processor=2, tiles=(BlockTile(64, 8, 4, 2, 2),))
-"""Numba's simulator starts a Python thread for each of the GPU's."""
+"""The target for Numba's simulator. It is tiny, because the simulator starts a Python thread for each GPU thread."""

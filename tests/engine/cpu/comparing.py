@@ -1,4 +1,4 @@
-"""The CPU back end against the reference, on a random graph."""
+"""Compares the CPU back end with the reference back end, on a random graph."""
 
 import random
 
@@ -25,7 +25,7 @@ def compare(seed, folder, target=None, activations=("leaky",), place=np.copy, pr
         graph = architecture.graph(layers)
         expected = ReferenceBackend(weights).compile(graph).run(x)
         compiled = backend.compile(graph)
-        for _ in range(2):  # the second run finds the arena dirty
+        for _ in range(2):  # the second run starts with old values in the arena
             assert_close(compiled.run(place(x)), expected, TOLERANCES[precision])
     pixels = np.random.default_rng(seed).integers(
         0, 256, (rng.randint(1, 60), rng.randint(1, 60), x.shape[1]), np.uint8
@@ -37,6 +37,6 @@ def compare(seed, folder, target=None, activations=("leaky",), place=np.copy, pr
 
 
 def chain_everything(monkeypatch, seed):
-    """As if these small maps were large: strips of a row or a few, at any cost."""
+    """Chain small maps as if they were large, in strips of one or a few rows, whatever the cost."""
     monkeypatch.setattr(chains, "_strip_target", lambda _: (1, 300, 2000)[seed % 3])
     monkeypatch.setattr(chains, "_pays", lambda *_: True)

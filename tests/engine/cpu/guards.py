@@ -59,7 +59,7 @@ def install_guards(monkeypatch, at_end):
     guards = Guards(at_end)
     monkeypatch.setattr(buffers, "aligned", guards.aligned)
     for module in (arena, buffers):
-        monkeypatch.setattr(module, "LINE", 1)  # no rounding to hide behind
+        monkeypatch.setattr(module, "LINE", 1)  # so that rounding up a size cannot hide an overrun
     monkeypatch.setattr(arena, "allocate", guards.allocate)
     monkeypatch.setattr(program, "np", SimpleNamespace(empty=guards.empty, require=np.require, float32=np.float32))
     return guards

@@ -124,7 +124,7 @@ def test_winograd_matrices_correlate(outputs, stride):
 def test_no_kernel_leaves_its_buffers(seed, target, at_end, tmp_path, monkeypatch):
     """A stray read or write ends the test run with a segmentation fault."""
     guards = install_guards(monkeypatch, at_end)
-    if seed % 2:  # small networks would seldom meet Winograd's kernels otherwise
+    if seed % 2:  # otherwise small networks would seldom use Winograd's kernels
         monkeypatch.setattr(costs, "TRANSFORM_COST", -1e9)
         monkeypatch.setattr(costs, "TILE_SIDES", {1: [4], 2: [3]})
     compare(seed, tmp_path, TARGETS[target], place=guards.copy)

@@ -40,7 +40,7 @@ NUMBERS = [INT16, UINT8, INT8]
 
 
 def prefer_integers(monkeypatch, seed):
-    """Small networks would seldom meet their kernels otherwise. Odd seeds also prefer Winograd's method."""
+    """Make the planner choose integers, which it seldom does for small networks. Odd seeds also prefer Winograd."""
     monkeypatch.setattr(costs, "TILE_SIDES", {1: [4], 2: [3]})
 
     def time(op, shape, method, speed, target):
@@ -71,7 +71,7 @@ def test_no_kernel_leaves_its_buffers(seed, unit, precision, at_end, tmp_path, m
 
 
 def convolve(folder, method, filters, x, stride=1):
-    """One convolution with no bias by a given method, and by the reference."""
+    """Return the result of one convolution with no bias by the given method, and by the reference back end."""
     count, channels, size, _ = filters.shape
     text = f"[net] width={x.shape[3]} height={x.shape[2]} channels={channels} [convolutional] activation=linear"
     network = Network.load(
@@ -102,7 +102,7 @@ def uniform(*shape):
     ],
     ids=str,
 )
-@pytest.mark.parametrize("side_of_map", [5, 23])  # the threads share out the filters, or the pixels
+@pytest.mark.parametrize("side_of_map", [5, 23])  # the threads divide the filters, or the pixels
 def test_every_method(number, side, stride, most, side_of_map, tmp_path):
     method = Method(number, scheme(side, stride) if side else None)
     x = uniform(1, 80, side_of_map, side_of_map + 2)

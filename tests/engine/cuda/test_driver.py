@@ -1,4 +1,4 @@
-"""The real numba-cuda on a stand-in driver, which shows what a GPU would be asked to do."""
+"""Runs the real numba-cuda on a stand-in driver, which records what a GPU would be asked to do."""
 
 import ctypes
 import multiprocessing
@@ -34,7 +34,7 @@ def setting(name, kind=ctypes.c_int):
 
 
 def launches_beside_numbas(folder):
-    """For each launch, what the driver got from us and from Numba: the function, the shape and every parameter."""
+    """Return the function, shape and parameters that the driver got for each launch, from us and from Numba."""
     from pydarknet.engine.cuda.device import Device
 
     seen = []
@@ -79,7 +79,7 @@ def test_a_prepared_launch_is_numbas_own_byte_for_byte(on_driver, tmp_path):
 
 
 def preparations(cfg):
-    """How many launches each call prepares. The last comes from another thread."""
+    """Return how many launches each call prepares. The last call comes from another thread."""
     from pydarknet.engine.cuda import device
 
     made = []
@@ -123,10 +123,10 @@ def failure(cfg, what, code):
 @pytest.mark.parametrize(
     ("what", "code", "message"),
     [
-        ("launch_status", 701, "the GPU failed: [701] a launch failed with CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES."),
+        ("launch_status", 701, "The GPU failed: [701] a launch failed with CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES."),
         ("launch_status", 2, "too little free memory"),
         ("memory_status", 2, "too little free memory"),
-        ("cuda.core", "CUDA_ERROR_INVALID_IMAGE: bad", "the GPU failed: CUDA_ERROR_INVALID_IMAGE: bad."),
+        ("cuda.core", "CUDA_ERROR_INVALID_IMAGE: bad", "The GPU failed: CUDA_ERROR_INVALID_IMAGE: bad."),
         ("cuda.core", "CUDA_ERROR_OUT_OF_MEMORY: full", "too little free memory"),
     ],
 )

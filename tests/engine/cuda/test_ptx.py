@@ -1,4 +1,4 @@
-"""Every CUDA kernel through the real compiler, which needs no GPU. The simulator checks no types."""
+"""Compiles every CUDA kernel with the real compiler, which needs no GPU. The simulator does not check types."""
 
 import importlib
 import multiprocessing
@@ -21,7 +21,7 @@ CAPABILITY = (7, 5)
 
 
 def compile_everything(folder):
-    """The PTX of each kernel that the test networks launch, by its function; and the kernels that there are."""
+    """Return the name and PTX of each kernel that the test networks launch, and the names of all kernels."""
     import numba
     from numba import cuda
 

@@ -1,4 +1,4 @@
-"""The CUDA kernels in Numba's simulator, which is chosen when Numba is imported and so has a process to itself."""
+"""Runs the CUDA kernels in Numba's simulator. It must be chosen before Numba is imported, so it has its own process."""
 
 import multiprocessing
 import pickle
@@ -52,7 +52,7 @@ def _start_simulator():
 
     # The simulator polls its threads without a pause, which would keep the GIL from them for most of the time.
     BlockThread.is_alive = lambda thread: time.sleep(1e-5) or threading.Thread.is_alive(thread)
-    warnings.simplefilter("ignore", RuntimeWarning)  # a GPU overflows in silence
+    warnings.simplefilter("ignore", RuntimeWarning)  # a GPU overflows without a warning
 
 
 def _call(name, arguments):
@@ -88,7 +88,7 @@ def compare_with_reference(cfg, images=2, target=SIMULATOR):
     for layers in ([-1], range(len(architecture.layers))):  # fused, and with every layer kept
         program = backend.compile(architecture.graph(layers))
         plan, arena = program._prepare(images)
-        backend.device.upload(np.full(plan.floats, np.nan, np.float32), arena)  # so that a stray read shows
+        backend.device.upload(np.full(plan.floats, np.nan, np.float32), arena)  # so that a stray read gives NaN
         assert_close(program.run(x), reference.forward(x, layers))
 
 

@@ -1,4 +1,4 @@
-"""The language that kernels are written in, and what compiles, caches and loads them.
+"""The language that kernels are written in, and the code that compiles, caches and loads them.
 
-Only `compiler` and `intrinsics` import Numba, and only a cache miss imports them.
+Only `compiler` and `intrinsics` import Numba, and they are imported only when a kernel is not in the cache.
 """

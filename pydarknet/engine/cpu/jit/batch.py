@@ -1,7 +1,7 @@
 """Compiles many kernels at once. Numba holds the GIL, so each core gets a child process.
 
-Every process goes down the same list, and takes each kernel whose lock is free. Nothing depends on a child: what one
-leaves undone, the parent compiles when it loads the kernel.
+Every process goes through the same list, and compiles each kernel whose lock is free. The children are optional: if
+they leave a kernel uncompiled, the parent compiles it when it loads that kernel.
 """
 
 import gc
@@ -21,16 +21,19 @@ _KERNELS_EACH = 4  # with fewer, a child would spend most of its life importing 
 _BYTES_EACH = 300_000_000
 _MOST_CHILDREN = 8
 _PATIENCE = 120  # seconds to wait for another process's batch
-# It looks for modules just where its parent does.
+# The child uses the same module search path as its parent.
 _CHILD = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 
 def compile_all(kernels: Iterable[Kernel[Any]]) -> None:
-    """A process that leaves it all to children never imports Numba, and so stays 120 MB smaller."""
+    """Compile the kernels that are not in the cache yet.
+
+    If children do all the work, this process never imports Numba, which saves 120 MB.
+    """
     if not (missing := _missing(kernels)):
         return
     store.announce()
-    # Of the processes that ask at the same time, one starts children while the others wait.
+    # If several processes get here at the same time, one starts children while the others wait.
     with loader.llvm_lock, store.lock("batch", _PATIENCE) as is_ours, ExitStack() as stack:
         missing = _missing(missing)
         has_compiler = "numba" in sys.modules
@@ -47,7 +50,7 @@ def compile_all(kernels: Iterable[Kernel[Any]]) -> None:
 def serve() -> None:
     gc.set_threshold(100_000)  # Numba makes millions of objects, and few of them are garbage
     _compile_share(pickle.load(sys.stdin.buffer))
-    os._exit(0)  # tearing Numba down takes a while
+    os._exit(0)  # a normal exit is slow once Numba is loaded
 
 
 def _missing(kernels: Iterable[Kernel[Any]]) -> list[Kernel[Any]]:

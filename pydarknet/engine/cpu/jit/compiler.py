@@ -1,4 +1,4 @@
-"""A kernel's Python function to machine code with a C entry point and no tie to Numba's run time."""
+"""Compiles a kernel's Python function to machine code that has a C entry point and does not need Numba to run."""
 
 import typing
 from collections.abc import Callable
@@ -19,7 +19,7 @@ _OPTIONS = {"error_model": "numpy", "boundscheck": False, "debug": False}
 
 
 def compile_object(function: Callable[..., Any], symbol: str, machine: Any) -> bytes:
-    """Object code that defines `void symbol(int64 *arguments, float *scratch)`."""
+    """Return object code that defines `void symbol(int64 *arguments, float *scratch)`."""
     return machine.emit_object(compile_module(function, symbol))
 
 
@@ -49,7 +49,10 @@ def _numba_type(hint: Any) -> Any:
 
 
 def _entry_point(symbol: str, kernel: str, signature: tuple[Any, ...]) -> Any:
-    """Numba passes tuples member by member, so its argument list is our list of words, after two of its own."""
+    """Build the C function that unpacks an array of words and calls the kernel.
+
+    Numba passes tuples member by member, so the kernel's arguments are our words, after two arguments of Numba's own.
+    """
     module = ir.Module()
     kind = cpu_target.target_context.call_conv.get_function_type(types.none, signature)
     entry = ir.Function(module, ir.FunctionType(ir.VoidType(), [WORD.as_pointer(), WORD]), symbol)

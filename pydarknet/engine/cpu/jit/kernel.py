@@ -1,4 +1,4 @@
-"""How Python names, binds and calls a kernel."""
+"""Names kernels, binds their arguments, and calls them from Python."""
 
 import ctypes
 import struct
@@ -12,7 +12,7 @@ from pydarknet.engine.cpu.jit.loader import address_of
 Variant = ParamSpec("Variant")
 Arguments = ParamSpec("Arguments")
 
-ENTRY_POINT = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)  # ctypes lets go of the GIL during a call
+ENTRY_POINT = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)  # ctypes releases the GIL during a call
 
 
 class Call(NamedTuple):

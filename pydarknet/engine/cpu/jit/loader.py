@@ -11,14 +11,14 @@ import llvmlite.binding as llvm
 from pydarknet.engine.cpu.jit import processor, store
 
 llvm_lock = threading.RLock()
-"""Held while compiling or linking."""
-if hasattr(os, "register_at_fork"):  # a child must not inherit a half-done compilation, or its file locks
+"""This lock is held while compiling or linking."""
+if hasattr(os, "register_at_fork"):  # a child must not inherit an unfinished compilation or its file locks
     os.register_at_fork(before=llvm_lock.acquire, after_in_parent=llvm_lock.release, after_in_child=llvm_lock.release)
 _addresses: dict[str, int] = {}
 
 
 def address_of(name: str, function: Callable[..., Any]) -> int:
-    """The entry point of the kernel called `name`, compiled from `function` unless the cache has it."""
+    """Return the entry point of the kernel called `name`. If it is not in the cache, compile it from `function`."""
     with llvm_lock:
         if name not in _addresses:
             _linker().add_object_file(llvm.ObjectFileRef.from_data(store.object_code(name, function)))

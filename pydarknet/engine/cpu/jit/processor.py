@@ -1,4 +1,4 @@
-"""What LLVM knows of the processor that it compiles for."""
+"""The features of this processor, and the LLVM target that compiles for it."""
 
 from functools import cache
 from importlib import import_module
@@ -9,12 +9,12 @@ import llvmlite.binding as llvm
 
 @cache
 def _features() -> str:
-    """Such as "+avx2,-avx512f"."""
+    """Return the features in LLVM's notation, such as "+avx2,-avx512f"."""
     try:
         features = llvm.get_host_cpu_features()
-    except RuntimeError:  # some systems do not tell
+    except RuntimeError:  # some systems do not report their features
         features = llvm.FeatureMap()
-    if _has_arm_dot_product():  # LLVM does not look for it
+    if _has_arm_dot_product():  # LLVM does not detect it
         features["dotprod"] = True
     return features.flatten()
 
@@ -22,7 +22,7 @@ def _features() -> str:
 def _has_arm_dot_product() -> bool:
     """Ask NumPy, which tests the processor on every system.
 
-    `np.show_config` is no use here: it lists only the features that NumPy has code for, which depends on its version.
+    `np.show_config` does not help: it lists only the features that NumPy has code for, which depends on its version.
     """
     return bool(import_module("numpy._core._multiarray_umath").__cpu_features__.get("ASIMDDP"))
 
@@ -41,7 +41,7 @@ def has_vnni(bits: int) -> bool:
 
 
 def identity() -> str:
-    """All that machine code depends on."""
+    """Return a description of everything about this processor that machine code depends on."""
     return f"{llvm.get_process_triple()} {llvm.get_host_cpu_name()} {_features()}"
 
 

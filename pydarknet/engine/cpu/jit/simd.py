@@ -1,6 +1,6 @@
-"""The vocabulary of kernels: pointers, blocks of vector registers, and a few operations on them.
+"""The types and functions that kernels are written with: pointers, blocks of vector registers, and their operations.
 
-This file declares them. `intrinsics` teaches them to Numba, and they have a meaning only inside a kernel.
+This file only declares them. `intrinsics` implements them for Numba, so they work only inside a compiled kernel.
 """
 
 from collections.abc import Callable
@@ -19,17 +19,17 @@ helpers: list[Callable[..., Any]] = []
 
 
 def inline(function: _Function) -> _Function:
-    """Let kernels call this function."""
+    """Mark a function that kernels may call. It is inlined into them."""
     helpers.append(function)
     return function
 
 
 def _kernel_only() -> NoReturn:
-    raise TypeError("this works only inside a compiled kernel")
+    raise TypeError("This operation works only inside a compiled kernel.")
 
 
 def address(array: NDArray[Any]) -> int:
-    """`array.ctypes.data`, at a fraction of its cost for most arrays."""
+    """Return `array.ctypes.data`. For most arrays this is much faster than reading that attribute."""
     try:
         return addressof(c_char.from_buffer(array.data))
     except (TypeError, ValueError):  # read-only or empty
@@ -37,13 +37,13 @@ def address(array: NDArray[Any]) -> int:
 
 
 class Pointer(int):
-    """An address. Sums and subscripts count in elements, and nothing checks their bounds."""
+    """An address. Additions and subscripts count in elements, and their bounds are not checked."""
 
     element: ClassVar[np.dtype[Any]]
 
     @classmethod
     def to(cls: type[_Pointer], array: NDArray[Any]) -> _Pointer:
-        """The array's first element. The caller keeps the array alive."""
+        """Return a pointer to the array's first element. The caller must keep the array alive."""
         assert array.dtype == cls.element and array.flags.c_contiguous
         return cls(address(array))
 
@@ -70,11 +70,11 @@ class Bytes(Pointer):
 
 
 LINE = 16
-"""Floats in a cache line."""
+"""The number of floats in a cache line."""
 UNROLL = 4
-"""Steps that `accumulate` takes in one turn of its loop."""
+"""The number of steps that `accumulate` takes in one iteration of its loop."""
 SCRATCH = Floats(1)
-"""The start of the running thread's private memory. An odd `Floats` argument is an offset into it."""
+"""The start of the running thread's private memory. A `Floats` argument with an odd address is an offset into it."""
 
 
 Stream: TypeAlias = tuple[Floats, int]
@@ -87,18 +87,18 @@ class Span(NamedTuple):
 
 
 class Map(NamedTuple):
-    """A channels-last tensor. It may be some of the channels of a wider one."""
+    """A feature map: a channels-last tensor. It may be a range of the channels of a wider tensor."""
 
     data: Floats
     height: int
     width: int
     channels: int
     pitch: int
-    """Floats from one pixel to the next."""
+    """The distance from one pixel to the next, in floats."""
 
 
 class Static:
-    """A constant of a kernel's closure that shapes the generated code."""
+    """A compile-time constant in a kernel's closure, which affects the generated code."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Layout(Static):
 
 @dataclass(frozen=True)
 class Matrices(Static):
-    """Alternatives of one shape."""
+    """Matrices of the same shape, of which a kernel chooses one at run time."""
 
     choices: tuple[Matrix, ...]
 
@@ -124,7 +124,7 @@ class Stride(Static):
 
 @dataclass(frozen=True)
 class Runs(Static):
-    """Stretches of `length` floats, which start `spacing` apart."""
+    """Runs of `length` consecutive floats, whose starts are `spacing` floats apart."""
 
     length: int
     spacing: int
@@ -136,7 +136,7 @@ class Order(Static):
 
 
 class Block:
-    """Vectors held in registers. Arithmetic is elementwise, and `a * b + c` is one instruction a vector."""
+    """Vectors held in registers. Arithmetic is elementwise, and `a * b + c` is one instruction for each vector."""
 
     def __add__(self, other: "Block | float") -> "Block":
         _kernel_only()
@@ -156,9 +156,9 @@ def load(
     rows: int = _OMITTED,
     columns: int = _OMITTED,
 ) -> Block:
-    """Vector (r, c) comes from `at + r * down + c * across`.
+    """Load a block, whose vector (r, c) comes from `at + r * down + c * across`.
 
-    By default the rows are all the same and the columns adjoin. Memory past `rows` and `columns` is not read.
+    By default, all rows are the same and the columns are adjacent. Memory past `rows` and `columns` is not read.
     """
     _kernel_only()
 
@@ -171,47 +171,50 @@ def store(
     rows: int = _OMITTED,
     columns: int = _OMITTED,
 ) -> None:
-    """The inverse of `load`."""
+    """Store a block at the addresses that `load` would read with the same arguments."""
     _kernel_only()
 
 
 def broadcast(layout: Layout, at: Floats, down: int, rows: int) -> Block:
-    """Row r is filled with the float at `at + r * down`. Memory past `rows` is not read."""
+    """Fill row r with the float at `at + r * down`. Memory past `rows` is not read."""
     _kernel_only()
 
 
 def store_integers(number: Static, rounded: Block, at: Floats, down: int) -> None:
-    """Store each row of n + ROUNDER as narrow integers. The vectors of a row are interleaved, lane by lane."""
+    """Store values of the form n + ROUNDER as narrow integers. The vectors of a row are interleaved, lane by lane."""
     _kernel_only()
 
 
 def prefetch(layout: Layout, at: Pointer, across: int) -> None:
-    """Start to bring a row of vectors into the second-level cache. Any address will do."""
+    """Prefetch a row of vectors into the second-level cache. The address need not be valid."""
     _kernel_only()
 
 
 def load_patch(layout: Layout, source: Map, y: int, x: int, channel: int, zeros: Floats) -> Block:
-    """One vector of channels from each pixel of a patch, read from `zeros` where it is outside the map."""
+    """Load one vector of channels from each pixel of a patch. Pixels outside the map are read from `zeros`."""
     _kernel_only()
 
 
 def maximum(a: Block | float, b: Block) -> Block:
-    """The larger; `b` if either is NaN."""
+    """Return the larger value, or `b` if either is NaN."""
     _kernel_only()
 
 
 def minimum(a: Block | float, b: Block) -> Block:
-    """The smaller; `b` if either is NaN."""
+    """Return the smaller value, or `b` if either is NaN."""
     _kernel_only()
 
 
 def highest(a: Block, b: Block) -> Block:
-    """The larger, if either is at least 0. It compares bits, so it is cheap, and a positive NaN always wins."""
+    """Return the larger value, provided that at least one is 0 or more.
+
+    It compares the bits as integers, which is fast. A positive NaN counts as the largest value.
+    """
     _kernel_only()
 
 
 def lowest(a: Block, b: Block) -> Block:
-    """The smaller, if either is at most -0.0. A negative NaN always wins."""
+    """Return the smaller value, provided that at least one is -0.0 or less. A negative NaN counts as the smallest."""
     _kernel_only()
 
 
@@ -220,7 +223,7 @@ def square_root(block: Block) -> Block:
 
 
 def row_sums(column: Block) -> Block:
-    """Of a column of vectors: one short vector, with a lane for each row."""
+    """Sum the lanes of each vector in a column. Return one short vector, with a lane for each row."""
     _kernel_only()
 
 
@@ -233,12 +236,12 @@ def row_lowest(column: Block) -> Block:
 
 
 def copies(layout: Layout, vector: Block) -> Block:
-    """A block of copies of one vector."""
+    """Return a block in which every vector is a copy of `vector`."""
     _kernel_only()
 
 
 def spread(layout: Layout, vector: Block) -> Block:
-    """Row r is filled with lane r."""
+    """Return a block whose row r is filled with lane r of `vector`."""
     _kernel_only()
 
 
@@ -247,16 +250,16 @@ def where(condition: Block, yes: Block, no: Block) -> Block:
 
 
 ROUNDER = 1.5 * 2**23
-"""Adding this rounds a small float32 to a whole number, and leaves that number in the low bits."""
+"""Adding this to a small float32 rounds it to a whole number, and leaves that number in the low bits."""
 
 
 def power_of_two(rounded: Block) -> Block:
-    """2 to the n, given n + ROUNDER."""
+    """Return 2 to the power n, given n + ROUNDER."""
     _kernel_only()
 
 
 def spaced(layout: Layout, at: Floats, step: int) -> tuple[Floats, ...]:
-    """One pointer for each row of the layout."""
+    """Return one pointer for each row of the layout, `step` floats apart."""
     _kernel_only()
 
 
@@ -273,21 +276,22 @@ def accumulate(
     depth: int,
     streams: tuple[Stream, ...],
 ) -> Block:
-    """The product under every convolution: tile[r] + rows[r][:depth] @ weights, for the first `count` rows.
+    """Return tile[r] + rows[r][:depth] @ weights for the first `count` rows. Every dense convolution uses this.
 
-    `weights` is `depth` packed rows as wide as the tile. Every `UNROLL` steps, one line of each stream is prefetched.
-    For an integer `number`, `depth` counts words, the tile must be zeros, and the exact sums are returned as floats.
+    `weights` holds `depth` packed rows that are as wide as the tile. Every `UNROLL` steps, one cache line of each
+    stream is prefetched. For an integer `data_type`, `depth` counts 32-bit words, the tile must be zeros, and the exact
+    sums are returned as floats.
     """
     _kernel_only()
 
 
 def accumulate_runs(tile: Block, runs: Runs, at: Floats, weights: Floats) -> Block:
-    """`accumulate` for a whole tile of short rows that start at `at`: straight code, with no loop to pay for."""
+    """Like `accumulate`, for a whole tile of short rows that start at `at`. The loop is fully unrolled."""
     _kernel_only()
 
 
 def transpose(block: Block) -> Block:
-    """Of a column of as many vectors as each has lanes."""
+    """Transpose a square: a column that has as many vectors as each vector has lanes."""
     _kernel_only()
 
 
@@ -297,12 +301,12 @@ def permute(block: Block, order: Order) -> Block:
 
 
 def correlate(sums: Block, patch: Block, taps: Block, stride: Stride) -> Block:
-    """sums[r, c] plus the window of `patch` at (r, c) * stride, weighted by `taps`."""
+    """Return sums[r, c] plus the window of `patch` at (r, c) * stride, weighted by `taps`."""
     _kernel_only()
 
 
 def transform(matrices: Matrices, choice: int, line: Block) -> Block:
-    """One of the matrices times a row or column of vectors, with its zeros, ones and symmetries put to use."""
+    """Multiply a row or column of vectors by the chosen matrix, using its zeros, ones and symmetries to save work."""
     _kernel_only()
 
 
@@ -312,12 +316,12 @@ def fetch_add(counter: Ints, amount: int) -> int:
 
 
 def peek(counter: Ints) -> int:
-    """Read a counter, and with it see everything written before the last `fetch_add`."""
+    """Read a counter with acquire ordering, so that all writes before the last `fetch_add` become visible."""
     _kernel_only()
 
 
 def pause() -> None:
-    """Tell the core that this is a waiting loop."""
+    """Tell the core that this is a spin-wait loop."""
     _kernel_only()
 
 
@@ -327,7 +331,7 @@ def call(function: int, first: int, second: int) -> None:
 
 
 def flush_denormals() -> int:
-    """Treat denormal floats, which are very slow on some x86 cores, as zero. Returns the old mode."""
+    """Treat denormal floats as zero, because they are very slow on some x86 cores. Return the old mode."""
     _kernel_only()
 
 

@@ -1,7 +1,7 @@
-"""Compiled kernels on disk, shared by every process of the user's.
+"""The disk cache of compiled kernels, which all of a user's processes share.
 
-We keep object code ourselves because Numba's own cache misses a change in another file, takes no care over
-concurrent or damaged writes, and needs Numba imported and warmed up, which takes longer than detecting does.
+Numba's own cache is not used. It misses a change in another file, and does not guard against concurrent or damaged
+writes. It also needs Numba to be imported and initialised, which takes longer than a detection.
 """
 
 import hashlib
@@ -26,7 +26,7 @@ _log = logging.getLogger("pydarknet")
 
 
 def object_code(name: str, function: Callable[..., Any]) -> bytes:
-    """From the cache, or from a process that is compiling it now, or else compiled here."""
+    """Return a kernel's object code from the cache. If it is missing, wait for another process or compile it here."""
     if code := _read(name):
         return code
     announce()
@@ -46,13 +46,16 @@ def is_stored(name: str) -> bool:
 
 @contextmanager
 def lock(name: str, seconds: float = 0) -> Iterator[bool]:
-    """Gives whether this process holds the lock. It only saves work, so the caller may go on without it."""
+    """Try to take a lock, and yield whether that succeeded.
+
+    The lock only prevents duplicate work, so the caller may continue without it.
+    """
     from filelock import FileLock
 
     with ExitStack() as stack:
         try:
             stack.enter_context(FileLock(_folder() / "locks" / name, timeout=seconds))
-        except (OSError, NotImplementedError):  # it is taken, or the folder is closed to us or has no locks
+        except (OSError, NotImplementedError):  # it is taken, or the folder is not writable or has no locking
             is_held = False
         else:
             is_held = True
@@ -61,7 +64,7 @@ def lock(name: str, seconds: float = 0) -> Iterator[bool]:
 
 @cache
 def announce() -> None:
-    _log.info("Compiling kernels for this processor. It takes some seconds, and only once.")
+    _log.info("Compiling kernels for this processor. This takes several seconds, but only the first time.")
 
 
 def _folder() -> Path:
@@ -70,7 +73,7 @@ def _folder() -> Path:
 
 @cache
 def _version() -> str:
-    """A name for everything that the machine code depends on: our sources and this processor."""
+    """Return a hash of everything that the machine code depends on: the kernel sources and this processor."""
     digest = hashlib.sha256(processor.identity().encode())
     for pattern in _SOURCES:
         for source in sorted(_PACKAGE.glob(pattern)):
@@ -106,5 +109,8 @@ def _compile(name: str, function: Callable[..., Any]) -> bytes:
 
 @cache
 def _warn_uncached(reason: str) -> None:
-    message = f"cannot save compiled kernels in {cache_folder()} ({reason}), so every run will compile them again."
-    warnings.warn(f"{message} Set PYDARKNET_CACHE to a writable folder.", DarknetWarning, stacklevel=2)
+    message = (
+        f"Compiled kernels cannot be saved in {cache_folder()} ({reason}), so every run will compile them again. "
+        "Set PYDARKNET_CACHE to a writable folder."
+    )
+    warnings.warn(message, DarknetWarning, stacklevel=2)

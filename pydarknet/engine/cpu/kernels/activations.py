@@ -1,4 +1,4 @@
-"""The activations that kernels apply in registers, and the last step of every convolution."""
+"""The activations that kernels apply in registers, and the arguments of a convolution's last step."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,18 +7,21 @@ from pydarknet.engine.cpu.jit.simd import ROUNDER, Block, Floats, inline, maximu
 
 
 class Finish(NamedTuple):
-    """What a convolution does to its sums besides the activation."""
+    """A convolution's epilogue: what it adds to its sums, before and after the activation."""
 
     bias: Floats
     residual: Floats
-    """A map to add after the activation..."""
+    """A map to add after the activation."""
     pitch: int
-    """...unless this, its pitch, is 0."""
+    """The residual's pitch, or 0 if there is no residual."""
 
 
 @inline
 def exp(x: Block, limit: float) -> Block:
-    """e to the min(x, limit), within 3e-7: a power of two times a polynomial in the remainder."""
+    """Return e to the power min(x, limit), with an error under 3e-7.
+
+    It is computed as a power of two times a polynomial in the remainder.
+    """
     x = maximum(-87.0, minimum(limit, x))
     rounded = x * 1.442695041 + ROUNDER
     r = x - (rounded - ROUNDER) * 0.6931471806

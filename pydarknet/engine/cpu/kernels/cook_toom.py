@@ -9,20 +9,20 @@ from numpy.typing import NDArray
 from pydarknet.engine.cpu.jit.simd import Matrices, Matrix
 from pydarknet.support.arrays import BoolArray
 
-_POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # small and in pairs, which keeps rounding errors and additions few
+_POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # small, symmetric points keep rounding errors low and additions few
 _Array = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
 class Scheme:
-    """Along one axis, `points` inputs become `points` products and then `outputs` outputs."""
+    """The transforms along one axis: `points` inputs become `points` products, and then `outputs` outputs."""
 
     outputs: int
     stride: int
     data: Matrices
-    """For a tile with one output, with two, and so on. A short tile leaves some products unused."""
+    """The matrix B for a tile with one output, with two, and so on. A short tile leaves some products unused."""
     filter: Matrix
-    """One row for each product. With fewer rows than that, the last serves all the remaining products."""
+    """The matrix G, with a row for each product. If it has fewer rows, the last is used for all remaining products."""
     result: Matrices
 
     @property
@@ -35,11 +35,11 @@ class Scheme:
 
     @cached_property
     def used(self) -> BoolArray:
-        """For each length of tile, from 1, whether it needs each product."""
+        """Whether a tile needs each product, with a row for each tile length from 1 up."""
         return np.array([np.any(matrix, axis=1) for matrix in self.data.choices])
 
     def products(self, side: int) -> NDArray[np.int64]:
-        """How many each row of `filter` takes part in, for a line of `side` outputs."""
+        """Return how many products use each row of `filter`, for a line of `side` outputs."""
         whole, rest = divmod(side, self.outputs)
         counts = whole + self.used[rest - 1] * (rest > 0)
         return np.add.reduceat(counts, range(self.distinct))
@@ -54,7 +54,10 @@ def scheme(outputs: int, stride: int) -> Scheme:
 
 
 def _strided(outputs: int) -> tuple[_Array, ...]:
-    """At stride 2 the outer taps slide over the even inputs, and the middle tap only scales each odd input."""
+    """Return B, G and A for stride 2.
+
+    The two outer taps slide over the even inputs, and the middle tap only scales each odd input.
+    """
     even_data, even_filter, even_result = _interpolation(outputs, 2)
     data = np.zeros((2 * outputs + 1,) * 2)
     taps = np.zeros((outputs + 2, 3))
@@ -66,13 +69,13 @@ def _strided(outputs: int) -> tuple[_Array, ...]:
 
 
 def _shortened(taps: _Array, result: _Array, stride: int, count: int) -> tuple[_Array, _Array]:
-    """B and A that give just the first `count` outputs, from few products and the same G."""
+    """Return the B and A that compute only the first `count` outputs, with fewer products and the same G."""
     outputs, points = result.shape
     used = [*range(count + 2)] if stride == 1 else [*range(count + 1), *range(outputs + 1, outputs + 1 + count)]
     data = np.zeros((points, points))
     back = np.zeros_like(result)
     back[:count, used] = result[:count, used]
-    # Output i must weight input i * stride + tap by that tap, and nothing else. That is linear in B.
+    # Output i must weight input i * stride + tap by that tap, and use no other input. These conditions are linear in B.
     effect = np.einsum("ip,pt->itp", back[:count, used], taps[np.minimum(used, len(taps) - 1)]).reshape(-1, len(used))
     wanted = np.eye(points)[[i * stride + tap for i in range(count) for tap in range(3)]]
     data[used] = np.linalg.lstsq(effect, wanted, rcond=None)[0].round(9)
@@ -80,7 +83,7 @@ def _shortened(taps: _Array, result: _Array, stride: int, count: int) -> tuple[_
 
 
 def _interpolation(outputs: int, taps: int) -> tuple[_Array, ...]:
-    """B, G and A, from evaluating polynomials at some finite points and at infinity."""
+    """Return B, G and A, found by evaluating polynomials at some finite points and at infinity."""
     points = np.array(_POINTS[: outputs + taps - 2], np.float64)
     roots = [np.poly(np.delete(points, index)) for index in range(len(points))]
     data = np.array([[*polynomial[::-1], 0] for polynomial in roots] + [np.poly(points)[::-1]])

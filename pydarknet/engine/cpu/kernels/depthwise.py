@@ -12,7 +12,7 @@ from pydarknet.graph.shapes import Sweep
 def depthwise(
     size: int, stride: int, rows: int, columns: int, lanes: int, activation: str
 ) -> Callable[[Map, Map, Floats, Finish, Span, Sweep, Floats], None]:
-    """Computes `rows` by `columns` pixels at once, so each input vector is loaded once for all the windows over it.
+    """Compute `rows` by `columns` pixels at once, so that each input vector is loaded once for all its windows.
 
     Channels are the inner loop, which reads each pixel in order. Weights are packed as (vector, tap, lane).
     """

@@ -1,8 +1,8 @@
-"""Convolution as one register-tile product after another, straight from the input map.
+"""Direct convolution: a series of register-tile products that read the input map in place.
 
-A tile is `rows` pixels by one panel of filters, `columns` vectors wide. A panel's weights are packed as
-(tap, channel, filter), so the product reads them in order. The panel is the outer loop: it stays in cache while the
-pixels pass by, and the next one is prefetched meanwhile, as are the next pixels.
+A tile is `rows` pixels by one panel of filters, which is `columns` vectors wide. A panel's weights are packed as (tap,
+channel, filter), so the product reads them in order. The outer loop is over panels, so a panel stays in cache while it
+is applied to all the pixels. Meanwhile, the next panel and the next pixels are prefetched.
 """
 
 from collections.abc import Callable
@@ -31,11 +31,11 @@ from pydarknet.engine.cpu.kernels.quantize import Rows, integer_product, rows_fr
 from pydarknet.graph.shapes import Sweep
 from pydarknet.support.arrays import ceil_div
 
-_DEEP = 64  # channels: enough for a tile's outputs to be fetched during its product, at little cost
+_DEEP = 64  # with this many channels, a product lasts long enough to prefetch its tile's outputs cheaply
 
 
 class Upcoming(NamedTuple):
-    """Floats that will be quantized next, to prefetch while the core is busy multiplying."""
+    """The floats that will be quantized next. They are prefetched while the core is multiplying."""
 
     data: Floats
     pace: int
@@ -45,7 +45,7 @@ class Upcoming(NamedTuple):
 def pointwise(
     rows: int, columns: int, lanes: int, activation: str
 ) -> Callable[[Map, Map, Floats, Finish, Span, Span], None]:
-    """A 1x1 convolution."""
+    """Compute a 1x1 convolution."""
     layout = Layout(rows, columns, lanes)
     activate = ACTIVATIONS[activation]
     panel = columns * lanes
@@ -79,7 +79,7 @@ def pointwise(
 def multiply_rows(
     number: Number, rows: int, columns: int, lanes: int, activation: str
 ) -> Callable[[Rows, int, Map, Floats, Finish, Span, Span, Upcoming], None]:
-    """Any convolution in integers, given a quantized row of `words` for each of the pixels."""
+    """Compute any convolution in integers, given a quantized row of `words` words for each output pixel."""
     layout = Layout(rows, columns, lanes)
     multiply = integer_product(number, layout)
     activate = ACTIVATIONS[activation]
@@ -130,10 +130,11 @@ def multiply_rows(
 def windowed(
     rows: int, columns: int, lanes: int, activation: str, run_length: int, run_spacing: int
 ) -> Callable[[Map, Map, Floats, Finish, Span, Span, Sweep, Floats], None]:
-    """A convolution of any size, stride, padding and dilation.
+    """Compute a convolution of any size, stride, padding and dilation.
 
-    In a map with few channels and no gaps, each row of a window is one short run of floats. Given its length and the
-    spacing from one window to the next (or else zeros), tiles away from the sides take a much faster path.
+    In a map with few channels and no gaps, each row of a window is one short run of floats. `run_length` is its length,
+    and `run_spacing` is the distance from one window to the next. Tiles away from the left and right edges then take a
+    much faster path. For other maps, both are 0.
     """
     runs = Runs(run_length, run_spacing)
     layout = Layout(rows, columns, lanes)

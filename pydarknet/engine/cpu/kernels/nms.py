@@ -5,12 +5,12 @@ from collections.abc import Callable
 from pydarknet.engine.cpu.jit.kernel import kernel
 from pydarknet.engine.cpu.jit.simd import Bytes, Floats, Ints, inline
 
-_RUN = 128  # boxes
+_RUN = 128  # the number of boxes that are tested together
 
 
 @inline
 def _distance(edges: Floats, count: int, a: int, b: int) -> float:
-    """The squared distance between two boxes' centres, over the squared diagonal of the box around both."""
+    """Return the squared distance between two boxes' centres, over the squared diagonal of the box around both."""
     apart = diagonal = 0.0
     for axis in range(2):
         low, high = edges + axis * count, edges + (axis + 2) * count
@@ -23,14 +23,14 @@ def _distance(edges: Floats, count: int, a: int, b: int) -> float:
 def suppress(by_distance: bool) -> Callable[[Floats, Ints, int, float, float, Bytes], None]:
     """Clear `keep` for each box that an earlier, kept box of its group overlaps by more than `threshold`.
 
-    `edges` holds all lefts, then tops, rights and bottoms. Boxes are sorted by group, then best first.
+    `edges` holds all left edges, then all top, right and bottom edges. Boxes are sorted by group, then best first.
     """
 
     def run(edges: Floats, groups: Ints, count: int, threshold: float, exponent: float, keep: Bytes) -> None:
         left, top, right, bottom = edges, edges + count, edges + 2 * count, edges + 3 * count
 
         def areas(a: int, b: int) -> tuple[float, float]:
-            """Of two boxes' intersection and union."""
+            """Return the areas of two boxes' intersection and union."""
             width = min(right[a], right[b]) - max(left[a], left[b])
             height = min(bottom[a], bottom[b]) - max(top[a], top[b])
             shared = max(width, 0.0) * max(height, 0.0)
@@ -44,7 +44,7 @@ def suppress(by_distance: bool) -> Callable[[Floats, Ints, int, float, float, By
             if not keep[a]:
                 continue
             for first in range(a + 1, end, _RUN):
-                # The distance only lowers the measure, so a loop that vectorises settles most runs of boxes.
+                # The distance penalty can only lower the overlap, so this vectorised loop rules out most runs of boxes.
                 stop = min(first + _RUN, end)
                 suspects = 0
                 for b in range(first, stop):

@@ -20,13 +20,13 @@ from pydarknet.engine.cpu.kernels.activations import ACTIVATIONS
 from pydarknet.graph.shapes import Sweep
 
 IMAGE_CHANNELS = 4
-"""The most that an image has. Up to this many, kernels that read the input are compiled for the exact count."""
+"""The most channels that an image can have. Up to this many, input kernels are compiled for the exact count."""
 _LOWEST = -3.4028234663852886e38
 
 
 @kernel
 def pool(kind: str, rows: int, columns: int, lanes: int) -> Callable[[Map, Map, Span, Sweep], None]:
-    """Takes `rows` pixels at once where their windows are whole across, and so alike."""
+    """Compute a max or mean pool. It does `rows` pixels at once where no window crosses the left or right edge."""
     layout = Layout(rows, columns, lanes)
     is_max = kind == "max"
 
@@ -58,7 +58,7 @@ def pool(kind: str, rows: int, columns: int, lanes: int) -> Callable[[Map, Map, 
 
 @kernel
 def repeat(lanes: int, activation: str) -> Callable[[Map, Map, Span, int], None]:
-    """Copies each pixel `stride` times along both axes: an upsample, or at stride 1 a copy or an activation."""
+    """Copy each pixel `stride` times along both axes. This is an upsample, or at stride 1 a copy or an activation."""
     layout = Layout(1, 1, lanes)
     activate = ACTIVATIONS[activation]
 
@@ -78,7 +78,7 @@ def repeat(lanes: int, activation: str) -> Callable[[Map, Map, Span, int], None]
 
 @kernel
 def binary(kind: str, lanes: int) -> Callable[[Map, Map, Map, Span], None]:
-    """A second map with a pitch of 0 gives the same channels to every pixel."""
+    """Add or multiply two maps. If the second has a pitch of 0, its one pixel is used for every pixel of the first."""
     layout = Layout(1, 1, lanes)
     is_sum = kind == "add"
 
@@ -94,7 +94,10 @@ def binary(kind: str, lanes: int) -> Callable[[Map, Map, Map, Span], None]:
 
 @kernel
 def interleave(channels: int) -> Callable[[Ints, Map, Span], None]:
-    """From the planes whose address is in `slot`, to a map with no gaps. A known count lets LLVM use shuffles."""
+    """Copy the channel planes whose address is in `slot` to a channels-last map with no gaps.
+
+    `channels` is 0 if the count is known only at run time. A constant count lets LLVM use shuffles.
+    """
 
     def run(slot: Ints, target: Map, band: Span) -> None:
         planes = Floats(slot[0])
@@ -109,7 +112,10 @@ def interleave(channels: int) -> Callable[[Ints, Map, Span], None]:
 
 @kernel
 def deinterleave(lanes: int) -> Callable[[Map, Ints, Span], None]:
-    """From a map to the planes whose address is in `slot`, by squares. There must be at least `lanes` pixels."""
+    """Copy a map to the channel planes whose address is in `slot`, by transposing square blocks.
+
+    The map must have at least `lanes` pixels.
+    """
     square = Layout(lanes, 1, lanes)
     column = Layout(1, lanes, lanes)
 

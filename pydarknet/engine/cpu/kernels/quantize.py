@@ -1,7 +1,8 @@
-"""Floats to integers with no calibration: each row of inputs, and each filter, gets a step of its own.
+"""Quantizes floats to integers without calibration: each row of inputs, and each filter, gets its own scale.
 
-No sum of products can leave an int32, whatever the values. In int16 the steps bound the lengths of the two vectors,
-whose product bounds the sum (Cauchy-Schwarz). In int8 the depth does. A NaN makes its row's step NaN.
+No sum of products can overflow an int32, whatever the values. In int16, the scales limit the Euclidean lengths of the
+two vectors, and the product of those lengths limits the sum (Cauchy-Schwarz). In int8, `MAX_DEPTH` limits the sum. A
+row that contains NaN gets a scale of NaN.
 """
 
 from collections.abc import Callable
@@ -39,18 +40,21 @@ from pydarknet.engine.cpu.jit.simd import (
 from pydarknet.graph.shapes import Sweep
 
 GROUP = 4
-"""Rows are quantized this many at a time, so their target has room for whole groups."""
+"""Rows are quantized this many at a time, so their target must have room for whole groups."""
 DEEPEST = 1 << 16
-"""The most values in a row. 255 * 127 times this fits an int32, and rounding adds at most 128 to a length."""
-_INPUT_LENGTH = 32_600  # with rounding, no value passes 32,767
-_FILTER_LENGTH = 65_300  # with rounding, the two lengths multiply to under 2**31
-_LOST_SQUARES = 1e-33  # more than those that underflow can add up to
-_SHRINK = 2.0**-74  # after which no sum of squares overflows
-_LEAST_STEP = 1e-36  # keeps a reciprocal finite
+"""The most values that a row may have.
+
+255 * 127 times this fits an int32, and rounding adds at most 128 to a length.
+"""
+_INPUT_LENGTH = 32_600  # even after rounding, no value exceeds 32,767
+_FILTER_LENGTH = 65_300  # even after rounding, the product of the two lengths is under 2**31
+_LOST_SQUARES = 1e-33  # more than the sum of all the squares that can underflow
+_SHRINK = 2.0**-74  # once values are multiplied by this, no sum of squares overflows
+_LEAST_STEP = 1e-36  # keeps the scale's reciprocal finite
 
 
 class Rows(NamedTuple):
-    """Quantized rows. An integer q stands for (q - zero point) * step."""
+    """Quantized rows. An integer q represents the value (q - zero point) * scale."""
 
     data: Floats
     pitch: int
@@ -59,7 +63,7 @@ class Rows(NamedTuple):
 
 
 GroupQuantizer: TypeAlias = Callable[[Floats, int, int, int, Rows], None]
-"""Takes the first float, the pitch, the depth, how many of the group's rows there are, and their target."""
+"""A function that quantizes one group. Its arguments are the source, pitch, depth, number of rows and target."""
 
 
 @inline
@@ -99,7 +103,7 @@ def group_quantizer(number: Number, lanes: int) -> GroupQuantizer:
             high = highest(high, x)
             low = lowest(low, x)
         bottom = row_lowest(low)
-        # One step of the 255 is spare, so that the zero point can be a whole number, and zeros stay exact.
+        # Only 254 of the 255 intervals are used, so that the zero point can be a whole number and zeros stay exact.
         step = row_highest(high) * (1 / 254) + (_LEAST_STEP - bottom * (1 / 254))
         reciprocal = 1.0 / step
         rounded_zero = (least + 0.5 - bottom * reciprocal) + ROUNDER
@@ -118,7 +122,10 @@ def group_quantizer(number: Number, lanes: int) -> GroupQuantizer:
 def integer_product(
     number: Number, layout: Layout
 ) -> Callable[[tuple[Floats, ...], int, Floats, int, Floats, Floats, int, tuple[Stream, ...]], Block]:
-    """`accumulate` from zero, in the floats that the integers stand for. Steps and zero points lie `down` apart."""
+    """Return a function that multiplies quantized rows by a panel, and scales the integer sums back to floats.
+
+    The rows' scales, and their zero points, are `down` floats apart.
+    """
     width = layout.columns * layout.lanes
     has_zero_point = number.has_zero_point
 
@@ -156,7 +163,7 @@ def quantize_pixels(number: Number, lanes: int) -> Callable[[Map, Span, Rows], N
 
 @kernel
 def quantize_windows(number: Number, lanes: int) -> Callable[[Map, Span, Rows, Sweep, int, Floats, Floats], None]:
-    """A row for each output pixel, of all that its window covers. `spare` has room for a group of those as floats."""
+    """Quantize the window of each output pixel into one row. `spare` has room for a group of such rows as floats."""
     quantize = group_quantizer(number, lanes)
     vector = Layout(1, 1, lanes)
 
@@ -183,7 +190,7 @@ def quantize_windows(number: Number, lanes: int) -> Callable[[Map, Span, Rows, S
 
 @kernel
 def quantize_filters(number: Number, lanes: int) -> Callable[[Floats, Floats, int, int, int], None]:
-    """From `count` blocks of (depth, width) floats, to as many of (words and trailer, width)."""
+    """Quantize `count` blocks of (depth, width) floats into blocks of (words + trailer, width)."""
     vector = Layout(1, 1, lanes)
     per_word = number.per_word
     word = Layout(1, per_word, lanes)
@@ -206,7 +213,7 @@ def quantize_filters(number: Number, lanes: int) -> Callable[[Floats, Floats, in
                     w = load(vector, read + row * width) * reciprocal
                     squares = w * w + squares
                 if has_zero_point:
-                    step = peak * (squares * 0.0 + 1 / 127)  # a NaN among the squares stays
+                    step = peak * (squares * 0.0 + 1 / 127)  # the squares pass any NaN on to the scale
                 else:
                     step = peak * maximum(1 / 32_767, square_root(squares) * (1 / _FILTER_LENGTH))
                 gain = 1.0 / step

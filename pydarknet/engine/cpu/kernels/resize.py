@@ -26,7 +26,7 @@ _WHITE = np.float32(255)
 
 
 class Taps(NamedTuple):
-    """Along one axis, the outputs that the picture covers, and in pairs, the bytes that each blends."""
+    """Along one axis: the outputs that the image covers, and for each output, the two offsets and weights to blend."""
 
     start: int
     stop: int
@@ -35,13 +35,13 @@ class Taps(NamedTuple):
 
 
 class ResizeJob(NamedTuple):
-    """What changes from one picture to the next. Its words are followed by those of the rows' and columns' `Taps`."""
+    """The arguments that change with each image. In memory, the `Taps` of the rows and columns follow them."""
 
     image: Bytes
     length: int
-    """The bytes in one of its rows."""
+    """The number of bytes in one row of the image."""
     spare: Floats
-    """For each share of the work, room for that many floats and one more."""
+    """Room for `length + 1` floats for each task."""
 
 
 @inline
@@ -51,9 +51,9 @@ def _taps(at: Ints) -> Taps:
 
 @kernel
 def resample(channels: int) -> Callable[[Ints, Map, Span, int], None]:
-    """From the job whose address is in `slot`, to a map with no gaps. Blue and red change places.
+    """Resize the image of the job whose address is in `slot` into a map with no gaps, and swap blue and red.
 
-    For each output row it blends two image rows, which vectorises, and then samples along that.
+    For each output row, it blends two image rows in a vectorised loop, and then samples along the blended row.
     """
     pixel = Layout(1, 1, 4)
     swap = Order((2, 1, 0, 3))
@@ -65,8 +65,9 @@ def resample(channels: int) -> Callable[[Ints, Map, Span, int], None]:
         columns = _taps(at + 7)
         blended = job.spare + share * (job.length + 1)
         count = columns.stop - columns.start
-        vectors = count - 1 if channels == 3 else 0  # each spills into the next pixel, which the last must not
-        pace = 2 * job.length // count + 1  # to fetch the next two image rows during one row of output
+        # A vector store overruns into the next pixel, so the last pixel cannot use one.
+        vectors = count - 1 if channels == 3 else 0
+        pace = 2 * job.length // count + 1  # prefetches the next two image rows during one row of output
         for y in range(band.start, band.stop):
             line = target.data + y * target.width * channels
             is_covered = rows.start <= y < rows.stop

@@ -7,18 +7,21 @@ from pydarknet.engine.cpu.jit.kernel import kernel
 from pydarknet.engine.cpu.jit.simd import Ints, call, fetch_add, flush_denormals, pause, peek, restore_denormals
 
 COUNTER_PITCH = 16
-"""Words between counters, so that no two share a cache line or its prefetched neighbour."""
-_SPINS = 4000  # roughly 0.1 ms: longer than a stage's usual straggling, far shorter than a time slice
+"""The number of words between counters, so that no two share a cache line or its prefetched neighbour."""
+_SPINS = 4000  # roughly 0.1 ms: longer than the usual wait for a stage's last task, far shorter than a time slice
 
 
 class Schedule(NamedTuple):
-    """Stages of tasks of calls. The tasks of a stage are independent; the calls of a task run in order."""
+    """Stages, which consist of tasks, which consist of kernel calls.
+
+    The tasks of a stage are independent of each other. The calls of a task run in order.
+    """
 
     stage_count: int
     stages: Ints
-    """Each stage's first task, and one more entry for the end."""
+    """The index of each stage's first task, followed by the number of tasks."""
     tasks: Ints
-    """Likewise, each task's first call."""
+    """The index of each task's first call, followed by the number of calls."""
     calls: Ints
     """Pairs of an entry point and the address of its arguments."""
 
@@ -28,17 +31,19 @@ class Hooks(NamedTuple):
 
     sleep: int
     nap: int
-    """The argument that makes `sleep` give way for the shortest time."""
+    """The argument for which `sleep` gives up the core for the shortest time."""
     after_stage: int
-    """Called with each stage's index, unless it is 0."""
+    """A function that is called with each stage's index when the stage ends, or 0 for none."""
 
 
 @kernel
 def walk() -> Callable[[Schedule, Ints, int, int, int, Hooks], None]:
-    """Each thread has its own share of every stage, which keeps a band of rows in one core's cache from layer to layer.
+    """Run one thread's part of a schedule, with work stealing.
 
-    It then takes what is left of the others' shares, so a thread that is late or never comes holds nobody up.
-    `counters` starts at zero and has, for each stage, one counter for each share and one of finished tasks.
+    Each thread first does its own share of a stage, which keeps a band of rows in one core's cache from layer to layer.
+    It then takes what is left of the other shares, so a thread that starts late or never delays no other thread.
+
+    `counters` starts as zeros. For each stage, it has a counter for each share and a counter of finished tasks.
     """
 
     def run(schedule: Schedule, counters: Ints, threads: int, me: int, scratch: int, hooks: Hooks) -> None:
@@ -65,7 +70,7 @@ def walk() -> Callable[[Schedule, Ints, int, int, int, Hooks], None]:
                 spins += 1
                 if spins < _SPINS:
                     pause()
-                else:  # whoever holds the last task may be waiting for this very core
+                else:  # the thread with the last task may be waiting for this core
                     call(hooks.sleep, hooks.nap, 0)
             if hooks.after_stage:
                 call(hooks.after_stage, stage, 0)

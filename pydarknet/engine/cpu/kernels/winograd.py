@@ -1,7 +1,7 @@
 """3x3 convolution by Winograd's method, in three steps: transform tiles of input, multiply, transform back.
 
-Between the steps, data is laid out as (tile, point, channel), so each transform touches one stretch of memory.
-A tile that hangs over the right or bottom edge has fewer outputs, and so needs only some of the products.
+Between the steps, data is laid out as (tile, point, channel), so each transform touches one contiguous range of memory.
+A tile that extends past the right or bottom edge has fewer outputs, and so needs only some of the products.
 """
 
 from collections.abc import Callable
@@ -33,12 +33,12 @@ from pydarknet.graph.shapes import Sweep
 from pydarknet.support.arrays import round_up
 
 STREAMS = 4
-"""Weights are prefetched from this many places at once, which memory serves faster than one."""
-_CHUNK = 64  # channels that go through a transform's first pass before its second, and so stay in the nearest cache
+"""Weights are prefetched from this many places at once, because memory serves several streams faster than one."""
+_CHUNK = 64  # a transform does both passes on this many channels at a time, so that they stay in the first-level cache
 
 
 class Spectra(NamedTuple):
-    """Transformed tiles. In integers, a tile's rows come in whole groups, and then their steps and zero points."""
+    """Transformed tiles. In integers, each tile has whole groups of rows, followed by their scales and zero points."""
 
     data: Floats
     point_pitch: int
@@ -56,7 +56,7 @@ class Table(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """Some rows and columns of the output."""
+    """A rectangle of the output: its top left corner, its height and its width."""
 
     y: int
     x: int
@@ -65,19 +65,22 @@ class Tile(NamedTuple):
 
 
 class Product(NamedTuple):
-    """One register tile's work: a few tiles at one point. The last three count floats for each row of a panel."""
+    """The work of one register tile: a few Winograd tiles at one point.
+
+    The last three fields count floats for each row of a panel.
+    """
 
     point: int
     first: int
     tiles: int
     weights: int
     ahead: int
-    """The weights to prefetch meanwhile, in the first stream."""
+    """The start of the weights that the first stream prefetches during this product."""
     pace: int
 
 
 def spare_pitch(points: int) -> int:
-    """A transform needs `points` rows of spare room, this far apart."""
+    """Return the pitch of the `points` rows of temporary memory that a transform needs."""
     return points * _CHUNK + LINE
 
 
@@ -92,9 +95,10 @@ def _rows_of(spectra: Spectra, tile: int, rows: int) -> Rows:
 def to_spectra(
     number: Number, outputs: int, stride: int, lanes: int
 ) -> Callable[[Map, Spectra, Table, Sweep, Floats, Floats, Spectra], None]:
-    """Transforms the rows of a tile into `spare`, and then its columns, while the next patch is prefetched.
+    """Transform the rows of each input tile into `spare`, and then its columns, while prefetching the next patch.
 
-    The result goes to `floats`. That is `target`, or else room for one tile, from which it is quantized.
+    The result goes to `floats`. In float32, that is `target`. In integers, it is room for one tile, which is then
+    quantized into `target`.
     """
     matrices = scheme(outputs, stride).data
     points = scheme(outputs, stride).points
@@ -139,7 +143,10 @@ def to_spectra(
 def multiply_spectra(
     number: Number, rows: int, columns: int, lanes: int
 ) -> Callable[[Spectra, Spectra, Floats, Table, int, int], None]:
-    """For one panel of filters, packed as (point, word, filter): (tiles x words) by (words x panel) products."""
+    """For each point, multiply the (tiles, words) inputs by the (words, filters) weights of one panel.
+
+    The panel is packed as (point, word, filter).
+    """
     layout = Layout(rows, columns, lanes)
     width = columns * lanes
     is_integer = number.is_integer
@@ -173,7 +180,7 @@ def multiply_spectra(
 def from_spectra(
     outputs: int, stride: int, lanes: int, activation: str
 ) -> Callable[[Spectra, Map, Finish, Table, Span, Floats], None]:
-    """Transforms the columns of a tile into `spare`, and then its rows. Points that it has no use for may hold junk."""
+    """Transform the columns of each tile into `spare`, and then its rows. Unused points may hold any values."""
     matrices = scheme(outputs, stride).result
     points = scheme(outputs, stride).points
     column = Layout(points, 1, lanes)
@@ -189,7 +196,7 @@ def from_spectra(
             tile = Tile(at[0], at[1], at[2], at[3])
             for channel in range(0, count, lanes):
                 for j in range(points):
-                    if j < outputs:  # meanwhile, fetch the lines that the second pass will want
+                    if j < outputs:  # prefetch the cache lines that the second pass will use
                         pixel = (tile.y + j) * target.width + tile.x
                         first = filters.start + channel
                         prefetch(pixels, target.data + pixel * target.pitch + first, target.pitch)

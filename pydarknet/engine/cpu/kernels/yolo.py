@@ -11,7 +11,7 @@ from pydarknet.graph.detection import CANDIDATE_COLUMNS, TO_CENTRE
 
 
 class HeadOutput(NamedTuple):
-    """A head's output for one image. Each cell has the entries of one box after another."""
+    """A head's output for one image. Each cell holds the entries of its first box, then those of the next."""
 
     data: Floats
     anchors: int
@@ -23,10 +23,10 @@ class HeadOutput(NamedTuple):
 
 
 class DecodeJob(NamedTuple):
-    """What changes from one search for candidates to the next."""
+    """The arguments that change with each search for candidates."""
 
     found: int
-    """Each head adds its count, even beyond `room`."""
+    """The number of candidates. Each head adds its own count, including those that do not fit in `room`."""
     room: int
     threshold: Floats
     rows: Floats
@@ -34,7 +34,7 @@ class DecodeJob(NamedTuple):
 
 @kernel
 def activate_head(lanes: int) -> Callable[[Map, Map, Span, Floats, Floats, Floats], None]:
-    """Each channel takes the logistic function if `squashed` says so, then a gain and a shift."""
+    """Apply the logistic function to the channels that `squashed` marks, and then a gain and a shift to all."""
     layout = Layout(1, 1, lanes)
 
     def run(source: Map, target: Map, band: Span, squashed: Floats, gain: Floats, shift: Floats) -> None:
@@ -50,7 +50,7 @@ def activate_head(lanes: int) -> Callable[[Map, Map, Span, Floats, Floats, Float
 
 @inline
 def _box_of(grid: HeadOutput, cell: int, anchor: int, step: int) -> Floats:
-    """Four coordinates `step` apart, and after them the objectness and the classes."""
+    """Return the address of a box: four coordinates `step` apart, followed by the objectness and the class scores."""
     return grid.data + cell * grid.cell_pitch + anchor * (4 * step + (1 + grid.classes) * grid.entry_pitch)
 
 
@@ -70,13 +70,13 @@ def _write_box(
 
 @inline
 def _certainty(box: Floats, entry: int) -> float:
-    """A Gaussian head follows each coordinate with its uncertainty."""
+    """Return 1 minus the mean uncertainty. In a Gaussian head, each coordinate is followed by its uncertainty."""
     return 1 - (box[entry] + box[3 * entry] + box[5 * entry] + box[7 * entry]) / 4
 
 
 @kernel
 def decode_head(gaussian: bool, new_coords: bool, point: str) -> Callable[[HeadOutput, Floats, Ints], None]:
-    """Add a row for each box and class that scores above the threshold or NaN, in Darknet's order.
+    """Add a row for each box and class whose score is above the threshold or is NaN, in Darknet's order.
 
     `anchors` holds relative widths and heights, and `slot` the address of a `DecodeJob`.
     """
@@ -112,7 +112,7 @@ def decode_head(gaussian: bool, new_coords: bool, point: str) -> Callable[[HeadO
 
 @kernel
 def tabulate_head(gaussian: bool, new_coords: bool, point: str) -> Callable[[HeadOutput, Floats, float, Floats], None]:
-    """Over a table of zeros, write every box, its objectness, and those of its scores that are above `threshold`."""
+    """Write every box, its objectness, and its scores above `threshold` into a table that starts as zeros."""
     shift = TO_CENTRE[point]
 
     def run(grid: HeadOutput, anchors: Floats, threshold: float, table: Floats) -> None:

@@ -1,1 +1,1 @@
-"""From a graph to stages of kernel calls over one arena."""
+"""Plans a graph as stages of kernel calls over one arena."""

@@ -1,4 +1,4 @@
-"""One block of memory with a place for every tensor that is made whole."""
+"""The arena: one block of memory that holds every tensor that is stored in full."""
 
 from pydarknet.engine.cpu.jit.simd import LINE, Floats, Map
 from pydarknet.engine.cpu.plan import buffers
@@ -11,7 +11,7 @@ from pydarknet.support.arrays import FloatArray, round_up
 
 
 class Arena:
-    """A chain's nodes run at once, so each chain is one moment, and only its last node has a place."""
+    """The nodes of a chain run together, so a chain counts as one moment, and only its last node is stored here."""
 
     def __init__(self, graph: Graph, chains: list[Chain], context: Context) -> None:
         self._graph = graph
@@ -24,14 +24,14 @@ class Arena:
         self._floats = buffers.aligned(size)
 
     def map(self, position: int) -> Map:
-        """A tensor as kernels see it. One with no place has only its shape."""
+        """Return a tensor as kernels see it. A tensor that is not in the arena has a shape but a null address."""
         owner, channel = self.homes[position]
         channels, height, width = self._graph.nodes[position].shape
         data = Floats.to(self._floats) + (self._offsets[owner] + channel) if owner in self._offsets else Floats(0)
         return Map(data, height, width, channels, self._pitch(owner))
 
     def view(self, position: int) -> FloatArray:
-        """A tensor as NumPy sees it: (1, channels, height, width)."""
+        """Return a tensor as a NumPy view of shape (1, channels, height, width)."""
         owner, channel = self.homes[position]
         shape = self._graph.nodes[position].shape
         floats = self._floats[self._offsets[owner] :][: shape.pixels * self._pitch(owner)]
@@ -39,8 +39,8 @@ class Arena:
 
     def _pitch(self, owner: int) -> int:
         channels = self._graph.nodes[owner].shape.channels
-        # The input is tight, so that a first convolution finds a window's pixels side by side. Vectors then
-        # read a little past its end, which its lease allows for.
+        # The input has no padding, so that the first convolution finds a window's pixels side by side. Vector loads
+        # then read a little past its end, and its lease includes room for that.
         return channels if owner == 0 else self._context.pitch(channels)
 
     def _leases(self, chains: list[Chain]) -> dict[int, Lease]:
@@ -58,9 +58,9 @@ class Arena:
         return leases
 
     def _overwrite_residuals(self, chains: list[Chain], leases: dict[int, Lease]) -> dict[int, int]:
-        """Let a convolution write over a residual that nothing else needs: it has just fetched those cache lines.
+        """Let a convolution overwrite a residual that nothing else needs, because it has just loaded those cache lines.
 
-        Joins their leases, and returns the lease that each such convolution now lives in.
+        This merges their leases, and returns the key of the lease that each such convolution now uses.
         """
         nodes = self._graph.nodes
         hosts = dict[int, int]()

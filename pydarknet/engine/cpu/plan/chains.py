@@ -1,7 +1,7 @@
-"""Chains: runs of nodes that go down a map together, a few rows at a time.
+"""Chains (depth-first layer fusion): consecutive nodes that process a map together, a few rows at a time.
 
-A large tensor that only the next node reads is never made whole. A strip of its rows slides down in the thread's
-scratch, and so stays in that core's cache.
+A large tensor that only the next node reads is never stored in full. Only a sliding strip of its rows is kept, in the
+thread's scratch memory, so it stays in that core's cache.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from pydarknet.graph.shapes import Window
 from pydarknet.support.arrays import round_up
 
 _STRIPS_IN_CACHE = 4
-# Neighbouring bands both compute the rows that they both read. These are shares of a chain's work.
+# Rows that two neighbouring bands both need are computed twice. These limits are fractions of a chain's work.
 _MOST_REPEATED = 0.1
 _MOST_REPEATED_FOR_BALANCE = 0.03
 
@@ -31,7 +31,7 @@ class Link(NamedTuple):
     height: int
     window: Window
     unit: int
-    """It works best on a multiple of this many rows."""
+    """The node runs fastest on a multiple of this many rows."""
     row_floats: int
     row_work: int
     weight_floats: int
@@ -41,7 +41,10 @@ Chain: TypeAlias = list[Link]
 
 
 class Turn(NamedTuple):
-    """A link moves the `kept` rows to the top of its strip, which began at row `top`, and computes the `fresh` ones."""
+    """One step of one link: it moves the `kept` rows to the top of its strip, and computes the `fresh` rows.
+
+    Before the step, the strip begins at row `top`.
+    """
 
     link: int
     top: int
@@ -50,7 +53,7 @@ class Turn(NamedTuple):
 
 
 def find_chains(graph: Graph, context: Context) -> list[Chain]:
-    """Every node, in order, in chains as long as the cache allows. Most are chains of one."""
+    """Group all the nodes, in order, into chains that are as long as the cache allows. Most chains have one node."""
     nodes = graph.nodes
     readers = graph.readers()
     chains = [[_link(0, graph.nodes[0], context)]]
@@ -68,7 +71,7 @@ def find_chains(graph: Graph, context: Context) -> list[Chain]:
 
 
 def bands_of(chain: Chain, threads: int) -> list[Span]:
-    """The last link's rows, as one band for each task: several to a thread, if that repeats little work."""
+    """Split the last link's rows into one band for each task. A thread gets several if that repeats little work."""
     unit = 1
     for link in chain:
         unit = lcm(unit // gcd(unit, link.window.stride[0]), link.unit)
@@ -77,7 +80,7 @@ def bands_of(chain: Chain, threads: int) -> list[Span]:
 
 
 def turns_of(chain: Chain, band: Span, context: Context) -> list[Turn]:
-    """How to compute a band. A link takes a turn when the next one is about to read rows that it lacks."""
+    """Return the turns that compute a band. A link takes a turn when the next link needs rows that it lacks."""
     needed = _needed(chain, band)
     held = [Span(0, 0)] * len(chain)
     last = chain[-1]
@@ -99,7 +102,7 @@ def turns_of(chain: Chain, band: Span, context: Context) -> list[Turn]:
 
 
 def strip_floats(chain: Chain, turns: list[Turn]) -> list[int]:
-    """The room that each link but the last needs."""
+    """Return the size of each link's strip, in floats. The last link has no strip."""
     rows = [0] * len(chain)
     for turn in turns:
         rows[turn.link] = max(rows[turn.link], turn.fresh.stop - turn.kept.start)
@@ -107,7 +110,7 @@ def strip_floats(chain: Chain, turns: list[Turn]) -> list[int]:
 
 
 def _strip_target(context: Context) -> int:
-    """Floats to compute in one turn: fewer would mean more calls, and more rows to move."""
+    """Return how many floats to compute in one turn. Fewer would mean more calls, and more rows to move."""
     return context.target.cache // _STRIPS_IN_CACHE
 
 
@@ -126,7 +129,7 @@ def _repeated(chain: Chain, bands: list[Span]) -> float:
 
 
 def _needed(chain: Chain, band: Span) -> list[Span]:
-    """The rows of each link that a band of the last one depends on."""
+    """Return the rows of each link that a band of the last link depends on."""
     needed = [band]
     for index in range(len(chain) - 1, 0, -1):
         needed.insert(0, _rows_read(chain[index], needed[0], chain[index - 1]))

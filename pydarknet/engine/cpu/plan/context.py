@@ -1,4 +1,4 @@
-"""What planning one op needs to know."""
+"""The settings and memory that are needed to plan an op."""
 
 from dataclasses import dataclass, field, replace
 
@@ -12,9 +12,9 @@ from pydarknet.engine.cpu.plan.target import Target
 from pydarknet.support.arrays import FloatArray, IntArray, ceil_div
 
 MOVE_COST = 8
-"""In multiplications: what reading and writing a float is worth."""
-_LEAST_WORK = 4_000  # vector operations; less is not worth handing to another thread
-_TASKS_PER_THREAD = 4  # so that a thread that was held up can be helped out
+"""The cost of reading and writing one float, in multiplications."""
+_LEAST_WORK = 4_000  # vector operations; less work is not worth passing to another thread
+_TASKS_PER_THREAD = 4  # so that other threads can take over tasks from a delayed one
 
 
 @dataclass
@@ -33,13 +33,13 @@ class Context:
     threads: int
     packs: Packs
     outputs: Ints
-    """Where a run finds the addresses of the caller's arrays."""
+    """The table that holds the addresses of the caller's output arrays during a run."""
     scratch: Floats = SCRATCH
     """The start of the private memory that an op may use."""
     needs: Needs = field(default_factory=Needs)
 
     def within_task(self, scratch: Floats) -> "Context":
-        """For ops that run as part of one task, which has used the private memory up to `scratch`."""
+        """Return the context for ops that run inside one task, which has used the private memory up to `scratch`."""
         self.reserve_scratch(scratch)
         return replace(self, threads=1, scratch=scratch)
 
@@ -47,12 +47,12 @@ class Context:
         return buffers.skewed(self.target.padded(channels))
 
     def keep(self, numbers: ArrayLike) -> Ints:
-        """A table for kernels to read, alive for as long as the plan."""
+        """Return a pointer to a table of these numbers, which stays alive as long as the plan."""
         self.needs.tables.append(np.asarray(numbers, np.int64))
         return Ints.to(self.needs.tables[-1])
 
     def shared(self, floats: int) -> Floats:
-        """Memory for one op's stages to pass data in. The next op may use it again."""
+        """Return memory in which one op's stages can pass data to each other. The next op may reuse it."""
         if not self.needs.shared or len(self.needs.shared[-1]) < floats:
             self.needs.shared.append(buffers.aligned(floats))
         return Floats.to(self.needs.shared[-1])
@@ -61,7 +61,7 @@ class Context:
         self.needs.scratch_floats = max(self.needs.scratch_floats, (end - SCRATCH) // Floats.element.itemsize)
 
     def task_count(self, work: int, least: int = 1) -> int:
-        """How many tasks to make of `work` scalar operations: an equal number for each thread, at least `least`."""
+        """Return the number of tasks for `work` scalar operations: at least `least`, and the same for each thread."""
         worthwhile = work // (self.target.lanes * _LEAST_WORK)
         if self.threads == 1 or (worthwhile == 0 and least == 1):
             return least

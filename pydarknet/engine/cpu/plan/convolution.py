@@ -20,7 +20,7 @@ _DEPTHWISE_TILE = (2, 4)  # pixels
 
 
 def row_unit(op: Conv, scheme: Scheme | None) -> int:
-    """How many rows of output a convolution's kernel computes at once."""
+    """Return how many rows of output a convolution's kernel computes at once."""
     return scheme.outputs if scheme else _DEPTHWISE_TILE[0] if _is_depthwise(op) else 1
 
 
@@ -41,7 +41,7 @@ def plan_conv(op: Conv, inputs: list[Map], target: Map, rows: Span, context: Con
 
 
 def _plan_grouped(op: Conv, source: Map, target: Map, rows: Span, finish: Finish, context: Context) -> list[Task]:
-    """A direct convolution for each bundle of groups. A bundle is as few groups as fill whole vectors of filters."""
+    """Plan a direct convolution for each bundle: the fewest groups whose filters fill whole vectors."""
     count = target.channels // op.groups
     depth = op.weights.shape[1]
     granule = context.target.granule
@@ -75,7 +75,7 @@ def _plan_grouped(op: Conv, source: Map, target: Map, rows: Span, finish: Finish
 
 
 def _is_depthwise(op: Conv) -> bool:
-    """Whether the depthwise kernel applies. Rarer windows run as a grouped convolution."""
+    """Return whether the depthwise kernel applies. Less common windows run as a grouped convolution."""
     height, width = op.window.size
     down, across = op.window.stride
     usual = height == width and height in (3, 5) and down == across and down <= 2 and op.window.dilation == 1

@@ -16,35 +16,36 @@ from pydarknet.graph.ops import Conv
 from pydarknet.graph.shapes import Shape
 
 TILE_SIDES = {1: (3, 4, 5, 6), 2: (3, 4)}  # by stride
-BYTE_TILE_SIDES = {1: (2,), 2: ()}  # larger tiles magnify the rounding of bytes too much
-_INTEGER_SHARE = 0.48  # of the memory that packed floats may take; with more, yolov3 and yolov4 are no faster
+BYTE_TILE_SIDES = {1: (2,), 2: ()}  # larger tiles magnify the rounding errors of int8 too much
+# Integer weights get this fraction of the float32 budget; with more, yolov3 and yolov4 are no faster.
+_INTEGER_SHARE = 0.48
 
-# Measured costs, in multiplications of floats.
-TRANSFORM_COST = 9  # of one value
-_STORE_COST = 4  # of a sum, which Winograd's method stores and loads again
-_FETCH_COST = 2  # of a word of weights that comes from main memory, although it is prefetched
-ROW_COST = 160  # of working out the step of a row of integers
-_SPECTRUM_COST = 2  # of quantizing a value, or scaling a sum, in the nearest cache
-_MAP_COST = 5  # the same for a direct product, which then has less time in which to read and write its maps
-_GATHER_COST = 2  # of copying a value of a window, to quantize it
-_REFETCH_COST = 4  # of a word of integer weights: faster products hide less of each block's fetching them again
+# These costs were measured. Their unit is one float32 multiplication.
+TRANSFORM_COST = 9  # to transform one value
+_STORE_COST = 4  # to store a sum and load it again, in Winograd's method
+_FETCH_COST = 2  # to read a word of weights from main memory, even though it is prefetched
+ROW_COST = 160  # to compute the scale of a row of integers
+_SPECTRUM_COST = 2  # to quantize a value, or scale a sum, in the first-level cache
+_MAP_COST = 5  # the same in a direct product, which also has less time in which to read and write its maps
+_GATHER_COST = 2  # to copy one value of a window before it is quantized
+_REFETCH_COST = 4  # to reload a word of integer weights for each block, which faster products hide less well
 
 
 class _Offer(NamedTuple):
     method: Method
     time: float
     floats: int
-    """Of packed weights."""
+    """The size of the packed weights, in floats."""
 
     def cost(self, price: float = _FETCH_COST) -> float:
         return self.time + price * self.floats
 
 
 def choose_methods(graph: Graph, target: Target, precision: str) -> dict[Hashable, Method]:
-    """By `key_of` each convolution."""
+    """Return the method for each convolution, keyed by `key_of`."""
     rates = [Rate(FLOAT32, 1), *(rate for rate in target.integers if _is_within(rate, precision))]
     layers = {key_of(node.op): (node.op, node.shape) for node in graph.nodes if isinstance(node.op, Conv)}
-    by_form: dict[Hashable, list[_Offer]] = {}  # most layers have twins
+    by_form: dict[Hashable, list[_Offer]] = {}  # most layers have the same shapes as some other layer
     offers = {}
     for key, (op, shape) in layers.items():
         form = op.weights.shape, op.window, op.groups, shape
@@ -57,13 +58,13 @@ def choose_methods(graph: Graph, target: Target, precision: str) -> dict[Hashabl
     allowed = packing_bytes(graph, FLOAT_BYTES * plain, _INTEGER_SHARE if has_integers else 1) / FLOAT_BYTES
     budget = max(allowed, least)
     chosen = _cheapest_within(offers, budget)
-    if has_integers:  # in float32, other tiles would change the last digits of released answers
+    if has_integers:  # in float32, other tiles would change the last digits of the results of earlier releases
         _spend(budget - sum(offer.floats for offer in chosen.values()), chosen, offers)
     return {key: offer.method for key, offer in chosen.items()}
 
 
 def _cheapest_within(offers: dict[Hashable, list[_Offer]], budget: float) -> dict[Hashable, _Offer]:
-    """Raise the price of a weight until the cheapest choices fit."""
+    """Raise the price of a weight until the cheapest choices fit in the budget."""
     price = _FETCH_COST
     while True:
         chosen = {key: min(each, key=lambda offer: offer.cost(price)) for key, each in offers.items()}
@@ -73,7 +74,10 @@ def _cheapest_within(offers: dict[Hashable, list[_Offer]], budget: float) -> dic
 
 
 def _spend(spare: float, chosen: dict[Hashable, _Offer], offers: dict[Hashable, list[_Offer]]) -> None:
-    """Twins all give way at one price, which can leave room for some of them to have a faster method after all."""
+    """Use the rest of the budget to give some layers a faster method.
+
+    Layers of the same shape all switch to a smaller method at the same price, which can leave memory unused.
+    """
     while upgrades := [
         (saved / added, added, key, offer)
         for key, now in chosen.items()
@@ -90,7 +94,7 @@ def _is_within(rate: Rate, precision: str) -> bool:
 
 
 def _offers(op: Conv, shape: Shape, target: Target, rates: list[Rate]) -> Iterator[_Offer]:
-    """The first is the direct method in floats, which can do anything."""
+    """Yield the methods that can run a convolution. The first is the direct method in float32, which always can."""
     padded = shape._replace(channels=target.padded(shape.channels))
     for number, speed in rates:
         sides = (BYTE_TILE_SIDES if number.has_zero_point else TILE_SIDES) if _suits_winograd(op) else {}
@@ -109,12 +113,12 @@ def _suits_winograd(op: Conv) -> bool:
 
 
 def _suits_integers(op: Conv, method: Method, target: Target) -> bool:
-    """A row must be whole vectors: the junk in a map's padding would spoil its step."""
+    """Return whether integers can be used. A row must fill whole vectors, or a map's padding would affect its scale."""
     return op.groups == 1 and op.weights.shape[1] % target.granule == 0 and method.depth(op) <= DEEPEST
 
 
 def _time(op: Conv, shape: Shape, method: Method, speed: float, target: Target) -> float:
-    """A weight takes as long as its products or as its arrival, whichever is longer."""
+    """Estimate a method's time. Each weight takes the longer of the time to multiply by it and the time to load it."""
     number, tiling = method
     depth = method.depth(op)
     filters = shape.channels

@@ -17,12 +17,12 @@ from pydarknet.graph.ops import Conv
 from pydarknet.graph.shapes import Window
 from pydarknet.support.arrays import ceil_div, round_up
 
-_WIDEST_RUN = 11  # pixels; the code grows with it
+_WIDEST_RUN = 11  # pixels; the size of the code grows with this width
 _FIRST_LEVEL_CACHE = 8 << 10  # floats
 
 
 class DirectLayer:
-    """In floats, read straight from the input map."""
+    """A convolution in float32, which reads the input map in place."""
 
     def __init__(self, op: Conv, source: Map, target: Map, weights: Floats, finish: Finish, context: Context) -> None:
         self._op = op
@@ -40,16 +40,16 @@ class DirectLayer:
         return [[[*self._calls(span, share)] for span in spans for share in shares]]
 
     def _divide(self, rows: Span, weight_floats: int, input_floats: int) -> tuple[list[Span], list[list[Panel]]]:
-        """There is a task for each span of pixels with each share of the panels."""
+        """Split the pixels into spans and the panels into shares. Each pair of a span and a share becomes a task."""
         context = self._context
         panels = self._panels
         pixels = Span(rows.start * self._target.width, rows.stop * self._target.width)
         work = (pixels.stop - pixels.start) * weight_floats
-        # Every panel passes over a task's pixels, so with several panels the pixels must stay in cache.
+        # Every panel reads all of a task's pixels, so if there are several panels, the pixels must fit in the cache.
         room = context.target.cache // (8 if weight_floats <= _FIRST_LEVEL_CACHE else 2)
         blocks = ceil_div(input_floats, room) if len(panels) > 1 else 1
         if weight_floats > 2 * input_floats and len(panels) >= 2 * context.threads:
-            # Weights outweigh pixels: let each thread fetch only its own filters from memory.
+            # The weights are larger than the input, so each thread loads only its own filters from memory.
             shares = [panels[slice(*span)] for span in split(len(panels), context.task_count(work))]
         else:
             shares = [panels]
@@ -69,7 +69,7 @@ class DirectLayer:
 
 
 class QuantizedLayer(DirectLayer):
-    """In integers. What each output pixel reads is first quantized into one row."""
+    """A convolution in integers. The inputs of each output pixel are first quantized into one row."""
 
     def __init__(self, op: Conv, source: Map, target: Map, weights: Floats, finish: Finish, context: Context) -> None:
         super().__init__(op, source, target, weights, finish, context)
@@ -88,7 +88,10 @@ class QuantizedLayer(DirectLayer):
         return [[[call for block in self._blocks(span) for call in self._alone(block)] for span in spans]]
 
     def _blocks(self, pixels: Span) -> list[Span]:
-        """Rows that stay in cache from being made to being used: in the nearest, if the weights are that few."""
+        """Split pixels into blocks whose rows stay in cache until they are used.
+
+        If the weights are small enough, the blocks fit in the first-level cache.
+        """
         are_few = self._target.channels * self._words <= _FIRST_LEVEL_CACHE // 2
         room = _FIRST_LEVEL_CACHE // 4 if are_few else self._context.target.cache // 4
         count = ceil_div((pixels.stop - pixels.start) * self._words, room)
@@ -101,7 +104,7 @@ class QuantizedLayer(DirectLayer):
         return [self._quantize(pixels, rows), *self._multiply(rows, pixels, self._panels)]
 
     def _by_panels(self, spans: list[Span], shares: list[list[Panel]]) -> list[list[Task]]:
-        """The threads quantize the pixels together, and then share out the panels."""
+        """Plan two stages: the threads quantize the pixels together, and then divide the panels among them."""
         first = spans[0].start
         pixels = Span(first, spans[-1].stop)
         rows = self._rows(self._context.shared(self._floats_for(pixels.stop - first)), pixels.stop - first)
@@ -138,7 +141,7 @@ class QuantizedLayer(DirectLayer):
         ]
 
     def _upcoming(self, pixels: Span, panels: list[Panel]) -> Upcoming:
-        """As many pixels again, at the pace at which the panels get through these."""
+        """Return the next span of pixels to prefetch, at the pace at which the panels process the current span."""
         source = self._source
         if not self._is_pointwise or panels != self._panels:
             return Upcoming(self._weights, pace=0)
@@ -147,13 +150,13 @@ class QuantizedLayer(DirectLayer):
 
 
 def _alike(panels: list[Panel]) -> Iterator[tuple[tuple[int, int, int], Span]]:
-    """Neighbouring panels of one tile shape, which one call can do."""
+    """Group neighbouring panels that have the same tile shape, because one call can compute them."""
     for tile, (first, *rest) in groupby(panels, key=lambda panel: (panel.rows, panel.columns, panel.lanes)):
         yield tile, Span(first.first, [first, *rest][-1].stop)
 
 
 def _runs(window: Window, source: Map) -> tuple[int, int]:
-    """The length and spacing of a window's rows, if they are runs of floats in an image."""
+    """Return the length and spacing of a window's rows if each is contiguous in an input image, or else zeros."""
     if source.pitch == source.channels <= IMAGE_CHANNELS and window.dilation == 1 and window.size[1] <= _WIDEST_RUN:
         return window.size[1] * source.channels, window.stride[1] * source.channels
     return 0, 0

@@ -11,10 +11,10 @@ from pydarknet.graph.ops import Conv
 class Method(NamedTuple):
     number: Number = FLOAT32
     scheme: Scheme | None = None
-    """Winograd's, or else the product is direct."""
+    """The Winograd scheme, or None for a direct convolution."""
 
     def depth(self, op: Conv) -> int:
-        """The values in one sum of products."""
+        """Return the number of terms in one sum of products."""
         return op.weights.shape[1] * (1 if self.scheme else op.window.taps)
 
     def words(self, op: Conv) -> int:
@@ -22,11 +22,11 @@ class Method(NamedTuple):
 
     @property
     def points(self) -> int:
-        """How many vectors of that depth a filter becomes."""
+        """The number of vectors, each of `depth` values, that one filter is packed into."""
         return self.scheme.distinct**2 if self.scheme else 1
 
     def filter_floats(self, op: Conv) -> int:
-        """The size of one packed filter."""
+        """Return the size of one packed filter, in floats."""
         return self.points * (self.words(op) + self.number.trailer)
 
 

@@ -1,4 +1,4 @@
-"""The tasks that compute some rows of one node."""
+"""Plans the tasks that compute some rows of one node."""
 
 from collections.abc import Callable
 
@@ -18,12 +18,12 @@ from pydarknet.graph.detection import BoxCoding, Decode
 
 
 def plan_op(op: ops.Op, inputs: list[Map], target: Map, rows: Span, context: Context) -> list[list[Task]] | None:
-    """The tasks of each stage, or None if the op has no kernel. The maps come with their true channel counts."""
+    """Return the tasks of each stage, or None if the op has no kernel. The maps' channel counts are not padded."""
     if isinstance(op, ops.Conv):
         return plan_conv(op, inputs, target, rows, context)
     if isinstance(op, CopyOut):
         return [_plan_copy_out(inputs[0], context.outputs + op.index, target, rows, context)]
-    if isinstance(op, Decode):  # one task, since the rows' order matters
+    if isinstance(op, Decode):  # this is one task, because the order of the rows matters
         heads = zip(op.codings, inputs, strict=True)
         return [[[_decode(coding, source, context.outputs + op.index, context) for coding, source in heads]]]
     target = target._replace(channels=context.target.padded(target.channels))
@@ -33,13 +33,13 @@ def plan_op(op: ops.Op, inputs: list[Map], target: Map, rows: Span, context: Con
 
 
 def bands_for(target: Map, rows: Span, context: Context, cost: int = 1) -> list[Span]:
-    """One for each task of a kernel that does `cost` operations for each float."""
+    """Split rows into one band for each task, for a kernel that does `cost` operations for each float."""
     work = (rows.stop - rows.start) * target.width * target.channels * (cost + MOVE_COST)
     return split_span(rows, context.task_count(work))
 
 
 def copy_rows(source: Map, target: Map, rows: Span, context: Context) -> Call:
-    """The copy is exact, to spare the target's neighbours."""
+    """Return a call that copies rows. It writes no padding, so the channels next to the target are not changed."""
     return pixelwise.repeat(context.target.lanes_for(target.channels), "linear").bind(source, target, rows, 1)
 
 

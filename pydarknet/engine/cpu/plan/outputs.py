@@ -1,4 +1,4 @@
-"""The handing of tensors to the caller, as nodes of a graph."""
+"""Graph nodes that copy output tensors to the caller's arrays."""
 
 from dataclasses import dataclass, replace
 
@@ -8,11 +8,11 @@ from pydarknet.graph.ops import Sink
 
 @dataclass(frozen=True)
 class CopyOut(Sink):
-    """Copies its input to an array of planes."""
+    """Copies its input to a (channels, height, width) array."""
 
 
 def with_copies_out(graph: Graph) -> Graph:
-    """Copy out each output tensor as soon as it is made, while it is still in cache."""
+    """Add a node that copies each output tensor as soon as it is computed, while it is still in cache."""
     nodes: list[Node] = []
     moved = []
     sinks = {}

@@ -1,4 +1,4 @@
-"""Weights in the order that kernels read them, packed once for all of a model's programs."""
+"""Packs weights in the order that kernels read them, once for all of a model's programs."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -24,29 +24,32 @@ from pydarknet.support.arrays import FloatArray
 class _Pack:
     array: FloatArray
     fill: Callable[[FloatArray], None] | None
-    """None once it has been done."""
+    """The function that fills the array, or None once it has run."""
 
 
 class Packs:
     def __init__(self, weights: Weights) -> None:
         self.weights = weights
         self.methods: dict[Hashable, Method] = {}
-        """How each convolution runs. The first input size decides, so that others need no second copy."""
+        """The method of each convolution. The first input size decides it, so other sizes can share the weights."""
         self.kernels: dict[Kernel[Any], None] = {}
-        """Those that filling needs."""
+        """The kernels that `fill_all` needs."""
         self._packs: dict[Hashable, _Pack] = {}
 
     def method_of(self, op: Conv) -> Method:
         return self.methods[key_of(op)]
 
     def get(self, key: Hashable, floats: int, fill: Callable[[FloatArray], None]) -> Floats:
-        """The array that `key` stands for. It is zeros until `fill_all`, and so takes no memory while we compile."""
+        """Return the array for `key`. It stays zeros until `fill_all`, so it takes no memory during compilation."""
         if key not in self._packs:
             self._packs.setdefault(key, _Pack(buffers.aligned(floats), fill))  # if two threads race, one is kept
         return Floats.to(self._packs[key].array)
 
     def fill_all(self) -> None:
-        """Two threads may fill one array, and one may be reading it, so a fill writes only its final values."""
+        """Fill every array that has not been filled yet.
+
+        Two threads may fill the same array while a third reads it, so a fill must write only final values.
+        """
         for pack in [*self._packs.values()]:
             if fill := pack.fill:
                 fill(pack.array)
@@ -56,7 +59,7 @@ class Packs:
         return self.get(("zeros", floats), floats, lambda _: None)
 
     def vector(self, key: Hashable, floats: int, values: Callable[[], FloatArray]) -> Floats:
-        """One value for each channel, padded with zeros."""
+        """Return an array with one value for each channel, padded with zeros."""
 
         def fill(array: FloatArray) -> None:
             given = values()
@@ -77,7 +80,7 @@ class Packs:
 
 
 def pack_dense(filters: FloatArray, panels: Sequence[Panel], method: Method, out: FloatArray) -> None:
-    """(filter, channel, height, width) to panels of (tap or Winograd point, channel, filter)."""
+    """Pack (filter, channel, height, width) weights as panels of (tap or Winograd point, channel, filter)."""
     size = len(out) // panels[-1].stop
     for panel in panels:
         home = out[panel.first * size : panel.stop * size]
@@ -103,7 +106,10 @@ def _matrix_product(panel: Panel) -> Kernel[Any]:
 
 
 def _transformed(block: FloatArray, panel: Panel, scheme: Scheme) -> FloatArray:
-    """A matrix product, which our own kernel does: BLAS's threads would go on spinning on our cores."""
+    """Apply Winograd's filter transform, a matrix product.
+
+    Our own kernel computes it, because BLAS's threads would keep spinning afterwards and slow ours down.
+    """
     matrix = np.kron(scheme.filter, scheme.filter).astype(np.float32)
     points, taps = matrix.shape
     width = len(block) * panel.width
@@ -117,7 +123,7 @@ def _transformed(block: FloatArray, panel: Panel, scheme: Scheme) -> FloatArray:
 
 
 def _filters_last(filters: FloatArray, panel: Panel) -> FloatArray:
-    """One panel as (channel, tap, filter), padded with zeros."""
+    """Return one panel's weights as (channel, tap, filter), padded with zeros."""
     chosen = filters[panel.first : panel.stop]
     block = np.zeros((filters[0].size, panel.width), np.float32)
     block[:, : len(chosen)] = chosen.reshape(len(chosen), len(block)).T
@@ -125,14 +131,14 @@ def _filters_last(filters: FloatArray, panel: Panel) -> FloatArray:
 
 
 def pack_depthwise(filters: FloatArray, lanes: int, out: FloatArray) -> None:
-    """(filter, 1, height, width) to (vector, tap, lane)."""
+    """Pack (filter, 1, height, width) weights as (vector, tap, lane)."""
     taps = filters[0].size
     padded = np.resize(filters, len(out)).reshape(-1, lanes, taps)
     out.reshape(-1, taps, lanes)[...] = padded.swapaxes(1, 2)
 
 
 def merge_groups(filters: FloatArray, groups: int) -> FloatArray:
-    """The block-diagonal filters that do the work of several groups as one."""
+    """Return block-diagonal filters that compute several groups as one dense convolution."""
     count = len(filters) // groups
     depth = filters.shape[1]
     merged = np.zeros((len(filters), groups * depth, *filters.shape[2:]), np.float32)

@@ -47,11 +47,11 @@ class PlainStep(NamedTuple):
 
 
 class CpuPlan:
-    """All that one run needs to itself. Packed weights are shared."""
+    """The memory and the schedule that one run uses. Only the packed weights are shared with other plans."""
 
     def __init__(self, graph: Graph, target: Target, threads: int, packs: Packs) -> None:
         self.picture_shares = 4 * threads
-        """The tasks that resize a picture: several for each thread, since helpers are still waking up."""
+        """The number of tasks that resize an image. Each thread has several, because pool threads start late."""
         self._graph = graph
         self._slots = np.zeros(1 + len(graph.outputs), np.int64)  # the addresses of the current input and outputs
         self._context = Context(target, threads, packs, Ints.to(self._slots) + 1)
@@ -60,14 +60,14 @@ class CpuPlan:
         steps = [*self._all_steps()]
         kernels = [call.kernel for step in steps if isinstance(step, Stage) for call in step.calls]
         if any(isinstance(node.op, Decode) for node in graph.nodes):
-            kernels += suppress(False), suppress(True)  # the caller's next step
+            kernels += suppress(False), suppress(True)  # the caller runs NMS next
         compile_all([*kernels, *packs.kernels, walk()])
         packs.fill_all()
         self._steps = [*_in_segments(steps)]
         self._scratch = [buffers.aligned(self._context.needs.scratch_floats) for _ in range(threads)]
 
     def run(self, arrays: Sequence[NDArray[Any]], in_use: object = None, seconds: LayerTimes | None = None) -> None:
-        """`arrays` are one image's input and outputs, or the jobs that stand for them, which point into `in_use`."""
+        """Run one image. `arrays` are its input and outputs, or jobs in their place that point into `in_use`."""
         self._slots[:] = [address(array) for array in arrays]
         for step in self._steps:
             if isinstance(step, PlainStep):
@@ -96,7 +96,7 @@ class CpuPlan:
                 yield from (Stage(max(node.layer for node in nodes), tasks) for tasks in stages if tasks)
 
     def _stages(self, chain: Chain) -> list[list[Task]] | None:
-        """The tasks of each stage; None for a node that has no kernel."""
+        """Return the tasks of each stage, or None for a node that has no kernel."""
         if len(chain) > 1:
             return [[self._band_task(chain, band) for band in bands_of(chain, self._context.threads)]]
         position = chain[0].position
@@ -128,14 +128,14 @@ class CpuPlan:
         *strips, end = (SCRATCH + offset for offset in accumulate(sizes, initial=0))
         context = self._context.within_task(end)
         calls = []
-        # A strip's map ends at its last fresh row, so that a kernel that reads ahead finds padding.
+        # A strip's map ends at its last computed row, so a kernel that reads further gets padding.
         maps = {link.position: self._arena.map(link.position)._replace(height=0) for link in chain[:-1]}
         for index, top, kept, fresh in turns:
             link = chain[index]
             node = self._graph.nodes[link.position]
             target = self._arena.map(link.position)
             if link is not chain[-1]:
-                # Kernels see a whole map, placed so that the rows they touch fall in the strip.
+                # Kernels see a whole map, whose address is offset so that the rows they touch fall in the strip.
                 before, target = (
                     target._replace(data=strips[index] + -row * link.row_floats, height=fresh.stop)
                     for row in (top, kept.start)
@@ -151,7 +151,7 @@ class CpuPlan:
 
 
 def _in_segments(steps: Iterable[Stage | PlainStep]) -> Iterator[Segment | PlainStep]:
-    """Join the stages that follow each other, so that they run without returning to Python."""
+    """Join consecutive stages into segments, which run without returning to Python."""
     stages = []
     for step in steps:
         if isinstance(step, Stage):

@@ -1,4 +1,4 @@
-"""Stages of kernel calls, flattened into the tables that the walker reads."""
+"""Flattens stages of kernel calls into the tables that `run_schedule` reads, and runs them."""
 
 import ctypes
 import sys
@@ -32,7 +32,7 @@ class Stage(NamedTuple):
 
 
 def split(count: int, parts: int, unit: int = 1) -> list[Span]:
-    """Up to `parts` nearly equal spans that cover 0 to `count` and start at multiples of `unit`."""
+    """Split 0 to `count` into at most `parts` nearly equal spans that start at multiples of `unit`."""
     units = ceil_div(count, unit)
     parts = max(min(parts, units), 1)
     return [Span(units * part // parts * unit, min(units * (part + 1) // parts * unit, count)) for part in range(parts)]
@@ -60,8 +60,8 @@ class Segment:
         self._walk = walk()
 
     def run(self, scratch: Sequence[FloatArray], in_use: object, seconds: LayerTimes | None) -> None:
-        """Run on one thread for each `scratch`. `in_use` owns the memory that the calls point to."""
-        # Counters are new for each run, so a helper that turns up after the end finds nothing to do.
+        """Run with one thread for each array in `scratch`. `in_use` owns the memory that the calls point to."""
+        # Each run has new counters, so a pool thread that starts after the run has ended finds nothing to do.
         counters = np.zeros(len(self._layers) * (len(scratch) + 1) * COUNTER_PITCH, np.int64)
         shared = (self._schedule, Ints.to(counters), len(scratch))
 
@@ -82,7 +82,7 @@ class Segment:
 @cache
 def _sleep_function() -> tuple[int, int]:
     if sys.platform == "win32":
-        return _address(ctypes.windll.kernel32.Sleep), 0  # anything longer lasts a whole timer tick
+        return _address(ctypes.windll.kernel32.Sleep), 0  # any longer sleep lasts a whole timer tick
     return _address(ctypes.CDLL(None).usleep), 1
 
 

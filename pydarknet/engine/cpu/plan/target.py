@@ -12,7 +12,7 @@ _MOST_ROWS = 8  # each row of a tile takes an address register
 
 
 class Panel(NamedTuple):
-    """Filters that one register tile covers."""
+    """The filters that one register tile covers."""
 
     first: int
     rows: int
@@ -39,27 +39,27 @@ class Target:
     lanes: int
     registers: int
     columns: int
-    """Vectors across the widest tile."""
+    """The width of the widest tile, in vectors."""
     cache: int
-    """Floats that we count on a core's second-level cache to hold."""
+    """The number of floats that a core's second-level cache is assumed to hold."""
     fetch_time: int = 12
-    """How many multiplications a core can do in the time that a float takes to stream in from main memory."""
+    """The number of multiplications that a core can do while one float streams in from main memory."""
     integers: tuple[Rate, ...] = ()
     """Those that it multiplies faster than floats."""
 
     @property
     def granule(self) -> int:
-        """The narrowest vector worth using."""
+        """The number of lanes in the narrowest vector that is worth using."""
         return min(self.lanes, 8)
 
     def padded(self, channels: int) -> int:
-        """Floats read and written for that many channels: whole vectors, and wide ones if that wastes little."""
+        """Round a channel count up to whole vectors. The widest vectors are used if that wastes little."""
         narrow = round_up(channels, self.granule)
         wide = round_up(channels, self.lanes)
         return wide if 4 * wide <= 5 * narrow else narrow
 
     def lanes_for(self, floats: int) -> int:
-        """The widest vector that covers exactly that many floats."""
+        """Return the lanes of the widest vector that divides `floats` exactly."""
         return next(lanes for lanes in (self.lanes, self.granule, 1) if floats % lanes == 0)
 
     def panels(self, filters: int) -> list[Panel]:
@@ -101,7 +101,7 @@ def host_target() -> Target:
 
 def _vector_unit() -> Target:
     if processor.has("avx512vl"):
-        # One of AMD's cores draws far more from memory than one of Intel's.
+        # An AMD core has far more memory bandwidth than an Intel core.
         return replace(TARGETS["avx512"], fetch_time=12) if processor.is_amd() else TARGETS["avx512"]
     if processor.has("avx"):
         return TARGETS["avx2"]

@@ -1,4 +1,4 @@
-"""Helper threads, shared by every program in the process. They sleep until there is work."""
+"""The thread pool that every program in the process shares. Its threads sleep until there is work."""
 
 import os
 import threading
@@ -17,10 +17,10 @@ class _Team:
             while self._size < len(jobs):
                 try:
                     threading.Thread(target=self._serve, name="pydarknet", daemon=True).start()
-                except RuntimeError:  # out of threads: the caller does the work alone
+                except RuntimeError:  # no more threads can be started, so the caller does the work itself
                     break
                 self._size += 1
-            if self._jobs.qsize() <= self._size:  # otherwise the helpers are busy with other callers
+            if self._jobs.qsize() <= self._size:  # otherwise the threads are busy with other callers
                 for job in jobs[: self._size]:
                     self._jobs.put(job)
 
@@ -30,7 +30,7 @@ class _Team:
 
 
 def offer(jobs: Sequence[Callable[[], None]]) -> None:
-    """Ask helpers to run these. They may start late or not at all, so the caller must not depend on them."""
+    """Offer jobs to the pool. They may start late or not at all, so the caller must not depend on them."""
     _team.offer(jobs)
 
 

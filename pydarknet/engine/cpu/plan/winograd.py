@@ -51,7 +51,8 @@ class WinogradLayer:
         self._panels = context.target.panels(target.channels)
         self._filter_floats = method.filter_floats(op)
         self._tile_rows = round_up(self._scheme.points**2, GROUP)
-        # Scratch holds the transforms' spare room, and then one panel's sums, or before those a tile to quantize.
+        # Scratch starts with the transforms' temporary memory. The rest holds first a tile to quantize, and later one
+        # panel's sums.
         points = self._scheme.points
         self._sums = self._spectra(context.scratch + points * spare_pitch(points), self._panels[0].width)
         self._unquantized = Spectra(self._sums.data, _odd_lines(source.channels), tile_pitch=0)
@@ -68,7 +69,11 @@ class WinogradLayer:
         return [[self._alone(block) for block in self._blocks(tiles, round_up(blocks, threads))]]
 
     def _tiles_in_block(self) -> int:
-        """Small blocks stay in cache, but each reads all the weights: the further away those are, the larger it is."""
+        """Return the number of tiles for one block.
+
+        Small blocks stay in cache, but every block reads all the weights. So blocks are larger when the weights are in
+        a slower level of memory.
+        """
         target = self._context.target
         caches = self._filter_floats * self._target.channels / target.cache
         distance = 0 if caches <= 1 else 2 if caches <= 16 else 4
@@ -77,13 +82,13 @@ class WinogradLayer:
 
     def _blocks(self, tiles: list[Tile], count: int) -> list[list[Tile]]:
         def place(tile: Tile) -> Pair:
-            """Right edge, whole, bottom edge, corner: whichever of them use a point are then side by side."""
+            """Order tiles as right edge, whole, bottom edge, corner. The tiles that use a point are then adjacent."""
             return -tile.high, tile.wide if tile.high == self._scheme.outputs else -tile.wide
 
         return [sorted(tiles[start:stop], key=place) for start, stop in split(len(tiles), count)]
 
     def _alone(self, tiles: list[Tile]) -> Task:
-        """One thread does all of a block, in its scratch."""
+        """Return a task in which one thread computes a whole block, in its scratch memory."""
         inputs = self._inputs(self._end_of_sums(len(tiles)))
         table = self._table(tiles)
         self._context.reserve_scratch(inputs.after(len(tiles)))
@@ -91,7 +96,7 @@ class WinogradLayer:
         return calls + [call for panel in self._panels for call in self._filter(panel, tiles, table, inputs)]
 
     def _by_panels(self, blocks: list[list[Tile]]) -> list[list[Task]]:
-        """With too few blocks to go round, the threads transform the tiles together, and then share out the panels."""
+        """Plan for fewer blocks than threads: the threads transform the tiles together, and then divide the panels."""
         context = self._context
         transforms = []
         filters = []
@@ -144,7 +149,7 @@ class WinogradLayer:
 
 @lru_cache(maxsize=256)
 def _products(scheme: Scheme, sizes: tuple[Pair, ...], rows: int, width: int) -> IntArray:
-    """The `Product`s of tiles of these sizes, in the order of the packed weights.
+    """Return the `Product`s for tiles of these sizes, in the order of the packed weights.
 
     Weights come from main memory, so while one point's are in use, the next point's are prefetched at an even pace.
     """
@@ -171,5 +176,5 @@ def _products(scheme: Scheme, sizes: tuple[Pair, ...], rows: int, width: int) ->
 
 
 def _odd_lines(floats: int) -> int:
-    """A pitch of an odd number of cache lines, which spreads rows over every cache set."""
+    """Round a pitch up to an odd number of cache lines, which spreads rows over all the cache sets."""
     return (ceil_div(floats, LINE) | 1) * LINE

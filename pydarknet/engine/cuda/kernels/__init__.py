@@ -1,4 +1,4 @@
 """The code that runs on the GPU. Every kernel takes the arena first, and sizes as run-time arguments.
 
-A float literal is a float64 to Numba, and most GPUs are many times slower at those: write `float32(0.1)`.
+Numba treats a float literal as float64, which is many times slower on most GPUs. Write `float32(0.1)` instead.
 """

@@ -1,4 +1,4 @@
-"""Darknet's activations on one float32. All but `sign` let a NaN through, so that a broken model shows."""
+"""Darknet's activations, for one float32. All except `sign` pass NaN on, so that a broken model is noticed."""
 
 import math
 from collections.abc import Callable
@@ -14,7 +14,7 @@ ZERO, HALF, ONE, TWO, FOUR = map(float32, (0, 0.5, 1, 2, 4))
 
 @helper
 def exp(x: Float) -> Float:
-    """In the simulator, `math.exp` raises where a GPU overflows."""
+    """Return e to the power x. A GPU overflows to infinity, but `math.exp` would raise an error in the simulator."""
     return float32(math.inf) if x > float32(88.72) else math.exp(x)
 
 

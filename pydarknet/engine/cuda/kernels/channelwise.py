@@ -12,7 +12,10 @@ from pydarknet.engine.cuda.kernels.layout import DeviceMap, at, larger, pixels_o
 
 @kernel
 def normalize(kind: str) -> Callable[..., None]:
-    """A thread for each run of channels between two `bounds`. `kind` is one of `Normalize`'s, or "softmax"."""
+    """Normalise with one thread for each run of channels between two `bounds`.
+
+    `kind` is "softmax" or one of the kinds of `Normalize`.
+    """
     share_of = {"l2": ACTIVATIONS["linear"], "relu": ACTIVATIONS["relu"]}.get(kind, exp)
     is_l2 = kind == "l2"
     is_shifted = kind in ("shifted_exp", "softmax")

@@ -10,18 +10,18 @@ from pydarknet.engine.cuda.kernels.layout import DeviceMap, at, at_cell, locate,
 from pydarknet.engine.cuda.target import BlockTile
 from pydarknet.graph.shapes import Sweep
 
-_BANKS = 32  # of shared memory
+_BANKS = 32  # the number of banks in shared memory
 
 
 @kernel
 def tiled(tile: BlockTile, activation: str) -> Callable[..., None]:
-    """An implicit matrix product: (pixel, term) by (term, filter), where a term is one channel of one tap.
+    """Compute an implicit matrix product of (pixel, term) by (term, filter), where a term is one channel of one tap.
 
-    The first matrix is never built. A block fetches a slab of each, `tile.depth` terms deep, into shared memory. There
-    are two places for each slab, so that the next is on its way while this one is multiplied, with one barrier a step.
-    Every sum runs through its terms in order: neither the tile nor the batch changes a result.
+    The first matrix is never built. A block loads a slab of each matrix, `tile.depth` terms deep, into shared memory.
+    The slabs are double-buffered, so the next one loads while this one is multiplied, with one barrier for each step.
+    Every sum adds its terms in order, so neither the tile nor the batch changes a result.
 
-    A `residual` with no channels stands for none.
+    A `residual` with no channels means that there is no residual.
     """
     activate = ACTIVATIONS[activation]
     threads = tile.threads
@@ -54,7 +54,7 @@ def tiled(tile: BlockTile, activation: str) -> Callable[..., None]:
         filters = target.channels // groups
         terms = sweep.height * sweep.width * depth
 
-        # A thread fetches one term of each slab, for a few windows. A window past the last pixel lies below the map.
+        # A thread loads one term of each slab, for a few windows. A window past the last pixel is placed below the map.
         first_window, own_term = split(thread, tile_depth)
         corners = cuda.local.array(cell_fetches, int64)
         tops = cuda.local.array(cell_fetches, int32)
@@ -127,9 +127,9 @@ def tiled(tile: BlockTile, activation: str) -> Callable[..., None]:
 
 @kernel
 def direct(activation: str, local: bool) -> Callable[..., None]:
-    """A thread for each output, where a tile would have little to share: in depthwise and `local` convolutions.
+    """Convolve with one thread for each output, where a tile would share little: in depthwise and `local` layers.
 
-    A local one has weights and a bias for each position, one after another.
+    A `local` layer has separate weights and biases for each position, stored one position after another.
     """
     activate = ACTIVATIONS[activation]
 

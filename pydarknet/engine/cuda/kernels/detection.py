@@ -1,4 +1,4 @@
-"""The two ends of a detector: from an image's bytes to the input, and from a yolo layer to candidate boxes."""
+"""The first and last kernels of a detector: they resize an image, and decode a yolo layer into candidate boxes."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from pydarknet.graph.detection import CANDIDATE_COLUMNS, TO_CENTRE
 
 
 class Coverage(NamedTuple):
-    """The part of the input that a picture covers."""
+    """The part of the network's input that an image covers."""
 
     top: int
     left: int
@@ -21,7 +21,7 @@ class Coverage(NamedTuple):
 
 
 class Ranks(NamedTuple):
-    """A head's first place in Darknet's order of candidates, and how many places all the heads of an image take."""
+    """The first rank of a head in Darknet's order of candidates, and the number of ranks for all heads of one image."""
 
     first: int
     per_image: int
@@ -35,7 +35,10 @@ def _blend(image: DeviceArray, line: int, offsets: DeviceArray, weights: DeviceA
 
 @kernel
 def resample() -> Callable[..., None]:
-    """Fill one image of the input. `offsets` and `weights` have a pair for each row of the frame, then each column."""
+    """Fill one image of the input.
+
+    `offsets` and `weights` hold a pair for each row of `frame`, then for each column.
+    """
 
     def run(
         arena: DeviceArray,
@@ -67,8 +70,8 @@ def resample() -> Callable[..., None]:
 def decode(gaussian: bool, new_coords: bool, point: str) -> Callable[..., None]:
     """Append to `rows` each box and class that scores above `threshold`, and to `order` its rank.
 
-    There is a thread for each number of the head, so that reads are contiguous. `tally[0]` counts the candidates, even
-    those that do not fit. `tally[1 + image]` is set if the image has a NaN.
+    There is a thread for each value of the head's output, so that reads are contiguous. `tally[0]` counts the
+    candidates, including those that do not fit. `tally[1 + image]` is set if that image's output contains NaN.
     """
     spacing = 2 if gaussian else 1  # a Gaussian head follows each coordinate with its uncertainty
     to_centre = float32(TO_CENTRE[point])

@@ -1,4 +1,4 @@
-"""How kernels find their way around tensors and windows."""
+"""Tensor layouts and index arithmetic for kernels."""
 
 from typing import Any, NamedTuple, TypeVar
 
@@ -28,7 +28,7 @@ class DeviceMap(NamedTuple):
 
 @helper
 def larger(a: _Number, b: _Number) -> _Number:
-    """Numba 0.68's own CUDA target cannot compile `max` or `min`."""
+    """Return the larger value. Numba 0.68's own CUDA target cannot compile `max` or `min`."""
     return a if a > b else b
 
 
@@ -49,14 +49,14 @@ def size_of(tensor: DeviceMap) -> int:
 
 @helper
 def split(index: int, count: int) -> tuple[int, int]:
-    """`divmod` with one division, which a GPU does in software."""
+    """Return `divmod(index, count)` with only one division, because a GPU divides in software."""
     quotient = index // count
     return quotient, index - quotient * count
 
 
 @helper
 def locate(tensor: DeviceMap, pixel: int) -> tuple[int, int, int]:
-    """The image, row and column of a pixel that is counted through the whole batch."""
+    """Return the image, row and column of a pixel, given its index in the whole batch."""
     line, x = split(pixel, tensor.width)
     image, y = split(line, tensor.height)
     return image, y, x
@@ -64,7 +64,7 @@ def locate(tensor: DeviceMap, pixel: int) -> tuple[int, int, int]:
 
 @helper
 def at(tensor: DeviceMap, pixel: int) -> int:
-    """Where a pixel's first channel lies."""
+    """Return the arena offset of a pixel's first channel."""
     return tensor.start + pixel * tensor.pitch
 
 

@@ -71,7 +71,7 @@ def repeat(activation: str) -> Callable[..., None]:
 
 @kernel
 def rescale() -> Callable[..., None]:
-    """`table` has three numbers a channel: whether to take the logistic function first, a gain, and a shift."""
+    """Scale each channel by its three values in `table`: whether to apply the logistic first, a gain, and a shift."""
 
     def run(arena: DeviceArray, table: DeviceArray, source: DeviceMap, target: DeviceMap) -> None:
         for index in range(cuda.grid(1), size_of(target), cuda.gridsize(1)):
@@ -86,7 +86,7 @@ def rescale() -> Callable[..., None]:
 
 @kernel
 def binary(kind: str) -> Callable[..., None]:
-    """The second input is broadcast along any axis on which it has one cell."""
+    """Add or multiply two tensors. The second is broadcast along any axis on which its size is 1."""
     is_sum = kind == "add"
 
     def run(arena: DeviceArray, first: DeviceMap, second: DeviceMap, target: DeviceMap) -> None:
@@ -115,7 +115,7 @@ def constant() -> Callable[..., None]:
 
 @kernel
 def gather() -> Callable[..., None]:
-    """`origins` says, for each output of one image, how far into the source it lies. A negative one takes `fill`."""
+    """Copy each output value from the offset in the source that `origins` gives. A negative offset means `fill`."""
 
     def run(arena: DeviceArray, origins: DeviceArray, source: DeviceMap, target: DeviceMap, fill: Float) -> None:
         for index in range(cuda.grid(1), size_of(target), cuda.gridsize(1)):

@@ -1,4 +1,4 @@
-"""The Numba types of kernels, and how a name in `simd` is given a meaning.
+"""The Numba types that kernels use, and the decorator that implements a function of `simd`.
 
 A definition takes the Numba types of the arguments, and returns the result's type and a function that emits the code.
 """
@@ -26,7 +26,7 @@ WORD = ir.IntType(64)
 
 
 class PointerType(types.CPointer):  # type: ignore[misc]
-    """Numba's own pointer, under a type of ours so that nobody else's gains a `+`."""
+    """A subclass of Numba's pointer type, so that the `+` defined here does not affect other Numba code."""
 
     def __init__(self, kind: type[simd.Pointer]) -> None:
         super().__init__(numba.from_dtype(kind.element))
@@ -78,7 +78,7 @@ lower_constant(StaticType)(lambda context, *_: context.get_dummy_value())
 
 
 def defines(function: Any, *patterns: Sequence[Any]) -> Callable[[Callable[..., Definition | None]], Any]:
-    """Register a definition for calls of `function`; for an operator, only those that match a pattern."""
+    """Register a definition for calls of `function`. For an operator, `patterns` limits the operand types."""
 
     def register(define: Callable[..., Any]) -> Any:
         def matches(arguments: Sequence[Any]) -> bool:
@@ -101,7 +101,7 @@ def defines(function: Any, *patterns: Sequence[Any]) -> Callable[[Callable[..., 
 
 
 def as_integers(builder: Any, vector: Value) -> Value:
-    """The bits of a vector of floats."""
+    """Reinterpret a vector of floats as a vector of int32."""
     return builder.bitcast(vector, ir.VectorType(INT32, vector.type.count))
 
 

@@ -1,15 +1,15 @@
-"""A constant matrix times a vector, in few operations. It runs at compile time, on symbolic values."""
+"""Multiplies a vector by a constant matrix in few operations. This runs at compile time, on symbolic values."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
 AddScaled = Callable[[T | None, float, T], T]
-"""total + factor * value; with no total, just the product."""
+"""A function that returns total + factor * value, or only the product if the total is None."""
 
 
 def apply_matrix(matrix: Sequence[Sequence[float]], values: Sequence[T], add_scaled: AddScaled[T]) -> list[T]:
-    """matrix @ values. Shared sub-expressions come out identical, and LLVM then computes each once."""
+    """Return matrix @ values. Common subexpressions are emitted identically, so that LLVM computes each only once."""
     results = []
     for row in matrix:
         # Two rows that differ only in signs are the sum and the difference of the same two halves.
@@ -29,7 +29,7 @@ def apply_matrix(matrix: Sequence[Sequence[float]], values: Sequence[T], add_sca
 
 
 def _paired(terms: list[tuple[float, T]], add_scaled: AddScaled[T]) -> list[tuple[float, T]]:
-    """Join neighbours whose factors are equal but for the sign: other rows will need the same pair."""
+    """Combine neighbouring terms whose factors differ at most in sign, because other rows will need the same pair."""
     joined: list[tuple[float, T]] = []
     for factor, value in terms:
         if joined and abs(joined[-1][0]) == abs(factor):
@@ -40,7 +40,7 @@ def _paired(terms: list[tuple[float, T]], add_scaled: AddScaled[T]) -> list[tupl
 
 
 def _sum(terms: list[tuple[float, T]], add_scaled: AddScaled[T]) -> tuple[float, T]:
-    """The sum as a factor and a value. Leaving one factor outside saves a multiplication."""
+    """Return the sum as a factor and a value. Leaving one factor outside the sum saves a multiplication."""
     (outer, total), *rest = sorted(terms, key=lambda term: (abs(term[0]) != 1, term[0] < 0))
     for factor, value in rest:
         total = add_scaled(total, factor / outer, value)

@@ -1,4 +1,4 @@
-"""Pointers, and moving blocks in and out of registers."""
+"""Pointer arithmetic, and the operations that move blocks between memory and registers."""
 
 import operator
 from collections.abc import Sequence
@@ -72,12 +72,12 @@ def _copies(layout: StaticType, _: BlockType) -> Definition:
 
 
 def _extent(layout: simd.Layout, given: Sequence[Value]) -> list[Value]:
-    """`down`, `across`, `rows` and `columns`, with the defaults filled in."""
+    """Return `down`, `across`, `rows` and `columns`, with the defaults filled in."""
     return [*given, *map(WORD, (0, layout.lanes, layout.rows, layout.columns)[len(given) :])]
 
 
 def _offset(builder: Any, index: int, count: Value, step: Value) -> Value:
-    """Past `count`, the first is read again."""
+    """Return index * step, or 0 if `index` is not below `count`, so that the first item is read again."""
     return builder.select(builder.icmp_signed("<", WORD(index), count), builder.mul(step, WORD(index)), WORD(0))
 
 
@@ -166,7 +166,7 @@ def _load_patch(layout: StaticType, *_: Any) -> Definition:
         data, height, width, _, pitch = cgutils.unpack_tuple(builder, source)
 
         def read(row: int, column: int) -> Value:
-            # Nothing here but `channel` changes in a loop over channels, so LLVM works the pointers out before it.
+            # In a loop over channels only `channel` changes, so LLVM computes the pointers before that loop.
             y, x = builder.add(top, WORD(row)), builder.add(left, WORD(column))
             inside = builder.and_(builder.icmp_unsigned("<", y, height), builder.icmp_unsigned("<", x, width))
             line = builder.gep(data, [builder.mul(y, builder.mul(width, pitch))])
@@ -187,7 +187,7 @@ def _transpose(block: BlockType) -> Definition:
 
     def emit(builder: Any, value: Value) -> Value:
         rows = [vector for [vector] in block.unpack(builder, value)]
-        for _ in range(half.bit_length()):  # perfect shuffles, as many as there are bits in an index
+        for _ in range(half.bit_length()):  # one perfect shuffle for each bit of a lane's index
             pairs = zip(rows[:half], rows[half:], strict=True)
             rows = [shuffle(builder, a, b, mask) for a, b in pairs for mask in masks]
         return block.pack(builder, [rows])

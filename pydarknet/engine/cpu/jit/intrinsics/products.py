@@ -26,7 +26,7 @@ from pydarknet.engine.cpu.jit.numbers import FLOAT32, Number
 
 
 class _Sums:
-    """A tile's running sums, as variables, which LLVM turns into registers."""
+    """A tile's running sums, held in variables that LLVM turns into registers."""
 
     def __init__(self, builder: Any, number: Number, tile: BlockType, start: Value) -> None:
         self._builder = builder
@@ -38,7 +38,7 @@ class _Sums:
         self._totals = [[cgutils.alloca_once_value(builder, vector) for vector in row] for row in grid]
 
     def add_step(self, rows: Sequence[Value], weights: Value, step: Value) -> None:
-        """One word of each row, times one row of weights."""
+        """Add the products of one word of each input row and one row of weights."""
         builder = self._builder
         _, columns, lanes = astuple(self._tile.layout)
         line = builder.gep(weights, [builder.mul(step, WORD(columns * lanes))])
@@ -63,7 +63,7 @@ def _accumulate(number: StaticType, tile: BlockType, *_: Any) -> Definition:
         sums = _Sums(builder, number.value, tile, start)
         unrolled = builder.and_(depth, WORD(-simd.UNROLL))
         pointers = [_opaque(builder, pointer) for pointer in cgutils.unpack_tuple(builder, rows)]
-        # Each count of rows has its own loops, so a short tile wastes nothing.
+        # Each number of rows has its own loops, so a short tile does no extra work.
         for used in _cases(builder, count, range(1, tile.layout.rows + 1)):
             with _loop(builder, WORD(0), unrolled, simd.UNROLL) as step:
                 for turn in range(simd.UNROLL):
@@ -83,7 +83,7 @@ def _accumulate_runs(tile: BlockType, runs: StaticType, *_: Any) -> Definition:
     def emit(builder: Any, start: Value, _: Value, at: Value, weights: Value) -> Value:
         sums = _Sums(builder, FLOAT32, tile, start)
         for step in range(runs.value.length):
-            at = _opaque(builder, at)  # or LLVM keeps inputs that rows share, and runs out of registers
+            at = _opaque(builder, at)  # otherwise LLVM keeps the inputs that rows share, and runs out of registers
             rows = [builder.gep(at, [WORD(row * runs.value.spacing)]) for row in range(tile.layout.rows)]
             sums.add_step(rows, weights, WORD(step))
         return sums.result()
@@ -92,14 +92,18 @@ def _accumulate_runs(tile: BlockType, runs: StaticType, *_: Any) -> Definition:
 
 
 def _prefetch_stream(builder: Any, tile: BlockType, at: Value) -> None:
-    """A wide tile's stream may pass two lines in a turn. AMD's cores must be asked for both, or lose a third."""
+    """Prefetch the next part of a stream.
+
+    A wide tile's stream may advance by two cache lines in one iteration. AMD's cores lose a third of their speed unless
+    both lines are prefetched.
+    """
     prefetch_line(builder, at)
     if processor.is_amd() and tile.layout.columns * tile.layout.lanes > 2 * simd.LINE:
         prefetch_line(builder, builder.gep(at, [WORD(simd.LINE)]))
 
 
 def _cases(builder: Any, selector: Value, values: range) -> Iterator[int]:
-    """Emit a branch for each value that `selector` can have. The last, the usual one, is tried first."""
+    """Emit a branch for each value that `selector` can have. The last value is the usual one, and is tried first."""
     done = builder.append_basic_block("done")
     usual = builder.append_basic_block("usual")
     switch = builder.switch(selector, usual)
@@ -114,13 +118,16 @@ def _cases(builder: Any, selector: Value, values: range) -> Iterator[int]:
 
 
 def _opaque(builder: Any, pointer: Value) -> Value:
-    """Hide how a pointer was worked out, or LLVM saves its register by working it out again at every step."""
+    """Hide how a pointer was computed. Otherwise LLVM recomputes it at every step to save a register."""
     return builder.asm(ir.FunctionType(pointer.type, [pointer.type]), "", "=r,0", [pointer], side_effect=False)
 
 
 @contextmanager
 def _loop(builder: Any, start: Value, stop: Value, stride: int) -> Iterator[Value]:
-    """A loop that LLVM may not unroll, since it then spills a full tile. `stop` is a whole number of strides away."""
+    """Emit a loop that LLVM may not unroll, because unrolling would spill a full tile out of the registers.
+
+    `stop - start` must be a multiple of `stride`.
+    """
     before = builder.block
     body = builder.append_basic_block("loop")
     after = builder.append_basic_block("after")
@@ -133,7 +140,7 @@ def _loop(builder: Any, start: Value, stop: Value, stride: int) -> Iterator[Valu
     step.add_incoming(following, body)
     hint = builder.module.add_metadata(["llvm.loop.unroll.disable"])
     identity = builder.module.add_metadata([body.name, hint])
-    identity.operands = (identity, hint)  # LLVM wants a loop's metadata to name itself first
+    identity.operands = (identity, hint)  # LLVM requires a loop's metadata to refer to itself first
     builder.cbranch(builder.icmp_signed("!=", following, stop), body, after).set_metadata("llvm.loop", identity)
     builder.position_at_end(after)
 
@@ -145,7 +152,7 @@ def _correlate(result: BlockType, area: BlockType, window: BlockType, stride: St
         cells = area.unpack(builder, patch)
         weights = window.unpack(builder, taps)
         outputs = list(product(range(result.layout.rows), range(result.layout.columns)))
-        # Input by input, so that each is used up as soon as it is loaded.
+        # Inputs are the outer loop, so that each one's register is free again soon after it is loaded.
         for y, x, (row, column) in product(range(area.layout.rows), range(area.layout.columns), outputs):
             i, j = y - row * stride.value.step, x - column * stride.value.step
             if 0 <= i < window.layout.rows and 0 <= j < window.layout.columns:

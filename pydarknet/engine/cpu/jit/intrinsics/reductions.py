@@ -1,4 +1,4 @@
-"""From the lanes of each row to one value, and back."""
+"""Reduces the lanes of each row to one value, and broadcasts such values back to rows."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,11 +7,11 @@ from pydarknet.engine.cpu.jit import simd
 from pydarknet.engine.cpu.jit.intrinsics.arithmetic import highest, lowest
 from pydarknet.engine.cpu.jit.intrinsics.base import BlockType, Definition, StaticType, Value, defines, shuffle
 
-_QUAD = 4  # lanes within which shuffles are cheapest
+_QUAD = 4  # shuffles are cheapest within groups of this many lanes
 
 
 def _reduction(function: Any, combine: Callable[[Any, Value, Value], Value]) -> None:
-    """The four rows share their shuffles, so together they cost about what two would alone."""
+    """Define a reduction of four rows. They share their shuffles, so they cost about as much as two separate rows."""
 
     @defines(function)
     def define(column: BlockType) -> Definition:

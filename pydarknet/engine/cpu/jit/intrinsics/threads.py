@@ -1,4 +1,4 @@
-"""Counters, waiting, calls, and a thread's floating-point mode."""
+"""Atomic counters, spin waits, calls to C functions, and a thread's floating-point mode."""
 
 import platform
 from typing import Any
