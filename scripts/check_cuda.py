@@ -97,7 +97,11 @@ def timings(torch: Any, model: str, folder: Path) -> Iterator[str]:
     type=click.Path(exists=True, path_type=Path),
     help="Also check the recorded cases (.npz files) in this folder. By default, only the tests' cases are checked.",
 )
-@click.option("--timing/--no-timing", default=True, help="Time the models after the checks, which needs PyTorch. This is on by default.")
+@click.option(
+    "--timing/--no-timing",
+    default=True,
+    help="Time the models after the checks, which needs PyTorch. This is on by default.",
+)
 def main(models: tuple[str, ...], more_cases: Path | None, timing: bool) -> None:
     warnings.simplefilter("ignore", DarknetWarning)
     chosen = [*models] or [name for name in ZOO if name != BUNDLED_MODEL]

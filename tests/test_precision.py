@@ -39,11 +39,11 @@ def planned(monkeypatch):
     "model", ["codes", "yolo-fastest-1.1", "yolo-fastest-1.1-xl", "yoloface-500k-v2", "yolo-s-grey"]
 )
 def test_trained_models_barely_move(model, precision, most):
-    cfg, picture = (
+    cfg, image = (
         (ZOO[model].cfg, SAMPLE) if model == "codes" else (shared(f"models/{model}.cfg"), shared("images/person.jpg"))
     )
     exact = Network.load(cfg)
-    batch = prepare(load_image(picture, exact.channels), exact.size, "stretch")[0][None]
+    batch = prepare(load_image(image, exact.channels), exact.size, "stretch")[0][None]
     want = last_linear_outputs(exact, batch)
     got = last_linear_outputs(Network.load(cfg, precision=precision), batch)
     assert np.linalg.norm(got - want) < most * np.linalg.norm(want)

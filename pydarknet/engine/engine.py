@@ -22,7 +22,7 @@ from pydarknet.support.arrays import FloatArray, Size
 from pydarknet.support.diagnostics import ModelError, Report
 from pydarknet.support.system import usable_threads
 
-_KEPT = 8  # how many input sizes and programs are cached; each program holds an arena
+_CACHE_SIZE = 8  # how many input sizes and programs are cached; each program holds an arena
 
 
 class _Request(NamedTuple):
@@ -50,8 +50,8 @@ class Engine:
         self._architecture = architecture
         self._with_threads: dict[int, Engine] = {}
         # Neither cache refers to the engine, so there is no cycle and its memory is freed as soon as it is dropped.
-        self._architectures = lru_cache(_KEPT)(partial(_resized, architecture))
-        self._programs = lru_cache(_KEPT)(partial(_compile, self.backend, self._architectures))
+        self._architectures = lru_cache(_CACHE_SIZE)(partial(_resized, architecture))
+        self._programs = lru_cache(_CACHE_SIZE)(partial(_compile, self.backend, self._architectures))
 
     def with_threads(self, threads: int) -> "Engine":
         """Return an engine that uses this many threads for each call. It shares this engine's packed weights."""
@@ -79,19 +79,19 @@ class Engine:
         with _memory_errors():
             return self._programs(_Request((width, height), nodes)).run(batch, seconds)
 
-    def forward_picture(self, picture: Picture) -> list[FloatArray]:
+    def forward_picture(self, image: Picture) -> list[FloatArray]:
         """Resize the image, and return what `forward` would return for it."""
         with _memory_errors():
-            return self._programs(_Request(picture.sampling.canvas, resamples=True)).run_picture(picture)
+            return self._programs(_Request(image.sampling.canvas, resamples=True)).run_image(image)
 
-    def find_boxes(self, picture: Picture, threshold: float) -> FloatArray:
+    def find_boxes(self, image: Picture, threshold: float) -> FloatArray:
         """Return the candidate rows of `Decode`, without copying the heads' outputs.
 
         The architecture must have `codings`.
         """
-        request = _Request(picture.sampling.canvas, resamples=True, decodes=True)
+        request = _Request(image.sampling.canvas, resamples=True, decodes=True)
         with _memory_errors():
-            return self._programs(request).find_boxes(picture, threshold)
+            return self._programs(request).find_boxes(image, threshold)
 
     def prepare(self, size: Size) -> None:
         """Compile the program for images of this input size now, so that several threads do not each compile it."""

@@ -12,12 +12,12 @@ from pydarknet.graph.detection import USUAL_CANDIDATES, BoxCoding
 from pydarknet.support.arrays import BoolArray, FloatArray, IntArray
 
 
-def resample_picture(picture: Picture) -> FloatArray:
+def resample_picture(image: Picture) -> FloatArray:
     """Resize an image into the network's input: (channels, height, width), RGB, with values from 0 to 1."""
-    width, height = picture.sampling.canvas
-    channels = picture.pixels.shape[2]
+    width, height = image.sampling.canvas
+    channels = image.pixels.shape[2]
     resized = np.empty((height, width, channels), np.float32)
-    job = resize_job(picture, shares=1)
+    job = resize_job(image, shares=1)
     slot = _slot_for(job)
     resample(channels)(Ints.to(slot), Map(Floats.to(resized), height, width, channels, channels), Span(0, height), 0)
     return np.ascontiguousarray(resized.transpose(2, 0, 1))

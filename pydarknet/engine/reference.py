@@ -8,8 +8,8 @@ import time
 
 import numpy as np
 
-from pydarknet.engine import host
 from pydarknet.engine.backend import Backend, LayerTimes
+from pydarknet.engine.host import decode_boxes, resample_picture
 from pydarknet.engine.picture import Picture
 from pydarknet.graph.detection import split_decoding
 from pydarknet.graph.graph import Graph
@@ -45,9 +45,9 @@ class ReferenceProgram:
                     del tensors[source]
         return [np.array(tensors[output], order="C") for output in self._graph.outputs]
 
-    def run_picture(self, picture: Picture) -> list[FloatArray]:
-        return self.run(host.resample_picture(picture)[None])
+    def run_image(self, image: Picture) -> list[FloatArray]:
+        return self.run(resample_picture(image)[None])
 
-    def find_boxes(self, picture: Picture, threshold: float) -> FloatArray:
-        heads = zip(self._codings, self.run_picture(picture), strict=True)
-        return np.concatenate([host.decode_boxes(coding, output[0], threshold) for coding, output in heads])
+    def find_boxes(self, image: Picture, threshold: float) -> FloatArray:
+        heads = zip(self._codings, self.run_image(image), strict=True)
+        return np.concatenate([decode_boxes(coding, output[0], threshold) for coding, output in heads])

@@ -7,7 +7,7 @@ from pydarknet.graph.graph import Graph, Node
 from pydarknet.graph.ops import Input, Sink
 from pydarknet.graph.shapes import Shape
 
-BARS = 0.5
+LETTERBOX_FILL = 0.5
 """The input value for the area that a letterboxed image does not cover."""
 
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from pydarknet.darknet.architecture import GridHead, Head, RegionHead, YoloHead
-from pydarknet.engine import host
+from pydarknet.engine.host import decode_boxes, tabulate_boxes
 from pydarknet.support.arrays import FloatArray, Size
 from pydarknet.vision.boxes import BoxTable, Candidates
 
@@ -21,7 +21,7 @@ def decode(heads: Sequence[Head], outputs: Sequence[FloatArray], size: Size, thr
     for head, output in zip(heads, outputs, strict=True):
         match head:
             case YoloHead():
-                rows.append(host.decode_boxes(head.coding(size), output, threshold))
+                rows.append(decode_boxes(head.coding(size), output, threshold))
             case RegionHead():
                 rows.append(_above(*_region_boxes(head, output, threshold), threshold))
             case GridHead():
@@ -34,7 +34,7 @@ def tabulate(head: Head, output: FloatArray, size: Size, threshold: float) -> Bo
     threshold = float(np.float32(threshold))
     match head:
         case YoloHead():
-            return BoxTable(host.tabulate_boxes(head.coding(size), output, threshold))
+            return BoxTable(tabulate_boxes(head.coding(size), output, threshold))
         case RegionHead():
             boxes, scores = _region_boxes(head, output, threshold)
             objectness = output.reshape(len(boxes), -1)[:, 4]

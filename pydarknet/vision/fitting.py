@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from pydarknet.darknet.architecture import Architecture
-from pydarknet.engine import host
+from pydarknet.engine.host import resample_picture
 from pydarknet.engine.options import RESIZES
 from pydarknet.engine.picture import Axis, Picture, Sampling
 from pydarknet.errors import ArgumentError
@@ -80,13 +80,13 @@ def prepare(image: Image, canvas: Size, fit: Fit, resize: str = "darknet") -> tu
     The input is (channels, height, width), RGB, with values from 0 to 1.
     """
     sampling, placement = plan_sampling(image.shape, canvas, fit, resize)
-    return host.resample_picture(Picture(image, sampling)), placement
+    return resample_picture(Picture(image, sampling)), placement
 
 
 def as_image(planes: FloatArray) -> Image:
     """Convert a network input back to an image."""
-    picture = np.rint(planes * 255).astype(np.uint8).transpose(1, 2, 0)
-    return np.ascontiguousarray(picture[..., 2::-1] if len(planes) >= 3 else picture[..., :1])
+    pixels = np.rint(planes * 255).astype(np.uint8).transpose(1, 2, 0)
+    return np.ascontiguousarray(pixels[..., 2::-1] if len(planes) >= 3 else pixels[..., :1])
 
 
 def _taps(source: int, resized: int, kept: int, pitch: int, is_rows: bool, resize: str) -> tuple[IntArray, FloatArray]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pydarknet.engine import host
+from pydarknet.engine.host import suppress_sorted
 from pydarknet.support.arrays import FloatArray, IntArray
 
 
@@ -18,5 +18,5 @@ def survivors(
         return best_first
     ranks = groups[best_first].argsort(kind="stable")
     order = best_first[ranks]
-    kept = host.suppress_sorted(xyxy[order], groups[order], threshold, exponent)
+    kept = suppress_sorted(xyxy[order], groups[order], threshold, exponent)
     return best_first[np.sort(ranks[kept])]

@@ -65,7 +65,7 @@ class Tiling:
         if len(views) == 1 or not any(len(view.xyxy) for view in views):
             return views[0]
         frames = np.array(windows, np.float32)
-        seen = _Sightings.of(views, frames, _NEAR_SEAM * min(self.size), agnostic)
+        seen = _ViewDetections.of(views, frames, _NEAR_SEAM * min(self.size), agnostic)
         side = max(self.size)
         tiles = frames[1:]
         grid = Grid(tiles, side)
@@ -90,7 +90,7 @@ class Tiling:
         return [(start, start + tile) for start in starts]
 
 
-class _Sightings(NamedTuple):
+class _ViewDetections(NamedTuple):
     """The boxes of all views, as parallel arrays, in the pixels of the whole image."""
 
     xyxy: FloatArray
@@ -125,7 +125,7 @@ class _Object(NamedTuple):
     """Whether only one view found the object, although another tile covers the same area."""
 
 
-def _group(seen: _Sightings, side: int) -> list[list[int]]:
+def _group(seen: _ViewDetections, side: int) -> list[list[int]]:
     """Return the detections of each object. The best matches are joined first, with at most one from each view."""
     views = seen.view.tolist()
     groups = [{view: index} for index, view in enumerate(views)]
@@ -139,7 +139,7 @@ def _group(seen: _Sightings, side: int) -> list[list[int]]:
     return [[*group.values()] for group in {id(group): group for group in groups}.values()]
 
 
-def _matches(seen: _Sightings, side: int) -> Iterator[tuple[float, int, int]]:
+def _matches(seen: _ViewDetections, side: int) -> Iterator[tuple[float, int, int]]:
     """Yield (IoU, first, second) for detections that may be one object. The IoU is within the area both views cover."""
     reach = np.where(seen.cut, seen.window, seen.xyxy)
     grid = Grid(reach, side)
@@ -156,7 +156,7 @@ def _matches(seen: _Sightings, side: int) -> Iterator[tuple[float, int, int]]:
         yield from zip(agreement[rows, columns].tolist(), others[columns].tolist(), own[rows].tolist(), strict=True)
 
 
-def _resolve(seen: _Sightings, members: list[int], tiles: FloatArray, grid: Grid) -> _Object:
+def _resolve(seen: _ViewDetections, members: list[int], tiles: FloatArray, grid: Grid) -> _Object:
     """Return the best detection from a view that holds the whole object, or else the box around all the pieces."""
     members = sorted(members, key=lambda index: -seen.confidence[index])
     boxes = seen.xyxy[members]

@@ -31,8 +31,8 @@ def build_driver(folder: Path) -> dict[str, str]:
 
 def _milliseconds(model: str) -> float:
     detector = Detector(model, backend="cuda")
-    picture = np.zeros((576, 768, 3), np.uint8)
-    return race({"detect": lambda: detector.detect(picture)})["detect"]
+    image = np.zeros((576, 768, 3), np.uint8)
+    return race({"detect": lambda: detector.detect(image)})["detect"]
 
 
 @click.command(help=__doc__)

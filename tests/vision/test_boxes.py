@@ -3,7 +3,7 @@ import numpy as np
 from pydarknet.vision.boxes import Candidates, iou, xywh_to_xyxy, xyxy_to_xywh
 
 
-def test_the_two_forms():
+def test_the_two_formats():
     xywh = np.array([[5.0, 10, 4, 6]])
     assert xywh_to_xyxy(xywh).tolist() == [[3, 7, 7, 13]]
     np.testing.assert_array_equal(xyxy_to_xywh(xywh_to_xyxy(xywh)), xywh)

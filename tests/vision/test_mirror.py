@@ -22,7 +22,7 @@ def test_a_mirrored_output_decodes_to_mirrored_boxes(name, tmp_path):
     np.testing.assert_allclose(*(rows[np.lexsort(rows.T[[0, 1, 3, 4]])] for rows in (plain, flipped)), atol=1e-5)
 
 
-def test_flip_gives_a_picture_and_its_mirror_image_the_same_boxes(tiny, photo):
+def test_flip_gives_an_image_and_its_mirror_image_the_same_boxes(tiny, photo):
     image = cv2.resize(cv2.imread(str(photo)), (64, 64))
     detector = Detector(tiny.cfg)
     plain, flipped = (detector.detect(each, flip=True, nms=0, clip=False) for each in (image, image[:, ::-1]))

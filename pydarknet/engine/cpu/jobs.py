@@ -20,12 +20,12 @@ class Job(NamedTuple):
     """The objects that the words point into. They must stay alive until the kernel has finished."""
 
 
-def resize_job(picture: Picture, shares: int) -> Job:
+def resize_job(image: Picture, shares: int) -> Job:
     """Return the job for the `resample` kernel, which will run as `shares` tasks."""
-    length = picture.pixels[0].size
+    length = image.pixels[0].size
     spare = np.empty(shares * (length + 1), np.float32)
-    words = [*ResizeJob(Bytes.to(picture.pixels), length, Floats.to(spare)), *_taps_words(picture.sampling)]
-    return Job(np.array(words, np.int64), (picture, spare))
+    words = [*ResizeJob(Bytes.to(image.pixels), length, Floats.to(spare)), *_taps_words(image.sampling)]
+    return Job(np.array(words, np.int64), (image, spare))
 
 
 @lru_cache(maxsize=64)

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from pydarknet.engine.backend import Backend, LayerTimes
 from pydarknet.engine.cpu.jobs import collect_candidates, resize_job
 from pydarknet.engine.cpu.kernels.activations import ACTIVATIONS
+from pydarknet.engine.cpu.plan.copy_out import with_copies_out
 from pydarknet.engine.cpu.plan.costs import choose_methods
-from pydarknet.engine.cpu.plan.outputs import with_copies_out
 from pydarknet.engine.cpu.plan.packing import Packs
 from pydarknet.engine.cpu.plan.planner import CpuPlan
 from pydarknet.engine.cpu.plan.target import Target, host_target
@@ -55,25 +55,25 @@ class CpuProgram:
         assert batch.shape[1:] == self._graph.nodes[0].shape  # kernels would read past the end of a smaller input
         outputs = self._empty_outputs(len(batch))
         plan = self._take_plan()
-        for image in range(len(batch)):
-            plan.run([array[image] for array in (batch, *outputs)], seconds=seconds)
+        for index in range(len(batch)):
+            plan.run([array[index] for array in (batch, *outputs)], seconds=seconds)
         self._idle.append(plan)
         return outputs
 
-    def run_picture(self, picture: Picture) -> list[FloatArray]:
+    def run_image(self, image: Picture) -> list[FloatArray]:
         outputs = self._empty_outputs(1)
-        self._run_on(picture, outputs)
+        self._run_on(image, outputs)
         return outputs
 
-    def find_boxes(self, picture: Picture, threshold: float) -> FloatArray:
-        rows = collect_candidates(lambda job: self._run_on(picture, [job.words], job), threshold, self._room)
+    def find_boxes(self, image: Picture, threshold: float) -> FloatArray:
+        rows = collect_candidates(lambda job: self._run_on(image, [job.words], job), threshold, self._room)
         self._room = max(self._room, 2 * len(rows))  # too little room would need a second pass
         return rows
 
-    def _run_on(self, picture: Picture, results: Sequence[NDArray[Any]], in_use: object = None) -> None:
-        assert (picture.pixels.shape[2], *picture.sampling.canvas[::-1]) == self._graph.nodes[0].shape
+    def _run_on(self, image: Picture, results: Sequence[NDArray[Any]], in_use: object = None) -> None:
+        assert (image.pixels.shape[2], *image.sampling.canvas[::-1]) == self._graph.nodes[0].shape
         plan = self._take_plan()
-        job = resize_job(picture, plan.picture_shares)
+        job = resize_job(image, plan.resize_tasks)
         plan.run([job.words, *results], in_use=(job, in_use))
         self._idle.append(plan)
 

@@ -33,7 +33,7 @@ def _unusable(reason: str) -> DarknetError:
     )
 
 
-def _gist(error: Exception) -> str:
+def _summary(error: Exception) -> str:
     return " ".join(str(error).split())[:200].rstrip(".:") or type(error).__name__
 
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from pydarknet.engine.backend import Backend, LayerTimes
 from pydarknet.engine.cuda.batcher import Batcher
+from pydarknet.engine.cuda.detection import Decoder, Resizer
 from pydarknet.engine.cuda.device import Buffer, Device, DeviceArray, open_device
 from pydarknet.engine.cuda.kernels.activations import ACTIVATIONS
 from pydarknet.engine.cuda.kernels.pixelwise import transpose
-from pydarknet.engine.cuda.pictures import Decoder, Resizer
 from pydarknet.engine.cuda.planner import CudaPlan
 from pydarknet.engine.cuda.tables import Tables
 from pydarknet.engine.cuda.target import GPU_BATCH
@@ -54,29 +54,29 @@ class CudaProgram:
             with self._device.turn():
                 plan, arena = self._prepare(len(batch[part]))
                 self._upload(batch[part], plan, arena)
-                self._walk(plan, arena, seconds)
+                self._launch_layers(plan, arena, seconds)
                 self._download(plan, arena, [output[part] for output in outputs])
         return outputs
 
-    def run_picture(self, picture: Picture) -> list[FloatArray]:
+    def run_image(self, image: Picture) -> list[FloatArray]:
         outputs = self._empty_outputs(1)
         with self._device.turn():
-            self._download(*self._run_pictures([picture]), outputs)
+            self._download(*self._run_images([image]), outputs)
         return outputs
 
-    def find_boxes(self, picture: Picture, threshold: float) -> FloatArray:
+    def find_boxes(self, image: Picture, threshold: float) -> FloatArray:
         self._device.require_own_process()  # after a fork, the batcher may be busy for ever
-        return self._batcher.submit(self._find_in_batch, threshold, picture)
+        return self._batcher.submit(self._find_in_batch, threshold, image)
 
-    def _find_in_batch(self, threshold: float, pictures: list[Picture]) -> list[FloatArray]:
+    def _find_in_batch(self, threshold: float, images: list[Picture]) -> list[FloatArray]:
         with self._device.turn():
-            plan, arena = self._run_pictures(pictures)
-            return self._backend.decoder.decode(self._codings, threshold, arena, plan.outputs)
+            plan, arena = self._run_images(images)
+            return self._backend.decoder.decode(self._codings, threshold, arena, plan.copy_out)
 
-    def _run_pictures(self, pictures: list[Picture]) -> tuple[CudaPlan, DeviceArray]:
-        plan, arena = self._prepare(len(pictures))
-        self._backend.resizer.resize(pictures, arena, plan.input)
-        self._walk(plan, arena)
+    def _run_images(self, images: list[Picture]) -> tuple[CudaPlan, DeviceArray]:
+        plan, arena = self._prepare(len(images))
+        self._backend.resizer.resize(images, arena, plan.input)
+        self._launch_layers(plan, arena)
         return plan, arena
 
     def _empty_outputs(self, images: int) -> list[FloatArray]:
@@ -89,7 +89,7 @@ class CudaProgram:
 
     def _download(self, plan: CudaPlan, arena: DeviceArray, outputs: list[FloatArray]) -> None:
         device = self._device
-        for tensor, output in zip(plan.outputs, outputs, strict=True):
+        for tensor, output in zip(plan.copy_out, outputs, strict=True):
             planes = self._backend.planes.take(tensor.size)
             device.run(device.spread(transpose(False), tensor.size, planes, tensor), arena)
             output[...] = device.download(planes).reshape(output.shape)
@@ -99,7 +99,7 @@ class CudaProgram:
             self._plans[images] = CudaPlan(self._graph, images, self._device, self._backend.tables)
         return self._plans[images], self._backend.arena.at_least(self._plans[images].floats)
 
-    def _walk(self, plan: CudaPlan, arena: DeviceArray, seconds: LayerTimes | None = None) -> None:
+    def _launch_layers(self, plan: CudaPlan, arena: DeviceArray, seconds: LayerTimes | None = None) -> None:
         for layer, launch in plan.steps:
             self._device.run(launch, arena)
             # Time a second run, because the first may include compiling; no op overwrites its input.

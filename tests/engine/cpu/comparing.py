@@ -31,9 +31,9 @@ def compare(seed, folder, target=None, activations=("leaky",), place=np.copy, pr
         0, 256, (rng.randint(1, 60), rng.randint(1, 60), x.shape[1]), np.uint8
     )
     sampling, _ = plan_sampling(pixels.shape, architecture.size, rng.choice(["stretch", "letterbox"]))
-    picture = Picture(place(pixels), sampling)
-    outputs = backend.compile(with_resampling(graph)).run_picture(picture)
-    assert_close(outputs, compiled.run(resample_picture(picture)[None]), TOLERANCES[precision])
+    image = Picture(place(pixels), sampling)
+    outputs = backend.compile(with_resampling(graph)).run_image(image)
+    assert_close(outputs, compiled.run(resample_picture(image)[None]), TOLERANCES[precision])
 
 
 def chain_everything(monkeypatch, seed):

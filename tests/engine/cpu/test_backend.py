@@ -75,12 +75,12 @@ def test_decoding_in_the_program_equals_decoding_its_outputs(section, entries, t
     network = Network.load(write_model(tmp_path, text.replace(" ", "\n")))
     heads = tuple(network.architecture.heads)
     pixels = np.random.default_rng(0).integers(0, 256, (40, 50, 3), np.uint8)
-    picture = Picture(pixels, plan_sampling(pixels.shape, network.size, "stretch")[0])
-    outputs = [output[0] for output in network.engine.forward_picture(picture)]
+    image = Picture(pixels, plan_sampling(pixels.shape, network.size, "stretch")[0])
+    outputs = [output[0] for output in network.engine.forward_picture(image)]
     everything = decode(heads, outputs, network.size, 0)
     assert len(everything) > USUAL_CANDIDATES
     for threshold in (1, np.median(everything.score), 0):
-        found = network.engine.find_boxes(picture, threshold)
+        found = network.engine.find_boxes(image, threshold)
         np.testing.assert_array_equal(found, decode(heads, outputs, network.size, threshold).rows)
 
 

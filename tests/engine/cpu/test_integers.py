@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from pydarknet import Network
-from pydarknet.engine.cpu.jit.numbers import FLOAT32, INT8, INT16, UINT8
+from pydarknet.engine.cpu.jit.datatypes import FLOAT32, INT8, INT16, UINT8
 from pydarknet.engine.cpu.kernels.cook_toom import scheme
-from pydarknet.engine.cpu.kernels.quantize import DEEPEST
+from pydarknet.engine.cpu.kernels.quantize import MAX_DEPTH
 from pydarknet.engine.cpu.plan import costs
 from pydarknet.engine.cpu.plan.methods import Method, key_of
 from pydarknet.engine.cpu.plan.target import PAIRWISE, SDOT, TARGETS, VNNI, host_target
@@ -36,7 +36,7 @@ CASES = [
     ("avx2", "int16"),
     ("neon-sdot", "int8"),
 ]
-NUMBERS = [INT16, UINT8, INT8]
+INTEGER_TYPES = [INT16, UINT8, INT8]
 
 
 def prefer_integers(monkeypatch, seed):
@@ -94,24 +94,24 @@ def uniform(*shape):
 
 
 @pytest.mark.parametrize(
-    ("number", "side", "stride", "most"),
+    ("data_type", "side", "stride", "most"),
     [
         *((INT16, side, 1, most) for side, most in ((0, 3e-4), (3, 1e-3), (4, 1e-3), (5, 2e-3), (6, 2e-3))),
         *((INT16, side, 2, 5e-4) for side in (0, 3, 4)),
-        *((number, side, stride, 2e-2) for number in (UINT8, INT8) for side, stride in ((0, 1), (2, 1), (0, 2))),
+        *((data_type, side, stride, 2e-2) for data_type in (UINT8, INT8) for side, stride in ((0, 1), (2, 1), (0, 2))),
     ],
     ids=str,
 )
 @pytest.mark.parametrize("side_of_map", [5, 23])  # the threads divide the filters, or the pixels
-def test_every_method(number, side, stride, most, side_of_map, tmp_path):
-    method = Method(number, scheme(side, stride) if side else None)
+def test_every_method(data_type, side, stride, most, side_of_map, tmp_path):
+    method = Method(data_type, scheme(side, stride) if side else None)
     x = uniform(1, 80, side_of_map, side_of_map + 2)
     assert 1e-5 < error_of(*convolve(tmp_path, method, uniform(256, 80, 3, 3), x, stride)) < most
 
 
-@pytest.mark.parametrize("number", NUMBERS, ids=str)
-@pytest.mark.parametrize("depth", [16, 1024, DEEPEST])
-def test_no_sum_overflows(number, depth, tmp_path):
+@pytest.mark.parametrize("data_type", INTEGER_TYPES, ids=str)
+@pytest.mark.parametrize("depth", [16, 1024, MAX_DEPTH])
+def test_no_sum_overflows(data_type, depth, tmp_path):
     """A sum is largest where the input points the same way as the filter."""
     spike = np.eye(1, depth, dtype=np.float32)[0]
     signs = np.sign(uniform(depth))
@@ -119,7 +119,7 @@ def test_no_sum_overflows(number, depth, tmp_path):
         [np.ones(depth, np.float32), spike, signs, uniform(depth), spike + 0.002, np.roll(spike, 1) + spike]
     )
     rows = np.concatenate([rows, -rows])
-    got, want = convolve(tmp_path, Method(number), np.resize(rows, (64, depth, 1, 1)), rows.T[None, :, None])
+    got, want = convolve(tmp_path, Method(data_type), np.resize(rows, (64, depth, 1, 1)), rows.T[None, :, None])
     lengths = np.linalg.norm(rows, axis=1)
     np.testing.assert_allclose(np.diag(got[0, :12, 0]), np.diag(want[0, :12, 0]), rtol=0.25)
     assert (np.abs(got - want)[0, :12, 0] < 0.5 * np.outer(lengths, lengths)).all()
@@ -127,7 +127,7 @@ def test_no_sum_overflows(number, depth, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "method", [*map(Method, NUMBERS), Method(INT16, scheme(4, 1))], ids=lambda each: str(each.number)
+    "method", [*map(Method, INTEGER_TYPES), Method(INT16, scheme(4, 1))], ids=lambda each: str(each.data_type)
 )
 class TestExtremes:
     @pytest.mark.parametrize(
@@ -169,7 +169,7 @@ def methods_of(model, target, precision):
 
 
 @pytest.mark.parametrize(
-    ("target", "precision", "numbers"),
+    ("target", "precision", "data_types"),
     [
         (UNITS["avx512-vnni"], "float32", set()),
         (UNITS["avx512-vnni"], "int16", {INT16}),
@@ -180,8 +180,8 @@ def methods_of(model, target, precision):
         (TARGETS["neon"], "int8", set()),
     ],
 )
-def test_a_precision_is_used_only_where_the_processor_gains(target, precision, numbers):
-    assert {method.number for _, method in methods_of("yolov4-tiny", target, precision)} == {FLOAT32, *numbers}
+def test_a_precision_is_used_only_where_the_processor_gains(target, precision, data_types):
+    assert {method.data_type for _, method in methods_of("yolov4-tiny", target, precision)} == {FLOAT32, *data_types}
 
 
 @pytest.mark.parametrize("precision", ["float32", "int16", "int8"])

@@ -159,19 +159,19 @@ def test_whole_detector(letterbox, flip, tmp_path):
     [("[yolo] new_coords=1", 7), ("[Gaussian_yolo]", 11), ("[Gaussian_yolo] yolo_point=right_bottom", 11)],
 )
 @simulated
-def test_batch_of_pictures_gives_each_its_own_candidates_in_order(section, entries, tmp_path):
+def test_batch_of_images_gives_each_its_own_candidates_in_order(section, entries, tmp_path):
     head = f"[convolutional] filters={2 * entries} activation=logistic {section} classes=2 num=2 anchors=2,3,5,1"
     cfg = network_of(f"[batchnorm] {head} [route] layers=0 [maxpool] size=2 stride=2 {head}", tmp_path)
     cuda, reference = (Detector(cfg, backend=backend) for backend in ("cuda", "reference"))
     images = [noise(9, 5), noise(3, 20), noise(1, 1)]
     size = cuda.network.size
-    pictures = [Picture(image, plan_sampling(image.shape, size, "letterbox")[0]) for image in images]
+    inputs = [Picture(image, plan_sampling(image.shape, size, "letterbox")[0]) for image in images]
     architecture = cuda.network.architecture
     graph = with_decoding(with_resampling(architecture.graph()), architecture.codings)
     cuda.network.engine.backend.decoder._capacity = 7
-    found = cuda.network.engine.backend.compile(graph)._find_in_batch(0.13, pictures)
-    for picture, rows in zip(pictures, found, strict=True):
-        expected = reference.network.engine.find_boxes(picture, 0.13)
+    found = cuda.network.engine.backend.compile(graph)._find_in_batch(0.13, inputs)
+    for image, rows in zip(inputs, found, strict=True):
+        expected = reference.network.engine.find_boxes(image, 0.13)
         assert len(expected) > 7
         np.testing.assert_allclose(rows, expected, atol=1e-5)
 

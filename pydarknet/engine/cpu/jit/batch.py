@@ -20,7 +20,7 @@ from pydarknet.support.system import memory_limit, usable_cores
 _KERNELS_EACH = 4  # with fewer, a child would spend most of its life importing Numba
 _BYTES_EACH = 300_000_000
 _MOST_CHILDREN = 8
-_PATIENCE = 120  # seconds to wait for another process's batch
+_LOCK_TIMEOUT = 120  # seconds to wait for another process's batch
 # The child uses the same module search path as its parent.
 _CHILD = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
@@ -34,7 +34,7 @@ def compile_all(kernels: Iterable[Kernel[Any]]) -> None:
         return
     store.announce()
     # If several processes get here at the same time, one starts children while the others wait.
-    with loader.llvm_lock, store.lock("batch", _PATIENCE) as is_ours, ExitStack() as stack:
+    with loader.llvm_lock, store.lock("batch", _LOCK_TIMEOUT) as is_ours, ExitStack() as stack:
         missing = _missing(missing)
         has_compiler = "numba" in sys.modules
         children = []

@@ -180,7 +180,7 @@ def broadcast(layout: Layout, at: Floats, down: int, rows: int) -> Block:
     _kernel_only()
 
 
-def store_integers(number: Static, rounded: Block, at: Floats, down: int) -> None:
+def store_integers(data_type: Static, rounded: Block, at: Floats, down: int) -> None:
     """Store values of the form n + ROUNDER as narrow integers. The vectors of a row are interleaved, lane by lane."""
     _kernel_only()
 
@@ -268,7 +268,7 @@ def with_row(rows: tuple[Floats, ...], index: int, at: Floats) -> tuple[Floats, 
 
 
 def accumulate(
-    number: Static,
+    data_type: Static,
     tile: Block,
     rows: tuple[Floats, ...],
     count: int,

@@ -21,7 +21,7 @@ from pydarknet.support.writing import atomic_write
 _PACKAGE = Path(__file__).parents[3]
 _SOURCES = ("engine/cpu/jit/**/*.py", "engine/cpu/kernels/*.py", "graph/detection.py", "graph/shapes.py")
 _DIGEST_BYTES = hashlib.sha256().digest_size
-_PATIENCE = 60  # seconds to wait for another process's kernel; that process may have been stopped
+_LOCK_TIMEOUT = 60  # seconds to wait for another process's kernel; that process may have been stopped
 _log = logging.getLogger("pydarknet")
 
 
@@ -30,7 +30,7 @@ def object_code(name: str, function: Callable[..., Any]) -> bytes:
     if code := _read(name):
         return code
     announce()
-    with lock(name, _PATIENCE):
+    with lock(name, _LOCK_TIMEOUT):
         return _read(name) or _compile(name, function)
 
 

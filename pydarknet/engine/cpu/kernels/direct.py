@@ -8,8 +8,8 @@ is applied to all the pixels. Meanwhile, the next panel and the next pixels are 
 from collections.abc import Callable
 from typing import NamedTuple
 
+from pydarknet.engine.cpu.jit.datatypes import FLOAT32, DataType
 from pydarknet.engine.cpu.jit.kernel import kernel
-from pydarknet.engine.cpu.jit.numbers import FLOAT32, Number
 from pydarknet.engine.cpu.jit.simd import (
     LINE,
     UNROLL,
@@ -77,15 +77,15 @@ def pointwise(
 
 @kernel
 def multiply_rows(
-    number: Number, rows: int, columns: int, lanes: int, activation: str
+    data_type: DataType, rows: int, columns: int, lanes: int, activation: str
 ) -> Callable[[Rows, int, Map, Floats, Finish, Span, Span, Upcoming], None]:
     """Compute any convolution in integers, given a quantized row of `words` words for each output pixel."""
     layout = Layout(rows, columns, lanes)
-    multiply = integer_product(number, layout)
+    multiply = integer_product(data_type, layout)
     activate = ACTIVATIONS[activation]
     panel = columns * lanes
     lines = Layout(1, ceil_div(panel, LINE), lanes)
-    trailer = number.trailer
+    trailer = data_type.trailer
 
     def run(
         source: Rows,
@@ -115,7 +115,7 @@ def multiply_rows(
                     (following + apart, upcoming.pace),
                     (following + 2 * apart, upcoming.pace),
                 )
-                tile = multiply(inputs, count, weights + first * size, words, own.steps, own.zero_points, 1, streams)
+                tile = multiply(inputs, count, weights + first * size, words, own.scales, own.zero_points, 1, streams)
                 tile = activate(tile + load(layout, finish.bias + first))
                 ahead += pace * words
                 following += upcoming.pace * words

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple, TypeAlias
 
+from pydarknet.engine.cpu.jit.datatypes import DataType
 from pydarknet.engine.cpu.jit.kernel import kernel
-from pydarknet.engine.cpu.jit.numbers import Number
 from pydarknet.engine.cpu.jit.simd import (
     ROUNDER,
     Block,
@@ -41,7 +41,7 @@ from pydarknet.graph.shapes import Sweep
 
 GROUP = 4
 """Rows are quantized this many at a time, so their target must have room for whole groups."""
-DEEPEST = 1 << 16
+MAX_DEPTH = 1 << 16
 """The most values that a row may have.
 
 255 * 127 times this fits an int32, and rounding adds at most 128 to a length.
@@ -50,7 +50,7 @@ _INPUT_LENGTH = 32_600  # even after rounding, no value exceeds 32,767
 _FILTER_LENGTH = 65_300  # even after rounding, the product of the two lengths is under 2**31
 _LOST_SQUARES = 1e-33  # more than the sum of all the squares that can underflow
 _SHRINK = 2.0**-74  # once values are multiplied by this, no sum of squares overflows
-_LEAST_STEP = 1e-36  # keeps the scale's reciprocal finite
+_MIN_SCALE = 1e-36  # keeps the scale's reciprocal finite
 
 
 class Rows(NamedTuple):
@@ -58,7 +58,7 @@ class Rows(NamedTuple):
 
     data: Floats
     pitch: int
-    steps: Floats
+    scales: Floats
     zero_points: Floats
 
 
@@ -68,32 +68,32 @@ GroupQuantizer: TypeAlias = Callable[[Floats, int, int, int, Rows], None]
 
 @inline
 def rows_from(rows: Rows, first: int) -> Rows:
-    return Rows(rows.data + first * rows.pitch, rows.pitch, rows.steps + first, rows.zero_points + first)
+    return Rows(rows.data + first * rows.pitch, rows.pitch, rows.scales + first, rows.zero_points + first)
 
 
 @cache
-def group_quantizer(number: Number, lanes: int) -> GroupQuantizer:
+def group_quantizer(data_type: DataType, lanes: int) -> GroupQuantizer:
     group = Layout(GROUP, 1, lanes)
-    per_word = number.per_word
-    least = number.least_input or 0
+    per_word = data_type.per_word
+    least = data_type.least_input or 0
 
     def by_length(at: Floats, pitch: int, depth: int, count: int, target: Rows) -> None:
-        def step_after(gain: float) -> Block:
+        def scale_after(gain: float) -> Block:
             squares = fill(group, 0.0)
             for channel in range(0, depth, lanes):
                 x = load(group, at + channel, pitch, lanes, count) * gain
                 squares = x * x + squares
             return square_root(row_sums(squares) + _LOST_SQUARES) * (1 / (gain * _INPUT_LENGTH))
 
-        step = step_after(1.0)
-        store(step, target.steps)
-        if target.steps[0] + target.steps[1] + target.steps[2] + target.steps[3] > 1e30:  # squares overflowed
-            step = minimum(step, step_after(_SHRINK))
-            store(step, target.steps)
-        gain = spread(group, 1.0 / step)
+        scale = scale_after(1.0)
+        store(scale, target.scales)
+        if target.scales[0] + target.scales[1] + target.scales[2] + target.scales[3] > 1e30:  # squares overflowed
+            scale = minimum(scale, scale_after(_SHRINK))
+            store(scale, target.scales)
+        gain = spread(group, 1.0 / scale)
         for channel in range(0, depth, lanes):
             x = load(group, at + channel, pitch, lanes, count)
-            store_integers(number, x * gain + ROUNDER, target.data + channel // per_word, target.pitch)
+            store_integers(data_type, x * gain + ROUNDER, target.data + channel // per_word, target.pitch)
 
     def by_range(at: Floats, pitch: int, depth: int, count: int, target: Rows) -> None:
         high = fill(group, 0.0)
@@ -104,30 +104,30 @@ def group_quantizer(number: Number, lanes: int) -> GroupQuantizer:
             low = lowest(low, x)
         bottom = row_lowest(low)
         # Only 254 of the 255 intervals are used, so that the zero point can be a whole number and zeros stay exact.
-        step = row_highest(high) * (1 / 254) + (_LEAST_STEP - bottom * (1 / 254))
-        reciprocal = 1.0 / step
+        scale = row_highest(high) * (1 / 254) + (_MIN_SCALE - bottom * (1 / 254))
+        reciprocal = 1.0 / scale
         rounded_zero = (least + 0.5 - bottom * reciprocal) + ROUNDER
-        store(step, target.steps)
+        store(scale, target.scales)
         store(rounded_zero - ROUNDER, target.zero_points)
         gain = spread(group, reciprocal)
         shift = spread(group, rounded_zero)
         for channel in range(0, depth, lanes):
             x = load(group, at + channel, pitch, lanes, count)
-            store_integers(number, x * gain + shift, target.data + channel // per_word, target.pitch)
+            store_integers(data_type, x * gain + shift, target.data + channel // per_word, target.pitch)
 
-    return inline(by_range if number.has_zero_point else by_length)
+    return inline(by_range if data_type.has_zero_point else by_length)
 
 
 @cache
 def integer_product(
-    number: Number, layout: Layout
+    data_type: DataType, layout: Layout
 ) -> Callable[[tuple[Floats, ...], int, Floats, int, Floats, Floats, int, tuple[Stream, ...]], Block]:
     """Return a function that multiplies quantized rows by a panel, and scales the integer sums back to floats.
 
     The rows' scales, and their zero points, are `down` floats apart.
     """
     width = layout.columns * layout.lanes
-    has_zero_point = number.has_zero_point
+    has_zero_point = data_type.has_zero_point
 
     @inline
     def product(
@@ -135,23 +135,23 @@ def integer_product(
         count: int,
         weights: Floats,
         words: int,
-        steps: Floats,
+        scales: Floats,
         zero_points: Floats,
         down: int,
         streams: tuple[Stream, ...],
     ) -> Block:
-        sums = accumulate(number, fill(layout, 0.0), inputs, count, weights, words, streams)
+        sums = accumulate(data_type, fill(layout, 0.0), inputs, count, weights, words, streams)
         trailer = weights + words * width
         if has_zero_point:
             sums = sums - broadcast(layout, zero_points, down, count) * load(layout, trailer + width)
-        return sums * load(layout, trailer) * broadcast(layout, steps, down, count)
+        return sums * load(layout, trailer) * broadcast(layout, scales, down, count)
 
     return product
 
 
 @kernel
-def quantize_pixels(number: Number, lanes: int) -> Callable[[Map, Span, Rows], None]:
-    quantize = group_quantizer(number, lanes)
+def quantize_pixels(data_type: DataType, lanes: int) -> Callable[[Map, Span, Rows], None]:
+    quantize = group_quantizer(data_type, lanes)
 
     def run(source: Map, pixels: Span, target: Rows) -> None:
         for pixel in range(pixels.start, pixels.stop, GROUP):
@@ -162,9 +162,9 @@ def quantize_pixels(number: Number, lanes: int) -> Callable[[Map, Span, Rows], N
 
 
 @kernel
-def quantize_windows(number: Number, lanes: int) -> Callable[[Map, Span, Rows, Sweep, int, Floats, Floats], None]:
+def quantize_windows(data_type: DataType, lanes: int) -> Callable[[Map, Span, Rows, Sweep, int, Floats, Floats], None]:
     """Quantize the window of each output pixel into one row. `spare` has room for a group of such rows as floats."""
-    quantize = group_quantizer(number, lanes)
+    quantize = group_quantizer(data_type, lanes)
     vector = Layout(1, 1, lanes)
 
     def run(source: Map, pixels: Span, target: Rows, sweep: Sweep, width: int, zeros: Floats, spare: Floats) -> None:
@@ -189,13 +189,13 @@ def quantize_windows(number: Number, lanes: int) -> Callable[[Map, Span, Rows, S
 
 
 @kernel
-def quantize_filters(number: Number, lanes: int) -> Callable[[Floats, Floats, int, int, int], None]:
+def quantize_filters(data_type: DataType, lanes: int) -> Callable[[Floats, Floats, int, int, int], None]:
     """Quantize `count` blocks of (depth, width) floats into blocks of (words + trailer, width)."""
     vector = Layout(1, 1, lanes)
-    per_word = number.per_word
+    per_word = data_type.per_word
     word = Layout(1, per_word, lanes)
-    trailer = number.trailer
-    has_zero_point = number.has_zero_point
+    trailer = data_type.trailer
+    has_zero_point = data_type.has_zero_point
 
     def run(source: Floats, target: Floats, count: int, depth: int, width: int) -> None:
         words = depth // per_word
@@ -203,7 +203,7 @@ def quantize_filters(number: Number, lanes: int) -> Callable[[Floats, Floats, in
             for first in range(0, width, lanes):
                 read = source + block * depth * width + first
                 write = target + block * (words + trailer) * width + first
-                peak = fill(vector, _LEAST_STEP * 32_767)
+                peak = fill(vector, _MIN_SCALE * 32_767)
                 for row in range(depth):
                     w = load(vector, read + row * width)
                     peak = maximum(peak, maximum(w, 0.0 - w))
@@ -213,14 +213,14 @@ def quantize_filters(number: Number, lanes: int) -> Callable[[Floats, Floats, in
                     w = load(vector, read + row * width) * reciprocal
                     squares = w * w + squares
                 if has_zero_point:
-                    step = peak * (squares * 0.0 + 1 / 127)  # the squares pass any NaN on to the scale
+                    scale = peak * (squares * 0.0 + 1 / 127)  # the squares pass any NaN on to the scale
                 else:
-                    step = peak * maximum(1 / 32_767, square_root(squares) * (1 / _FILTER_LENGTH))
-                gain = 1.0 / step
+                    scale = peak * maximum(1 / 32_767, square_root(squares) * (1 / _FILTER_LENGTH))
+                gain = 1.0 / scale
                 for row in range(words):
                     values = load(word, read + row * per_word * width, 0, width)
-                    store_integers(number, values * copies(word, gain) + ROUNDER, write + row * width, 0)
-                store(step, write + words * width)
+                    store_integers(data_type, values * copies(word, gain) + ROUNDER, write + row * width, 0)
+                store(scale, write + words * width)
                 if has_zero_point:
                     total = fill(vector, 0.0)
                     for row in range(depth):

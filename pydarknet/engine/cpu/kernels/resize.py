@@ -20,7 +20,7 @@ from pydarknet.engine.cpu.jit.simd import (
     prefetch,
     store,
 )
-from pydarknet.graph.detection import BARS
+from pydarknet.graph.detection import LETTERBOX_FILL
 
 _WHITE = np.float32(255)
 
@@ -73,7 +73,7 @@ def resample(channels: int) -> Callable[[Ints, Map, Span, int], None]:
             is_covered = rows.start <= y < rows.stop
             if count < target.width or not is_covered:
                 for index in range(target.width * channels):
-                    line[index] = BARS
+                    line[index] = LETTERBOX_FILL
             if not is_covered:
                 continue
             tap = 2 * (y - rows.start)

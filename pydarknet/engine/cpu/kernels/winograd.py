@@ -7,8 +7,8 @@ A tile that extends past the right or bottom edge has fewer outputs, and so need
 from collections.abc import Callable
 from typing import NamedTuple
 
+from pydarknet.engine.cpu.jit.datatypes import DataType
 from pydarknet.engine.cpu.jit.kernel import kernel
-from pydarknet.engine.cpu.jit.numbers import Number
 from pydarknet.engine.cpu.jit.simd import (
     LINE,
     Floats,
@@ -87,13 +87,13 @@ def spare_pitch(points: int) -> int:
 @inline
 def _rows_of(spectra: Spectra, tile: int, rows: int) -> Rows:
     data = spectra.data + tile * spectra.tile_pitch
-    steps = data + rows * spectra.point_pitch
-    return Rows(data, spectra.point_pitch, steps, steps + rows)
+    scales = data + rows * spectra.point_pitch
+    return Rows(data, spectra.point_pitch, scales, scales + rows)
 
 
 @kernel
 def to_spectra(
-    number: Number, outputs: int, stride: int, lanes: int
+    data_type: DataType, outputs: int, stride: int, lanes: int
 ) -> Callable[[Map, Spectra, Table, Sweep, Floats, Floats, Spectra], None]:
     """Transform the rows of each input tile into `spare`, and then its columns, while prefetching the next patch.
 
@@ -105,8 +105,8 @@ def to_spectra(
     row = Layout(1, points, lanes)
     column = Layout(points, 1, lanes)
     line = spare_pitch(points)
-    is_integer = number.is_integer
-    quantize = group_quantizer(number, lanes)
+    is_integer = data_type.is_integer
+    quantize = group_quantizer(data_type, lanes)
     rows = round_up(points**2, GROUP)
 
     def run(
@@ -141,7 +141,7 @@ def to_spectra(
 
 @kernel
 def multiply_spectra(
-    number: Number, rows: int, columns: int, lanes: int
+    data_type: DataType, rows: int, columns: int, lanes: int
 ) -> Callable[[Spectra, Spectra, Floats, Table, int, int], None]:
     """For each point, multiply the (tiles, words) inputs by the (words, filters) weights of one panel.
 
@@ -149,29 +149,29 @@ def multiply_spectra(
     """
     layout = Layout(rows, columns, lanes)
     width = columns * lanes
-    is_integer = number.is_integer
-    multiply = integer_product(number, layout)
-    trailer = number.trailer
+    is_integer = data_type.is_integer
+    multiply = integer_product(data_type, layout)
+    trailer = data_type.trailer
 
     def run(source: Spectra, target: Spectra, weights: Floats, products: Table, words: int, tile_rows: int) -> None:
         size = words + trailer
         for index in range(products.total):
             at = products.words + 6 * index
-            step = Product(at[0], at[1], at[2], at[3], at[4], at[5])
-            own = rows_from(_rows_of(source, step.first, tile_rows), step.point)
+            product = Product(at[0], at[1], at[2], at[3], at[4], at[5])
+            own = rows_from(_rows_of(source, product.first, tile_rows), product.point)
             down = source.tile_pitch
             inputs = spaced(layout, own.data, down)
-            panel = weights + step.weights * size
-            ahead = weights + step.ahead * size
+            panel = weights + product.weights * size
+            ahead = weights + product.ahead * size
             apart = width * size // STREAMS
-            pace = step.pace
+            pace = product.pace
             streams = (ahead, pace), (ahead + apart, pace), (ahead + 2 * apart, pace), (ahead + 3 * apart, pace)
             if is_integer:
-                sums = multiply(inputs, step.tiles, panel, words, own.steps, own.zero_points, down, streams)
+                sums = multiply(inputs, product.tiles, panel, words, own.scales, own.zero_points, down, streams)
             else:
-                sums = accumulate(number, fill(layout, 0.0), inputs, step.tiles, panel, words, streams)
-            write = target.data + step.first * target.tile_pitch + step.point * target.point_pitch
-            store(sums, write, target.tile_pitch, lanes, step.tiles)
+                sums = accumulate(data_type, fill(layout, 0.0), inputs, product.tiles, panel, words, streams)
+            write = target.data + product.first * target.tile_pitch + product.point * target.point_pitch
+            store(sums, write, target.tile_pitch, lanes, product.tiles)
 
     return run
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 from pydarknet.engine.cpu.jit.simd import Span
 from pydarknet.engine.cpu.plan.context import MOVE_COST, Context
 from pydarknet.engine.cpu.plan.convolution import row_unit
-from pydarknet.engine.cpu.plan.outputs import CopyOut
+from pydarknet.engine.cpu.plan.copy_out import CopyOut
 from pydarknet.engine.cpu.plan.schedule import split
 from pydarknet.graph.graph import Graph, Node
 from pydarknet.graph.ops import Conv, Pool, Yolo

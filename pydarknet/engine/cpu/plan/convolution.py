@@ -36,7 +36,7 @@ def plan_conv(op: Conv, inputs: list[Map], target: Map, rows: Span, context: Con
     target = target._replace(channels=filters)
     method = context.packs.method_of(op)
     weights = context.packs.dense(op, context.target.panels(filters))
-    kind = WinogradLayer if method.scheme else QuantizedLayer if method.number.is_integer else DirectLayer
+    kind = WinogradLayer if method.scheme else QuantizedLayer if method.data_type.is_integer else DirectLayer
     return kind(op, source, target, weights, finish, context).stages(rows)
 
 

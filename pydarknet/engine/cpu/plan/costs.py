@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pydarknet.engine.cpu.jit.numbers import FLOAT32, INT16
+from pydarknet.engine.cpu.jit.datatypes import FLOAT32, INT16
 from pydarknet.engine.cpu.kernels.cook_toom import scheme
-from pydarknet.engine.cpu.kernels.quantize import DEEPEST
+from pydarknet.engine.cpu.kernels.quantize import MAX_DEPTH
 from pydarknet.engine.cpu.plan.methods import Method, key_of
 from pydarknet.engine.cpu.plan.target import Rate, Target
 from pydarknet.graph.budget import FLOAT_BYTES, packing_bytes
@@ -90,18 +90,18 @@ def _spend(spare: float, chosen: dict[Hashable, _Offer], offers: dict[Hashable, 
 
 
 def _is_within(rate: Rate, precision: str) -> bool:
-    return precision == "int8" or (precision == "int16" and rate.number == INT16)
+    return precision == "int8" or (precision == "int16" and rate.data_type == INT16)
 
 
 def _offers(op: Conv, shape: Shape, target: Target, rates: list[Rate]) -> Iterator[_Offer]:
     """Yield the methods that can run a convolution. The first is the direct method in float32, which always can."""
     padded = shape._replace(channels=target.padded(shape.channels))
-    for number, speed in rates:
-        sides = (BYTE_TILE_SIDES if number.has_zero_point else TILE_SIDES) if _suits_winograd(op) else {}
+    for data_type, speed in rates:
+        sides = (BYTE_TILE_SIDES if data_type.has_zero_point else TILE_SIDES) if _suits_winograd(op) else {}
         stride = op.window.stride[0]
         for tiling in (None, *(scheme(side, stride) for side in sides.get(stride, ()))):
-            method = Method(number, tiling)
-            if not number.is_integer or _suits_integers(op, method, target):
+            method = Method(data_type, tiling)
+            if not data_type.is_integer or _suits_integers(op, method, target):
                 yield _Offer(
                     method, _time(op, padded, method, speed, target), shape.channels * method.filter_floats(op)
                 )
@@ -114,18 +114,18 @@ def _suits_winograd(op: Conv) -> bool:
 
 def _suits_integers(op: Conv, method: Method, target: Target) -> bool:
     """Return whether integers can be used. A row must fill whole vectors, or a map's padding would affect its scale."""
-    return op.groups == 1 and op.weights.shape[1] % target.granule == 0 and method.depth(op) <= DEEPEST
+    return op.groups == 1 and op.weights.shape[1] % target.granule == 0 and method.depth(op) <= MAX_DEPTH
 
 
 def _time(op: Conv, shape: Shape, method: Method, speed: float, target: Target) -> float:
     """Estimate a method's time. Each weight takes the longer of the time to multiply by it and the time to load it."""
-    number, tiling = method
+    data_type, tiling = method
     depth = method.depth(op)
     filters = shape.channels
     products = np.outer(*map(tiling.products, shape[1:])) if tiling else np.array(shape.pixels)
-    multiplying = depth * filters * np.maximum(products / speed, target.fetch_time / number.per_word).sum()
+    multiplying = depth * filters * np.maximum(products / speed, target.fetch_time / data_type.per_word).sum()
     each_row = TRANSFORM_COST * (target.padded(depth) + filters) + _STORE_COST * filters if tiling else 0
-    if number.is_integer:
+    if data_type.is_integer:
         is_gathered = not tiling and op.window.taps > 1
         each_row += ROW_COST + (_SPECTRUM_COST if tiling else _MAP_COST) * (depth + filters)
         each_row += _GATHER_COST * depth * is_gathered

@@ -73,7 +73,7 @@ class QuantizedLayer(DirectLayer):
 
     def __init__(self, op: Conv, source: Map, target: Map, weights: Floats, finish: Finish, context: Context) -> None:
         super().__init__(op, source, target, weights, finish, context)
-        self._number = context.packs.method_of(op).number
+        self._number = context.packs.method_of(op).data_type
         self._words = self._depth // self._number.per_word
         self._is_pointwise = op.window == Window((1, 1))
         # Scratch holds a group of gathered windows, and then a task's own rows.

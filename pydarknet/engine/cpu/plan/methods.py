@@ -3,13 +3,13 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from pydarknet.engine.cpu.jit.numbers import FLOAT32, Number
+from pydarknet.engine.cpu.jit.datatypes import FLOAT32, DataType
 from pydarknet.engine.cpu.kernels.cook_toom import Scheme
 from pydarknet.graph.ops import Conv
 
 
 class Method(NamedTuple):
-    number: Number = FLOAT32
+    data_type: DataType = FLOAT32
     scheme: Scheme | None = None
     """The Winograd scheme, or None for a direct convolution."""
 
@@ -18,7 +18,7 @@ class Method(NamedTuple):
         return op.weights.shape[1] * (1 if self.scheme else op.window.taps)
 
     def words(self, op: Conv) -> int:
-        return self.depth(op) // self.number.per_word
+        return self.depth(op) // self.data_type.per_word
 
     @property
     def points(self) -> int:
@@ -27,7 +27,7 @@ class Method(NamedTuple):
 
     def filter_floats(self, op: Conv) -> int:
         """Return the size of one packed filter, in floats."""
-        return self.points * (self.words(op) + self.number.trailer)
+        return self.points * (self.words(op) + self.data_type.trailer)
 
 
 def key_of(op: Conv) -> Hashable:

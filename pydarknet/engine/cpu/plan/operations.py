@@ -11,7 +11,7 @@ from pydarknet.engine.cpu.kernels.activations import ACTIVATIONS
 from pydarknet.engine.cpu.kernels.yolo import HeadOutput, activate_head, decode_head
 from pydarknet.engine.cpu.plan.context import MOVE_COST, Context
 from pydarknet.engine.cpu.plan.convolution import plan_conv
-from pydarknet.engine.cpu.plan.outputs import CopyOut
+from pydarknet.engine.cpu.plan.copy_out import CopyOut
 from pydarknet.engine.cpu.plan.schedule import Task, split_span
 from pydarknet.graph import ops
 from pydarknet.graph.detection import BoxCoding, Decode

@@ -86,9 +86,9 @@ def pack_dense(filters: FloatArray, panels: Sequence[Panel], method: Method, out
         home = out[panel.first * size : panel.stop * size]
         block = _filters_last(filters, panel)
         floats = _transformed(block, panel, method.scheme) if method.scheme else block.swapaxes(0, 1).ravel()
-        if method.number.is_integer:
+        if method.data_type.is_integer:
             depth = len(floats) // (method.points * panel.width)
-            quantize = quantize_filters(method.number, panel.lanes)
+            quantize = quantize_filters(method.data_type, panel.lanes)
             quantize(Floats.to(floats), Floats.to(home), method.points, depth, panel.width)
         else:
             home[...] = floats
@@ -97,8 +97,8 @@ def pack_dense(filters: FloatArray, panels: Sequence[Panel], method: Method, out
 def _packers(panel: Panel, method: Method) -> Iterator[Kernel[Any]]:
     if method.scheme:
         yield _matrix_product(panel)
-    if method.number.is_integer:
-        yield quantize_filters(method.number, panel.lanes)
+    if method.data_type.is_integer:
+        yield quantize_filters(method.data_type, panel.lanes)
 
 
 def _matrix_product(panel: Panel) -> Kernel[Any]:

@@ -14,7 +14,7 @@ from pydarknet.engine.cpu.jit.simd import LINE, SCRATCH, Ints, Span, address
 from pydarknet.engine.cpu.kernels.nms import suppress
 from pydarknet.engine.cpu.kernels.pixelwise import IMAGE_CHANNELS, interleave
 from pydarknet.engine.cpu.kernels.resize import resample
-from pydarknet.engine.cpu.kernels.walker import walk
+from pydarknet.engine.cpu.kernels.scheduler import run_schedule
 from pydarknet.engine.cpu.plan import buffers
 from pydarknet.engine.cpu.plan.arena import Arena
 from pydarknet.engine.cpu.plan.chains import Chain, bands_of, find_chains, strip_floats, turns_of
@@ -32,7 +32,7 @@ from pydarknet.graph.params import Weights
 from pydarknet.support.arrays import FloatArray, round_up
 
 
-class PlainStep(NamedTuple):
+class NumpyStep(NamedTuple):
     """A rare op, which runs as NumPy code on views of the arena."""
 
     node: Node
@@ -50,7 +50,7 @@ class CpuPlan:
     """The memory and the schedule that one run uses. Only the packed weights are shared with other plans."""
 
     def __init__(self, graph: Graph, target: Target, threads: int, packs: Packs) -> None:
-        self.picture_shares = 4 * threads
+        self.resize_tasks = 4 * threads
         """The number of tasks that resize an image. Each thread has several, because pool threads start late."""
         self._graph = graph
         self._slots = np.zeros(1 + len(graph.outputs), np.int64)  # the addresses of the current input and outputs
@@ -61,7 +61,7 @@ class CpuPlan:
         kernels = [call.kernel for step in steps if isinstance(step, Stage) for call in step.calls]
         if any(isinstance(node.op, Decode) for node in graph.nodes):
             kernels += suppress(False), suppress(True)  # the caller runs NMS next
-        compile_all([*kernels, *packs.kernels, walk()])
+        compile_all([*kernels, *packs.kernels, run_schedule()])
         packs.fill_all()
         self._steps = [*_in_segments(steps)]
         self._scratch = [buffers.aligned(self._context.needs.scratch_floats) for _ in range(threads)]
@@ -70,7 +70,7 @@ class CpuPlan:
         """Run one image. `arrays` are its input and outputs, or jobs in their place that point into `in_use`."""
         self._slots[:] = [address(array) for array in arrays]
         for step in self._steps:
-            if isinstance(step, PlainStep):
+            if isinstance(step, NumpyStep):
                 step.run(self._context.packs.weights, seconds)
             else:
                 step.run(self._scratch, (self, arrays, in_use), seconds)
@@ -79,19 +79,19 @@ class CpuPlan:
         slot = Ints.to(self._slots)
         target = self._arena.map(0)
         if isinstance(self._graph.nodes[0].op, Resample):
-            bands = split(target.height, self.picture_shares)
+            bands = split(target.height, self.resize_tasks)
             return [[resample(target.channels).bind(slot, target, band, share)] for share, band in enumerate(bands)]
         kernel = interleave(target.channels if target.channels <= IMAGE_CHANNELS else 0)
         return [[kernel.bind(slot, target, band)] for band in bands_for(target, Span(0, target.height), self._context)]
 
-    def _all_steps(self) -> Iterator[Stage | PlainStep]:
+    def _all_steps(self) -> Iterator[Stage | NumpyStep]:
         yield Stage(-1, self._input_tasks())
         for chain in self._chains[1:]:
             nodes = [self._graph.nodes[link.position] for link in chain]
             stages = self._stages(chain)
             if stages is None:
                 inputs = [*map(self._arena.view, nodes[0].inputs)]
-                yield PlainStep(nodes[0], inputs, self._arena.view(chain[0].position))
+                yield NumpyStep(nodes[0], inputs, self._arena.view(chain[0].position))
             else:
                 yield from (Stage(max(node.layer for node in nodes), tasks) for tasks in stages if tasks)
 
@@ -150,7 +150,7 @@ class CpuPlan:
         return calls
 
 
-def _in_segments(steps: Iterable[Stage | PlainStep]) -> Iterator[Segment | PlainStep]:
+def _in_segments(steps: Iterable[Stage | NumpyStep]) -> Iterator[Segment | NumpyStep]:
     """Join consecutive stages into segments, which run without returning to Python."""
     stages = []
     for step in steps:

@@ -13,8 +13,8 @@ import numpy as np
 from pydarknet.engine.backend import LayerTimes
 from pydarknet.engine.cpu.jit.kernel import ENTRY_POINT, Call
 from pydarknet.engine.cpu.jit.simd import Ints, Span, address
-from pydarknet.engine.cpu.kernels.walker import COUNTER_PITCH, Hooks, Schedule, walk
-from pydarknet.engine.cpu.plan import team
+from pydarknet.engine.cpu.kernels.scheduler import COUNTER_PITCH, Hooks, Schedule, run_schedule
+from pydarknet.engine.cpu.plan import thread_pool
 from pydarknet.support.arrays import FloatArray, ceil_div
 
 Task: TypeAlias = list[Call]
@@ -57,7 +57,7 @@ class Segment:
             np.array([(call.kernel.address, start) for call, start in zip(calls, starts, strict=False)], np.int64),
         ]
         self._schedule = Schedule(len(stages), *map(Ints.to, self._tables))
-        self._walk = walk()
+        self._run_schedule = run_schedule()
 
     def run(self, scratch: Sequence[FloatArray], in_use: object, seconds: LayerTimes | None) -> None:
         """Run with one thread for each array in `scratch`. `in_use` owns the memory that the calls point to."""
@@ -66,9 +66,9 @@ class Segment:
         shared = (self._schedule, Ints.to(counters), len(scratch))
 
         def take_part(me: int, after_stage: int = 0, _alive: object = (counters, in_use)) -> None:
-            self._walk(*shared, me, address(scratch[me]), Hooks(*_sleep_function(), after_stage))
+            self._run_schedule(*shared, me, address(scratch[me]), Hooks(*_sleep_function(), after_stage))
 
-        team.offer([partial(take_part, me) for me in range(1, len(scratch))])
+        thread_pool.offer([partial(take_part, me) for me in range(1, len(scratch))])
         if seconds is None:
             take_part(0)
             return

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pydarknet.engine.cpu.jit import processor
-from pydarknet.engine.cpu.jit.numbers import INT8, INT16, UINT8, Number
+from pydarknet.engine.cpu.jit.datatypes import INT8, INT16, UINT8, DataType
 from pydarknet.support.arrays import ceil_div, round_up
 
 _MOST_ROWS = 8  # each row of a tile takes an address register
@@ -29,7 +29,7 @@ class Panel(NamedTuple):
 
 
 class Rate(NamedTuple):
-    number: Number
+    data_type: DataType
     speed: float
     """Products in the time of one in float32."""
 

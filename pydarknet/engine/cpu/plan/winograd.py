@@ -39,14 +39,14 @@ class WinogradLayer:
         assert method.scheme
         self._op = op
         self._scheme = method.scheme
-        self._number = method.number
+        self._number = method.data_type
         self._target = target
         self._weights = weights
         self._finish = finish
         self._context = context
         self._words = method.words(op)
         self._source = (
-            source if method.number.is_integer else source._replace(channels=context.target.padded(source.channels))
+            source if method.data_type.is_integer else source._replace(channels=context.target.padded(source.channels))
         )
         self._panels = context.target.panels(target.channels)
         self._filter_floats = method.filter_floats(op)

@@ -46,7 +46,7 @@ def resample() -> Callable[..., None]:
         offsets: DeviceArray,
         weights: DeviceArray,
         frame: Coverage,
-        bars: Float,
+        fill: Float,
         target: DeviceMap,
     ) -> None:
         for index in range(cuda.grid(1), size_of(target), cuda.gridsize(1)):
@@ -54,7 +54,7 @@ def resample() -> Callable[..., None]:
             y, x = split(pixel, target.width)
             y = y - frame.top
             x = x - frame.left
-            value = bars
+            value = fill
             if 0 <= y < frame.height and 0 <= x < frame.width:
                 byte = 2 - channel if target.channels >= 3 and channel < 3 else channel  # BGR to RGB
                 row, column = 2 * y, 2 * (frame.height + x)

@@ -5,30 +5,30 @@ from typing import Any
 from llvmlite import ir
 
 from pydarknet.engine.cpu.jit import processor
+from pydarknet.engine.cpu.jit.datatypes import INT8, INT16, UINT8, DataType
 from pydarknet.engine.cpu.jit.intrinsics.base import Value, call_llvm, shuffle
-from pydarknet.engine.cpu.jit.numbers import INT8, INT16, UINT8, Number
 
 
 def multiply_add(builder: Any, a: Value, b: Value, c: Value) -> Value:
     return call_llvm(builder, f"fmuladd.v{a.type.count}f32", a.type, a, b, c)
 
 
-def add_dots(builder: Any, number: Number, total: Value, inputs: Value, weights: Value) -> Value:
+def add_dots(builder: Any, data_type: DataType, total: Value, inputs: Value, weights: Value) -> Value:
     """An integer `total` is a vector of int32. The words are typed as floats, whatever they hold."""
-    if not number.is_integer:
+    if not data_type.is_integer:
         return multiply_add(builder, inputs, weights, total)
     bits = 32 * total.type.count
-    narrow = ir.VectorType(ir.IntType(32 // number.per_word), total.type.count * number.per_word)
+    narrow = ir.VectorType(ir.IntType(32 // data_type.per_word), total.type.count * data_type.per_word)
     factors = [builder.bitcast(words, narrow) for words in (inputs, weights)]
-    if number != INT8 and processor.has_vnni(bits):
-        instruction = "vpdpwssd" if number == INT16 else "vpdpbusd"
+    if data_type != INT8 and processor.has_vnni(bits):
+        instruction = "vpdpwssd" if data_type == INT16 else "vpdpbusd"
         encoding = "" if processor.has("avx512vnni") else "{vex} "
         return _assembly(builder, f"{encoding}{instruction} $4, $3, $0", total, inputs, weights)
-    if number == INT16 and processor.has("avx512bw" if bits == 512 else "avx2"):
+    if data_type == INT16 and processor.has("avx512bw" if bits == 512 else "avx2"):
         return _assembly(builder, "vpmaddwd $4, $3, $1; vpaddd $1, $0, $0", total, inputs, weights)
-    if number == INT8 and bits == 128 and processor.has("dotprod"):
+    if data_type == INT8 and bits == 128 and processor.has("dotprod"):
         return call_llvm(builder, "aarch64.neon.sdot.v4i32.v16i8", total.type, total, *factors)
-    return _add_dots_slowly(builder, number, total, *factors)
+    return _add_dots_slowly(builder, data_type, total, *factors)
 
 
 def _assembly(builder: Any, code: str, total: Value, inputs: Value, weights: Value) -> Value:
@@ -42,11 +42,11 @@ def _assembly(builder: Any, code: str, total: Value, inputs: Value, weights: Val
     return builder.extract_value(builder.asm(kind, code, "=v,=v,0,v,v", arguments, side_effect=False), 0)
 
 
-def _add_dots_slowly(builder: Any, number: Number, total: Value, inputs: Value, weights: Value) -> Value:
+def _add_dots_slowly(builder: Any, data_type: DataType, total: Value, inputs: Value, weights: Value) -> Value:
     """What those instructions do. No plan would choose it, but with it any processor can test every other's plans."""
-    widen_input = builder.zext if number == UINT8 else builder.sext
-    for first in range(number.per_word):
-        lanes = range(first, inputs.type.count, number.per_word)
+    widen_input = builder.zext if data_type == UINT8 else builder.sext
+    for first in range(data_type.per_word):
+        lanes = range(first, inputs.type.count, data_type.per_word)
         x = widen_input(shuffle(builder, inputs, inputs, lanes), total.type)
         w = builder.sext(shuffle(builder, weights, weights, lanes), total.type)
         total = builder.add(total, builder.mul(x, w))

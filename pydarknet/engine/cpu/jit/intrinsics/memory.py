@@ -126,8 +126,8 @@ def _store(block: BlockType, *_: Any) -> Definition:
 
 
 @defines(simd.store_integers)
-def _store_integers(number: StaticType, block: BlockType, *_: Any) -> Definition:
-    narrow = ir.VectorType(ir.IntType(32 // number.value.per_word), block.layout.lanes)
+def _store_integers(data_type: StaticType, block: BlockType, *_: Any) -> Definition:
+    narrow = ir.VectorType(ir.IntType(32 // data_type.value.per_word), block.layout.lanes)
 
     def emit(builder: Any, _: Value, value: Value, at: Value, down: Value) -> None:
         for row, vectors in enumerate(block.unpack(builder, value)):

@@ -10,6 +10,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from pydarknet.engine.cpu.jit import processor, simd
+from pydarknet.engine.cpu.jit.datatypes import FLOAT32, DataType
 from pydarknet.engine.cpu.jit.intrinsics.base import (
     WORD,
     BlockType,
@@ -22,18 +23,17 @@ from pydarknet.engine.cpu.jit.intrinsics.base import (
 from pydarknet.engine.cpu.jit.intrinsics.dots import add_dots, multiply_add
 from pydarknet.engine.cpu.jit.intrinsics.matrices import apply_matrix
 from pydarknet.engine.cpu.jit.intrinsics.memory import prefetch_line
-from pydarknet.engine.cpu.jit.numbers import FLOAT32, Number
 
 
 class _Sums:
     """A tile's running sums, held in variables that LLVM turns into registers."""
 
-    def __init__(self, builder: Any, number: Number, tile: BlockType, start: Value) -> None:
+    def __init__(self, builder: Any, data_type: DataType, tile: BlockType, start: Value) -> None:
         self._builder = builder
-        self._number = number
+        self._number = data_type
         self._tile = tile
         grid = tile.unpack(builder, start)
-        if number.is_integer:
+        if data_type.is_integer:
             grid = [[as_integers(builder, vector) for vector in row] for row in grid]
         self._totals = [[cgutils.alloca_once_value(builder, vector) for vector in row] for row in grid]
 
@@ -56,11 +56,11 @@ class _Sums:
 
 
 @defines(simd.accumulate)
-def _accumulate(number: StaticType, tile: BlockType, *_: Any) -> Definition:
+def _accumulate(data_type: StaticType, tile: BlockType, *_: Any) -> Definition:
     def emit(
         builder: Any, _: Value, start: Value, rows: Value, count: Value, weights: Value, depth: Value, streams: Value
     ) -> Value:
-        sums = _Sums(builder, number.value, tile, start)
+        sums = _Sums(builder, data_type.value, tile, start)
         unrolled = builder.and_(depth, WORD(-simd.UNROLL))
         pointers = [_opaque(builder, pointer) for pointer in cgutils.unpack_tuple(builder, rows)]
         # Each number of rows has its own loops, so a short tile does no extra work.

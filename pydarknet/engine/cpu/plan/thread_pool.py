@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 
 
-class _Team:
+class _ThreadPool:
     def __init__(self) -> None:
         self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._size = 0
@@ -31,14 +31,14 @@ class _Team:
 
 def offer(jobs: Sequence[Callable[[], None]]) -> None:
     """Offer jobs to the pool. They may start late or not at all, so the caller must not depend on them."""
-    _team.offer(jobs)
+    _pool.offer(jobs)
 
 
-def _start_afresh() -> None:
-    global _team
-    _team = _Team()
+def _reset_pool() -> None:
+    global _pool
+    _pool = _ThreadPool()
 
 
-_team = _Team()
+_pool = _ThreadPool()
 if hasattr(os, "register_at_fork"):  # threads do not survive a fork
-    os.register_at_fork(after_in_child=_start_afresh)
+    os.register_at_fork(after_in_child=_reset_pool)

@@ -37,7 +37,7 @@ class Hooks(NamedTuple):
 
 
 @kernel
-def walk() -> Callable[[Schedule, Ints, int, int, int, Hooks], None]:
+def run_schedule() -> Callable[[Schedule, Ints, int, int, int, Hooks], None]:
     """Run one thread's part of a schedule, with work stealing.
 
     Each thread first does its own share of a stage, which keeps a band of rows in one core's cache from layer to layer.

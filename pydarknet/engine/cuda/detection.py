@@ -11,7 +11,7 @@ from pydarknet.engine.cuda.kernels.detection import Coverage, Ranks, decode, res
 from pydarknet.engine.cuda.kernels.layout import DeviceMap
 from pydarknet.engine.cuda.tables import Tables
 from pydarknet.engine.picture import Picture, Sampling
-from pydarknet.graph.detection import BARS, CANDIDATE_COLUMNS, USUAL_CANDIDATES, BoxCoding
+from pydarknet.graph.detection import CANDIDATE_COLUMNS, LETTERBOX_FILL, USUAL_CANDIDATES, BoxCoding
 from pydarknet.support.arrays import FloatArray
 
 
@@ -21,18 +21,18 @@ class Resizer:
         self._bytes = Buffer(device, np.uint8)
         self._taps = WeakKeyDictionary[Sampling, list[DeviceArray]]()
 
-    def resize(self, pictures: Sequence[Picture], arena: DeviceArray, batch: DeviceMap) -> None:
+    def resize(self, images: Sequence[Picture], arena: DeviceArray, batch: DeviceMap) -> None:
         """Resize each image into its place in `batch`."""
         device = self._device
         target = batch._replace(images=1)
-        for pixels, sampling in pictures:
+        for pixels, sampling in images:
             rows, columns = sampling.rows, sampling.columns
             if sampling not in self._taps:
                 tables = (rows.offsets, columns.offsets), (rows.weights, columns.weights)
                 self._taps[sampling] = [device.upload(np.concatenate(both_axes)) for both_axes in tables]
-            image = device.upload(pixels, self._bytes.take(pixels.size))
+            uploaded = device.upload(pixels, self._bytes.take(pixels.size))
             frame = Coverage(rows.start, columns.start, len(rows.offsets), len(columns.offsets))
-            arguments = image, *self._taps[sampling], frame, np.float32(BARS), target
+            arguments = uploaded, *self._taps[sampling], frame, np.float32(LETTERBOX_FILL), target
             device.run(device.spread(resample(), target.size, *arguments), arena)
             target = target._replace(start=target.start + target.pixels * target.pitch)
 

@@ -1,0 +1,37 @@
+"""The data types that products multiply. Integers are packed into 32-bit words, which kernels address as floats."""
+
+from dataclasses import dataclass
+
+from pydarknet.engine.cpu.jit.simd import Static
+
+
+@dataclass(frozen=True)
+class DataType(Static):
+    name: str
+    per_word: int
+    least_input: int | None = None
+    """If set, inputs use the 256 values that start here, and each row of inputs has its own zero point."""
+
+    @property
+    def is_integer(self) -> bool:
+        return self.per_word > 1
+
+    @property
+    def has_zero_point(self) -> bool:
+        return self.least_input is not None
+
+    @property
+    def trailer(self) -> int:
+        """The number of floats after a packed filter: its scale, and the sum that a zero point is multiplied by."""
+        return self.is_integer + self.has_zero_point
+
+    def __str__(self) -> str:
+        return self.name
+
+
+FLOAT32 = DataType("float32", 1)
+INT16 = DataType("int16", 2)
+UINT8 = DataType("uint8", 4, least_input=0)
+"""Unsigned inputs times signed weights, as x86 multiplies them."""
+INT8 = DataType("int8", 4, least_input=-128)
+"""Signed inputs times signed weights, as Arm multiplies them."""
