@@ -8,11 +8,12 @@ import pytest
 
 from pydarknet import Network
 from pydarknet.engine.cpu.jit.datatypes import FLOAT32, INT8, INT16, UINT8
+from pydarknet.engine.cpu.jit.instructions import FMA, INSTRUCTIONS
 from pydarknet.engine.cpu.kernels.cook_toom import scheme
 from pydarknet.engine.cpu.kernels.quantize import MAX_DEPTH
 from pydarknet.engine.cpu.plan import costs
 from pydarknet.engine.cpu.plan.methods import Method, key_of
-from pydarknet.engine.cpu.plan.target import PAIRWISE, SDOT, TARGETS, VNNI, host_target
+from pydarknet.engine.cpu.plan.target import TARGETS, host_target
 from pydarknet.engine.cpu.program import CpuBackend
 from pydarknet.engine.reference import ReferenceBackend
 from pydarknet.graph.ops import Conv
@@ -23,11 +24,17 @@ from tests.engine.cpu.comparing import chain_everything, compare
 from tests.engine.cpu.guards import install_guards
 from tests.helpers.random_networks import write_model
 
+
+def target_with(vector_unit, *names):
+    by_name = {instruction.name: instruction for instruction in INSTRUCTIONS}
+    return replace(TARGETS[vector_unit], instructions=(FMA, *(by_name[name] for name in names)))
+
+
 UNITS = {
-    "avx512-vnni": replace(TARGETS["avx512"], integers=VNNI),
-    "avx-vnni": replace(TARGETS["avx2"], integers=VNNI),
-    "avx2": replace(TARGETS["avx2"], integers=PAIRWISE),
-    "neon-sdot": replace(TARGETS["neon"], integers=SDOT),
+    "avx512-vnni": target_with("avx512", "vpdpwssd", "vpdpbusd"),
+    "avx-vnni": target_with("avx2", "vex vpdpwssd", "vex vpdpbusd"),
+    "avx2": target_with("avx2", "vpmaddwd"),
+    "neon-sdot": target_with("neon", "sdot"),
 }
 CASES = [
     ("avx512-vnni", "int16"),

@@ -9,8 +9,13 @@ from pydarknet.engine.cpu.jit.simd import Static
 class DataType(Static):
     name: str
     per_word: int
+    """The number of values in a 32-bit word."""
     least_input: int | None = None
     """If set, inputs use the 256 values that start here, and each row of inputs has its own zero point."""
+
+    @property
+    def bits(self) -> int:
+        return 32 // self.per_word
 
     @property
     def is_integer(self) -> bool:
@@ -21,9 +26,15 @@ class DataType(Static):
         return self.least_input is not None
 
     @property
+    def has_unsigned_inputs(self) -> bool:
+        return self.least_input == 0
+
+    @property
     def trailer(self) -> int:
         """The number of floats after a packed filter: its scale, and the sum that a zero point is multiplied by."""
-        return self.is_integer + self.has_zero_point
+        if not self.is_integer:
+            return 0
+        return 2 if self.has_zero_point else 1
 
     def __str__(self) -> str:
         return self.name

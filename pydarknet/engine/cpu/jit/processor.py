@@ -35,11 +35,6 @@ def is_amd() -> bool:
     return has("sse4a")
 
 
-def has_vnni(bits: int) -> bool:
-    """Whether vectors of that size have x86's integer dot products."""
-    return (has("avx512vnni") and has("avx512vl")) or (has("avxvnni") and bits <= 256)
-
-
 def identity() -> str:
     """Return a description of everything about this processor that machine code depends on."""
     return f"{llvm.get_process_triple()} {llvm.get_host_cpu_name()} {_features()}"

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pydarknet.engine.cpu.jit.datatypes import FLOAT32, INT16
+from pydarknet.engine.cpu.jit.instructions import Instruction
 from pydarknet.engine.cpu.kernels.cook_toom import scheme
 from pydarknet.engine.cpu.kernels.quantize import MAX_DEPTH
 from pydarknet.engine.cpu.plan.methods import Method, key_of
-from pydarknet.engine.cpu.plan.target import Rate, Target
+from pydarknet.engine.cpu.plan.target import Target
 from pydarknet.graph.budget import FLOAT_BYTES, packing_bytes
 from pydarknet.graph.graph import Graph
 from pydarknet.graph.ops import Conv
@@ -18,6 +18,7 @@ from pydarknet.graph.shapes import Shape
 TILE_SIDES = {1: (3, 4, 5, 6), 2: (3, 4)}  # by stride
 BYTE_TILE_SIDES = {1: (2,), 2: ()}  # larger tiles magnify the rounding errors of int8 too much
 # Integer weights get this fraction of the float32 budget; with more, yolov3 and yolov4 are no faster.
+_FEWEST_BITS = {"float32": 32, "int16": 16, "int8": 8}  # by precision
 _INTEGER_SHARE = 0.48
 
 # These costs were measured. Their unit is one float32 multiplication.
@@ -43,18 +44,18 @@ class _Offer(NamedTuple):
 
 def choose_methods(graph: Graph, target: Target, precision: str) -> dict[Hashable, Method]:
     """Return the method for each convolution, keyed by `key_of`."""
-    rates = [Rate(FLOAT32, 1), *(rate for rate in target.integers if _is_within(rate, precision))]
+    instructions = [each for each in target.instructions if each.data_type.bits >= _FEWEST_BITS[precision]]
     layers = {key_of(node.op): (node.op, node.shape) for node in graph.nodes if isinstance(node.op, Conv)}
     by_form: dict[Hashable, list[_Offer]] = {}  # most layers have the same shapes as some other layer
     offers = {}
     for key, (op, shape) in layers.items():
         form = op.weights.shape, op.window, op.groups, shape
         if form not in by_form:
-            by_form[form] = [*_offers(op, shape, target, rates)]
+            by_form[form] = [*_offers(op, shape, target, instructions)]
         offers[key] = by_form[form]
     plain = sum(each[0].floats for each in offers.values())
     least = sum(min(offer.floats for offer in each) for each in offers.values())
-    has_integers = len(rates) > 1
+    has_integers = any(each.data_type.is_integer for each in instructions)
     allowed = packing_bytes(graph, FLOAT_BYTES * plain, _INTEGER_SHARE if has_integers else 1) / FLOAT_BYTES
     budget = max(allowed, least)
     chosen = _cheapest_within(offers, budget)
@@ -89,22 +90,18 @@ def _spend(spare: float, chosen: dict[Hashable, _Offer], offers: dict[Hashable, 
         spare -= added
 
 
-def _is_within(rate: Rate, precision: str) -> bool:
-    return precision == "int8" or (precision == "int16" and rate.data_type == INT16)
-
-
-def _offers(op: Conv, shape: Shape, target: Target, rates: list[Rate]) -> Iterator[_Offer]:
+def _offers(op: Conv, shape: Shape, target: Target, instructions: list[Instruction]) -> Iterator[_Offer]:
     """Yield the methods that can run a convolution. The first is the direct method in float32, which always can."""
     padded = shape._replace(channels=target.padded(shape.channels))
-    for data_type, speed in rates:
+    for instruction in instructions:
+        data_type = instruction.data_type
         sides = (BYTE_TILE_SIDES if data_type.has_zero_point else TILE_SIDES) if _suits_winograd(op) else {}
         stride = op.window.stride[0]
         for tiling in (None, *(scheme(side, stride) for side in sides.get(stride, ()))):
             method = Method(data_type, tiling)
             if not data_type.is_integer or _suits_integers(op, method, target):
-                yield _Offer(
-                    method, _time(op, padded, method, speed, target), shape.channels * method.filter_floats(op)
-                )
+                time = _time(op, padded, method, instruction.speed, target)
+                yield _Offer(method, time, shape.channels * method.filter_floats(op))
 
 
 def _suits_winograd(op: Conv) -> bool:

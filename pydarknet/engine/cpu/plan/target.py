@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pydarknet.engine.cpu.jit import processor
-from pydarknet.engine.cpu.jit.datatypes import INT8, INT16, UINT8, DataType
+from pydarknet.engine.cpu.jit.instructions import FMA, Instruction, best_instructions
 from pydarknet.support.arrays import ceil_div, round_up
 
 _MOST_ROWS = 8  # each row of a tile takes an address register
@@ -28,12 +28,6 @@ class Panel(NamedTuple):
         return self.first + self.width
 
 
-class Rate(NamedTuple):
-    data_type: DataType
-    speed: float
-    """Products in the time of one in float32."""
-
-
 @dataclass(frozen=True)
 class Target:
     lanes: int
@@ -44,8 +38,8 @@ class Target:
     """The number of floats that a core's second-level cache is assumed to hold."""
     fetch_time: int = 12
     """The number of multiplications that a core can do while one float streams in from main memory."""
-    integers: tuple[Rate, ...] = ()
-    """Those that it multiplies faster than floats."""
+    instructions: tuple[Instruction, ...] = (FMA,)
+    """One instruction for each data type that the processor can multiply. The first is for float32."""
 
     @property
     def granule(self) -> int:
@@ -85,18 +79,9 @@ TARGETS = {
 }
 
 
-VNNI = (Rate(INT16, 2), Rate(UINT8, 4))
-PAIRWISE = (Rate(INT16, 1.55),)  # x86 before VNNI, whose product of bytes saturates
-SDOT = (Rate(INT8, 4),)
-
-
 def host_target() -> Target:
     target = _vector_unit()
-    if processor.has_vnni(32 * target.lanes):
-        return replace(target, integers=VNNI)
-    if processor.has("avx2"):
-        return replace(target, integers=PAIRWISE)
-    return replace(target, integers=SDOT) if processor.has("dotprod") else target
+    return replace(target, instructions=tuple(best_instructions(target.lanes).values()))
 
 
 def _vector_unit() -> Target:

@@ -1,53 +1,62 @@
-"""One step of a product: in each lane, a sum plus the dot product of two 32-bit words."""
+"""Emits one step of a product: in each lane, it adds the dot product of two 32-bit words to a total."""
 
 from typing import Any
 
 from llvmlite import ir
 
-from pydarknet.engine.cpu.jit import processor
-from pydarknet.engine.cpu.jit.datatypes import INT8, INT16, UINT8, DataType
+from pydarknet.engine.cpu.jit.datatypes import DataType
+from pydarknet.engine.cpu.jit.instructions import FMA, InlineAssembly, Instruction, best_instructions
 from pydarknet.engine.cpu.jit.intrinsics.base import Value, call_llvm, shuffle
 
 
 def multiply_add(builder: Any, a: Value, b: Value, c: Value) -> Value:
-    return call_llvm(builder, f"fmuladd.v{a.type.count}f32", a.type, a, b, c)
+    return _emit(builder, FMA, c, a, b)
 
 
 def add_dots(builder: Any, data_type: DataType, total: Value, inputs: Value, weights: Value) -> Value:
-    """An integer `total` is a vector of int32. The words are typed as floats, whatever they hold."""
-    if not data_type.is_integer:
-        return multiply_add(builder, inputs, weights, total)
-    bits = 32 * total.type.count
-    narrow = ir.VectorType(ir.IntType(32 // data_type.per_word), total.type.count * data_type.per_word)
-    factors = [builder.bitcast(words, narrow) for words in (inputs, weights)]
-    if data_type != INT8 and processor.has_vnni(bits):
-        instruction = "vpdpwssd" if data_type == INT16 else "vpdpbusd"
-        encoding = "" if processor.has("avx512vnni") else "{vex} "
-        return _assembly(builder, f"{encoding}{instruction} $4, $3, $0", total, inputs, weights)
-    if data_type == INT16 and processor.has("avx512bw" if bits == 512 else "avx2"):
-        return _assembly(builder, "vpmaddwd $4, $3, $1; vpaddd $1, $0, $0", total, inputs, weights)
-    if data_type == INT8 and bits == 128 and processor.has("dotprod"):
-        return call_llvm(builder, "aarch64.neon.sdot.v4i32.v16i8", total.type, total, *factors)
-    return _add_dots_slowly(builder, data_type, total, *factors)
+    """Emit this processor's instruction for `data_type`, and return the new total.
 
-
-def _assembly(builder: Any, code: str, total: Value, inputs: Value, weights: Value) -> Value:
-    """$0 is the total, $1 a spare register, $3 the inputs and $4 the weights.
-
-    Given intrinsics, LLVM shortens the chain of additions, which a tile has no need of: on Intel it splits vpdpwssd in
-    two, at half the speed, and it holds vpmaddwd's products until they spill.
+    `inputs` and `weights` are typed as floats, whatever they hold. For an integer data type, `total` holds int32.
     """
-    arguments = total, inputs, weights
-    kind = ir.FunctionType(ir.LiteralStructType([total.type] * 2), [value.type for value in arguments])
-    return builder.extract_value(builder.asm(kind, code, "=v,=v,0,v,v", arguments, side_effect=False), 0)
+    instruction = best_instructions(total.type.count).get(data_type)
+    if instruction is None:
+        return _emulate(builder, data_type, total, inputs, weights)
+    return _emit(builder, instruction, total, inputs, weights)
 
 
-def _add_dots_slowly(builder: Any, data_type: DataType, total: Value, inputs: Value, weights: Value) -> Value:
-    """What those instructions do. No plan would choose it, but with it any processor can test every other's plans."""
-    widen_input = builder.zext if data_type == UINT8 else builder.sext
+def _emit(builder: Any, instruction: Instruction, total: Value, inputs: Value, weights: Value) -> Value:
+    code = instruction.code
+    if isinstance(code, InlineAssembly):
+        arguments = total, inputs, weights
+        kind = ir.FunctionType(ir.LiteralStructType([total.type] * 2), [value.type for value in arguments])
+        return builder.extract_value(builder.asm(kind, code.text, "=v,=v,0,v,v", arguments, side_effect=False), 0)
+    operands = {
+        "total": total,
+        "inputs": _as_values(builder, instruction.data_type, inputs),
+        "weights": _as_values(builder, instruction.data_type, weights),
+    }
+    name = code.name.format(lanes=total.type.count)
+    return call_llvm(builder, name, total.type, *(operands[operand] for operand in code.operands))
+
+
+def _emulate(builder: Any, data_type: DataType, total: Value, inputs: Value, weights: Value) -> Value:
+    """Emit slow, portable code in place of an integer instruction that this processor lacks.
+
+    The planner never chooses such an instruction. This lets the tests run the plans of any other processor.
+    """
+    inputs = _as_values(builder, data_type, inputs)
+    weights = _as_values(builder, data_type, weights)
+    widen_input = builder.zext if data_type.has_unsigned_inputs else builder.sext
     for first in range(data_type.per_word):
         lanes = range(first, inputs.type.count, data_type.per_word)
         x = widen_input(shuffle(builder, inputs, inputs, lanes), total.type)
         w = builder.sext(shuffle(builder, weights, weights, lanes), total.type)
         total = builder.add(total, builder.mul(x, w))
     return total
+
+
+def _as_values(builder: Any, data_type: DataType, words: Value) -> Value:
+    """Reinterpret a vector of words as the values that are packed in them."""
+    if not data_type.is_integer:
+        return words
+    return builder.bitcast(words, ir.VectorType(ir.IntType(data_type.bits), words.type.count * data_type.per_word))

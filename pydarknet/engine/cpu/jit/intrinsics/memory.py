@@ -127,7 +127,7 @@ def _store(block: BlockType, *_: Any) -> Definition:
 
 @defines(simd.store_integers)
 def _store_integers(data_type: StaticType, block: BlockType, *_: Any) -> Definition:
-    narrow = ir.VectorType(ir.IntType(32 // data_type.value.per_word), block.layout.lanes)
+    narrow = ir.VectorType(ir.IntType(data_type.value.bits), block.layout.lanes)
 
     def emit(builder: Any, _: Value, value: Value, at: Value, down: Value) -> None:
         for row, vectors in enumerate(block.unpack(builder, value)):
