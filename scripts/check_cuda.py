@@ -51,7 +51,8 @@ def check_detector(model: str, folder: Path) -> None:
     cfg, weights = seeded(model, folder)
     image = np.random.default_rng(0).integers(0, 256, (333, 517, 3), np.uint8)
     for letterbox in (False, True):
-        cuda, cpu = (Detector(cfg, weights, letterbox=letterbox, backend=name) for name in ("cuda", "cpu"))
+        cuda = Detector(cfg, weights, letterbox=letterbox, backend="cuda")
+        cpu = Detector(cfg, weights, letterbox=letterbox, backend="cpu")
         threshold = float(np.sort(cpu.candidates(image, 0.2).score)[-200:].min(initial=1))
         cases.assert_same_boxes(*(each.candidates(image, threshold).rows for each in (cuda, cpu)), threshold)
 
@@ -85,8 +86,9 @@ def timings(torch: Any, model: str, folder: Path) -> Iterator[str]:
     for batch in BATCHES:
         x = np.random.default_rng(0).random((batch, *architecture.input), np.float32)
         random_networks.assert_close(ours.forward(x), theirs.forward(x))  # this also warms both up
-        own, peer = race({"ours": partial(ours.forward, x), "theirs": partial(theirs.forward, x)}).values()
-        yield f"| {cfg.stem}, {architecture.input} | {batch} | {own:.2f} | {peer:.2f} | {peer / own:.2f} |"
+        our_time, their_time = race({"ours": partial(ours.forward, x), "theirs": partial(theirs.forward, x)}).values()
+        speed_up = their_time / our_time
+        yield f"| {cfg.stem}, {architecture.input} | {batch} | {our_time:.2f} | {their_time:.2f} | {speed_up:.2f} |"
 
 
 @click.command(help=__doc__)
@@ -120,8 +122,8 @@ def print_timings(models: list[str], folder: Path) -> None:
         import torch
     except ImportError as error:
         raise click.ClickException("Timing needs PyTorch. Run `pip install torch`, or use --no-timing.") from error
-    peer = f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}"
-    print(f"{torch.cuda.get_device_name()}; {describe_machine()}, {peer}.")
+    versions = f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}"
+    print(f"{torch.cuda.get_device_name()}; {describe_machine()}, {versions}.")
     print("Times are milliseconds per batch in float32, including the copies to and from the GPU.\n")
     print("| Model | Batch | pydarknet | PyTorch | Speed-up |\n|---|--:|--:|--:|--:|")
     for model in models:

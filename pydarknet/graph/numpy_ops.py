@@ -58,9 +58,10 @@ def _apply(op: ops.Op, inputs: Sequence[FloatArray], weights: Weights, shape: tu
         case ops.Local():
             return _convolve_locally(x, op.window, op.weights.value(weights), shape) + op.bias.value(weights)
         case ops.BatchNorm():
-            scale, mean, variance, bias = (
-                _per_channel(param.value(weights)) for param in (op.scale, op.mean, op.variance, op.bias)
-            )
+            scale = _per_channel(op.scale.value(weights))
+            mean = _per_channel(op.mean.value(weights))
+            variance = _per_channel(op.variance.value(weights))
+            bias = _per_channel(op.bias.value(weights))
             return scale * (x - mean) / np.sqrt(variance + BATCH_NORM_EPSILON) + bias
         case ops.Activation(name):
             return ACTIVATIONS[name](x)

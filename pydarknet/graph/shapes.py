@@ -53,11 +53,11 @@ class Window:
     dilation: int = 1
 
     def slide(self, source: Shape, channels: int) -> Shape:
-        height, width = (
-            (source[axis + 1] + self.before[axis] + self.after[axis] - self.reach(axis)) // self.stride[axis] + 1
-            for axis in (0, 1)
-        )
-        return Shape(channels, height, width)
+        """Return the shape of the output when the window slides over `source`."""
+        return Shape(channels, self._positions(0, source.height), self._positions(1, source.width))
+
+    def _positions(self, axis: int, length: int) -> int:
+        return (length + self.before[axis] + self.after[axis] - self.reach(axis)) // self.stride[axis] + 1
 
     def reach(self, axis: int) -> int:
         return (self.size[axis] - 1) * self.dilation + 1

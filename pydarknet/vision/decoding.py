@@ -78,7 +78,8 @@ def _grid_boxes(head: GridHead, output: FloatArray) -> tuple[FloatArray, FloatAr
     classes, confidence, boxes = np.split(output.ravel(), [cells * head.classes, cells * (head.classes + head.boxes)])
     boxes = boxes.reshape(cells, head.boxes, 4).copy()
     boxes[..., :2] = (boxes[..., :2] + cell_corners(head.side, head.side).T[:, None]) / head.side
-    boxes[..., 2:] **= 2 if head.squared else 1
+    if head.squared:
+        boxes[..., 2:] **= 2
     scores = confidence.reshape(cells, head.boxes, 1) * classes.reshape(cells, 1, head.classes)
     return boxes.reshape(-1, 4), scores.reshape(-1, head.classes)
 

@@ -25,5 +25,7 @@ class Grid:
         return np.array(sorted(found), np.int64)
 
     def _cells_under(self, box: FloatArray) -> Iterator[tuple[int, int]]:
-        left, top, right, bottom = (int(edge // self._side) for edge in box.tolist())
-        return product(range(left, right + 1), range(top, bottom + 1))
+        left, top, right, bottom = box.tolist()
+        columns = range(int(left // self._side), int(right // self._side) + 1)
+        rows = range(int(top // self._side), int(bottom // self._side) + 1)
+        return product(columns, rows)

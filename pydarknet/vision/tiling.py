@@ -70,13 +70,16 @@ class Tiling:
         tiles = frames[1:]
         grid = Grid(tiles, side)
         objects = [_resolve(seen, members, tiles, grid) for members in _group(seen, side)]
-        xyxy, best, is_fragment, is_unconfirmed = map(np.array, zip(*objects, strict=True))
+        xyxy = np.array([each.xyxy for each in objects])
+        best = np.array([each.best for each in objects])
+        is_fragment = np.array([each.is_fragment for each in objects])
+        is_unconfirmed = np.array([each.is_unconfirmed for each in objects])
         confidence = seen.confidence[best]
         kind = seen.kind[best]
         grid = Grid(xyxy, side)
         is_part = _covered(xyxy, grid, is_fragment | is_unconfirmed, kind, _PARTLY)
         # Ignore the class, because half a dog may be detected as a cat.
-        is_part |= _covered(xyxy, grid, is_fragment, kind * 0, _MOSTLY)
+        is_part |= _covered(xyxy, grid, is_fragment, np.zeros_like(kind), _MOSTLY)
         kept = np.flatnonzero(~is_part)
         kept = kept[_survivors(xyxy[kept], confidence[kept], kind[kept], nms, side)]
         return ScoredBoxes(xyxy[kept], confidence[kept], seen.class_id[best[kept]])
@@ -105,14 +108,15 @@ class _ViewDetections(NamedTuple):
     """Whether each side of each box lies on a seam. The shape is (N, 4)."""
 
     @classmethod
-    def of(cls, views: Sequence[ScoredBoxes], windows: FloatArray, margin: float, agnostic: bool) -> "_Sightings":
+    def of(cls, views: Sequence[ScoredBoxes], windows: FloatArray, margin: float, agnostic: bool) -> "_ViewDetections":
         view = np.repeat(np.arange(len(views)), [len(found.xyxy) for found in views])
         window = windows[view]
         xyxy = np.concatenate([found.xyxy for found in views]) + window[:, [0, 1, 0, 1]]
         confidence = np.concatenate([found.confidence for found in views])
         class_id = np.concatenate([found.class_id for found in views])
         cut = (np.abs(xyxy - window) <= margin) & (window != windows[0])
-        return cls(xyxy, confidence, class_id, class_id * (not agnostic), view, window + margin * _OUTWARDS, cut)
+        kind = np.zeros_like(class_id) if agnostic else class_id
+        return cls(xyxy, confidence, class_id, kind, view, window + margin * _OUTWARDS, cut)
 
 
 class _Object(NamedTuple):

@@ -52,7 +52,9 @@ class Decoder:
         """Return each image's candidates in Darknet's order, or one row of NaN if its outputs contain NaN."""
         device = self._device
         images = outputs[0].images
-        *firsts, per_image = accumulate((output.size // images for output in outputs), initial=0)
+        sizes = [output.size // images for output in outputs]
+        firsts = [0, *accumulate(sizes[:-1])]
+        per_image = sum(sizes)
         while True:
             rows = self._rows.take(self._capacity * CANDIDATE_COLUMNS)
             order = self._order.take(self._capacity)

@@ -41,7 +41,7 @@ try:
     from numba import config
     from numba import cuda as cuda
 except Exception as error:  # a package that does not match NumPy or the driver fails in many ways
-    raise _unusable(f"numba.cuda does not load ({_gist(error)})") from error
+    raise _unusable(f"numba.cuda does not load ({_summary(error)})") from error
 
 
 _IS_NVIDIAS = not config.ENABLE_CUDASIM and getattr(cuda, "implementation", None) == "NVIDIA"
@@ -106,7 +106,7 @@ class Device:
             except _driver_errors() as error:
                 if getattr(error, "code", None) == _OUT_OF_MEMORY or "OUT_OF_MEMORY" in str(error):
                     raise DarknetError("The GPU has too little free memory. Use a smaller size or batch.") from error
-                raise DarknetError(f"The GPU failed: {_gist(error)}.") from error
+                raise DarknetError(f"The GPU failed: {_summary(error)}.") from error
 
     def empty(self, size: int, dtype: DTypeLike) -> DeviceArray:
         return cuda.device_array(size, dtype)

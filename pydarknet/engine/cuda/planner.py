@@ -78,8 +78,10 @@ class CudaPlan:
         raise TypeError(f"There is no CUDA kernel for {node.op}.")
 
     def _convolution(self, op: ops.Conv | ops.Local, inputs: list[DeviceMap], target: DeviceMap) -> Launch:
-        source, residual, *_ = *inputs, _NOTHING
-        groups, activation = (op.groups, op.activation) if isinstance(op, ops.Conv) else (1, "linear")
+        source = inputs[0]
+        residual = inputs[1] if len(inputs) > 1 else _NOTHING
+        groups = op.groups if isinstance(op, ops.Conv) else 1
+        activation = op.activation if isinstance(op, ops.Conv) else "linear"
         weights = self._tables.filters(op.weights)
         bias = self._tables.channels_last(op.bias)
         arguments = weights, bias, source, residual, target, op.window.sweep, groups

@@ -71,7 +71,7 @@ class CudaProgram:
     def _find_in_batch(self, threshold: float, images: list[Picture]) -> list[FloatArray]:
         with self._device.turn():
             plan, arena = self._run_images(images)
-            return self._backend.decoder.decode(self._codings, threshold, arena, plan.copy_out)
+            return self._backend.decoder.decode(self._codings, threshold, arena, plan.outputs)
 
     def _run_images(self, images: list[Picture]) -> tuple[CudaPlan, DeviceArray]:
         plan, arena = self._prepare(len(images))
@@ -89,7 +89,7 @@ class CudaProgram:
 
     def _download(self, plan: CudaPlan, arena: DeviceArray, outputs: list[FloatArray]) -> None:
         device = self._device
-        for tensor, output in zip(plan.copy_out, outputs, strict=True):
+        for tensor, output in zip(plan.outputs, outputs, strict=True):
             planes = self._backend.planes.take(tensor.size)
             device.run(device.spread(transpose(False), tensor.size, planes, tensor), arena)
             output[...] = device.download(planes).reshape(output.shape)

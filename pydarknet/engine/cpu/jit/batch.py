@@ -37,8 +37,11 @@ def compile_all(kernels: Iterable[Kernel[Any]]) -> None:
     with loader.llvm_lock, store.lock("batch", _LOCK_TIMEOUT) as is_ours, ExitStack() as stack:
         missing = _missing(missing)
         has_compiler = "numba" in sys.modules
+        child_count = _process_count(len(missing)) if is_ours else 0
+        if has_compiler:
+            child_count -= 1  # this process compiles too
         children = []
-        for _ in range(_process_count(len(missing)) - has_compiler if is_ours else 0):
+        for _ in range(child_count):
             with suppress(OSError):
                 children.append(_start_child(missing, stack))
         if has_compiler:

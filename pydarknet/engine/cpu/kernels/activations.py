@@ -25,9 +25,8 @@ def exp(x: Block, limit: float) -> Block:
     x = maximum(-87.0, minimum(limit, x))
     rounded = x * 1.442695041 + ROUNDER
     r = x - (rounded - ROUNDER) * 0.6931471806
-    return (((((r * 0.0083125 + 0.0418901) * r + 0.1666711) * r + 0.4999923) * r + 1.0) * r + 1.0) * power_of_two(
-        rounded
-    )
+    polynomial = ((((r * 0.0083125 + 0.0418901) * r + 0.1666711) * r + 0.4999923) * r + 1.0) * r + 1.0
+    return polynomial * power_of_two(rounded)
 
 
 @inline

@@ -41,15 +41,19 @@ class Scheme:
     def products(self, side: int) -> NDArray[np.int64]:
         """Return how many products use each row of `filter`, for a line of `side` outputs."""
         whole, rest = divmod(side, self.outputs)
-        counts = whole + self.used[rest - 1] * (rest > 0)
+        counts = np.full(self.points, whole)
+        if rest:
+            counts += self.used[rest - 1]
         return np.add.reduceat(counts, range(self.distinct))
 
 
 @cache
 def scheme(outputs: int, stride: int) -> Scheme:
     data, taps, result = _interpolation(outputs, 3) if stride == 1 else _strided(outputs)
-    short = [_shortened(taps, result, stride, count) for count in range(1, outputs)]
-    forward, back = (Matrices(tuple(map(_matrix, each))) for each in zip(*short, (data, result), strict=True))
+    pairs = [_shortened(taps, result, stride, count) for count in range(1, outputs)]
+    pairs.append((data, result))
+    forward = Matrices(tuple(_matrix(b) for b, _ in pairs))
+    back = Matrices(tuple(_matrix(a) for _, a in pairs))
     return Scheme(outputs, stride, forward, _matrix(taps), back)
 
 

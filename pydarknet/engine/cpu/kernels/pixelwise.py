@@ -34,7 +34,8 @@ def pool(kind: str, rows: int, columns: int, lanes: int) -> Callable[[Map, Map, 
         step = sweep.across * source.pitch
         for y in range(band.start, band.stop):
             top = y * sweep.down - sweep.top
-            top, bottom, x = max(top, 0), min(top + sweep.height, source.height), 0
+            top, bottom = max(top, 0), min(top + sweep.height, source.height)
+            x = 0
             while x < target.width:
                 left = x * sweep.across - sweep.left
                 are_alike = left >= 0 and left + (rows - 1) * sweep.across + sweep.width <= source.width

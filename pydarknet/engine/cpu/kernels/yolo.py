@@ -123,7 +123,8 @@ def tabulate_head(gaussian: bool, new_coords: bool, point: str) -> Callable[[Hea
                 box = _box_of(grid, cell, anchor, step)
                 row = table + (cell * grid.anchors + anchor) * (5 + grid.classes)
                 _write_box(grid, box, step, cell, anchors + 2 * anchor, new_coords, shift, row)
-                row[4] = objectness = box[4 * step]
+                objectness = box[4 * step]
+                row[4] = objectness
                 if objectness > threshold:
                     certainty = _certainty(box, entry) if gaussian else 1.0
                     for label in range(grid.classes):

@@ -66,7 +66,7 @@ class Arena:
         hosts = dict[int, int]()
         for moment, chain in enumerate(chains):
             position = chain[-1].position
-            node = nodes[chain[-1].position]
+            node = nodes[position]
             if isinstance(node.op, Conv) and len(node.inputs) == 2 and position in leases:
                 residual = node.inputs[1]
                 host = hosts.get(residual, residual)

@@ -115,6 +115,7 @@ def _strip_target(context: Context) -> int:
 
 
 def _pays(chain: Chain, context: Context) -> bool:
+    """Return whether a chain gives every thread a band, repeats little work, and fits in the cache."""
     bands = bands_of(chain, context.threads)
     if len(bands) < context.threads or _repeated(chain, bands) > _MOST_REPEATED:
         return False
@@ -123,6 +124,7 @@ def _pays(chain: Chain, context: Context) -> bool:
 
 
 def _repeated(chain: Chain, bands: list[Span]) -> float:
+    """Return the extra work that these bands repeat, as a fraction of the chain's work."""
     spans = (pair for band in bands for pair in zip(chain, _needed(chain, band), strict=True))
     work = sum((rows.stop - rows.start) * link.row_work for link, rows in spans)
     return work / sum(link.height * link.row_work for link in chain) - 1
@@ -137,8 +139,11 @@ def _needed(chain: Chain, band: Span) -> list[Span]:
 
 
 def _rows_read(link: Link, rows: Span, source: Link) -> Span:
-    first, last = (row * link.window.stride[0] - link.window.before[0] for row in (rows.start, rows.stop - 1))
-    return Span(*(min(max(row, 0), source.height) for row in (first, last + link.window.reach(0))))
+    """Return the rows of `source` that `link` reads to compute `rows`."""
+    window = link.window
+    start = rows.start * window.stride[0] - window.before[0]
+    stop = (rows.stop - 1) * window.stride[0] - window.before[0] + window.reach(0)
+    return Span(min(max(start, 0), source.height), min(max(stop, 0), source.height))
 
 
 def _works_by_rows(node: Node) -> bool:

@@ -21,7 +21,9 @@ _DEPTHWISE_TILE = (2, 4)  # pixels
 
 def row_unit(op: Conv, scheme: Scheme | None) -> int:
     """Return how many rows of output a convolution's kernel computes at once."""
-    return scheme.outputs if scheme else _DEPTHWISE_TILE[0] if _is_depthwise(op) else 1
+    if scheme:
+        return scheme.outputs
+    return _DEPTHWISE_TILE[0] if _is_depthwise(op) else 1
 
 
 def plan_conv(op: Conv, inputs: list[Map], target: Map, rows: Span, context: Context) -> list[list[Task]]:
@@ -36,7 +38,9 @@ def plan_conv(op: Conv, inputs: list[Map], target: Map, rows: Span, context: Con
     target = target._replace(channels=filters)
     method = context.packs.method_of(op)
     weights = context.packs.dense(op, context.target.panels(filters))
-    kind = WinogradLayer if method.scheme else QuantizedLayer if method.data_type.is_integer else DirectLayer
+    if method.scheme:
+        return WinogradLayer(op, source, target, weights, finish, context).stages(rows)
+    kind = QuantizedLayer if method.data_type.is_integer else DirectLayer
     return kind(op, source, target, weights, finish, context).stages(rows)
 
 

@@ -17,8 +17,8 @@ from pydarknet.graph.shapes import Shape
 
 TILE_SIDES = {1: (3, 4, 5, 6), 2: (3, 4)}  # by stride
 BYTE_TILE_SIDES = {1: (2,), 2: ()}  # larger tiles magnify the rounding errors of int8 too much
-# Integer weights get this fraction of the float32 budget; with more, yolov3 and yolov4 are no faster.
 _FEWEST_BITS = {"float32": 32, "int16": 16, "int8": 8}  # by precision
+# Integer weights get this fraction of the float32 budget; with more, yolov3 and yolov4 are no faster.
 _INTEGER_SHARE = 0.48
 
 # These costs were measured. Their unit is one float32 multiplication.
@@ -33,6 +33,8 @@ _REFETCH_COST = 4  # to reload a word of integer weights for each block, which f
 
 
 class _Offer(NamedTuple):
+    """A method that can run a layer, with its estimated time and memory."""
+
     method: Method
     time: float
     floats: int
@@ -46,13 +48,13 @@ def choose_methods(graph: Graph, target: Target, precision: str) -> dict[Hashabl
     """Return the method for each convolution, keyed by `key_of`."""
     instructions = [each for each in target.instructions if each.data_type.bits >= _FEWEST_BITS[precision]]
     layers = {key_of(node.op): (node.op, node.shape) for node in graph.nodes if isinstance(node.op, Conv)}
-    by_form: dict[Hashable, list[_Offer]] = {}  # most layers have the same shapes as some other layer
+    by_shape: dict[Hashable, list[_Offer]] = {}  # most layers have the same shapes as some other layer
     offers = {}
     for key, (op, shape) in layers.items():
-        form = op.weights.shape, op.window, op.groups, shape
-        if form not in by_form:
-            by_form[form] = [*_offers(op, shape, target, instructions)]
-        offers[key] = by_form[form]
+        shapes = op.weights.shape, op.window, op.groups, shape
+        if shapes not in by_shape:
+            by_shape[shapes] = [*_offers(op, shape, target, instructions)]
+        offers[key] = by_shape[shapes]
     plain = sum(each[0].floats for each in offers.values())
     least = sum(min(offer.floats for offer in each) for each in offers.values())
     has_integers = any(each.data_type.is_integer for each in instructions)
@@ -123,8 +125,8 @@ def _time(op: Conv, shape: Shape, method: Method, speed: float, target: Target) 
     multiplying = depth * filters * np.maximum(products / speed, target.fetch_time / data_type.per_word).sum()
     each_row = TRANSFORM_COST * (target.padded(depth) + filters) + _STORE_COST * filters if tiling else 0
     if data_type.is_integer:
-        is_gathered = not tiling and op.window.taps > 1
         each_row += ROW_COST + (_SPECTRUM_COST if tiling else _MAP_COST) * (depth + filters)
-        each_row += _GATHER_COST * depth * is_gathered
+        if not tiling and op.window.taps > 1:
+            each_row += _GATHER_COST * depth
         multiplying += _REFETCH_COST * filters * method.filter_floats(op)
     return float(multiplying + each_row * products.sum())

@@ -73,8 +73,8 @@ class QuantizedLayer(DirectLayer):
 
     def __init__(self, op: Conv, source: Map, target: Map, weights: Floats, finish: Finish, context: Context) -> None:
         super().__init__(op, source, target, weights, finish, context)
-        self._number = context.packs.method_of(op).data_type
-        self._words = self._depth // self._number.per_word
+        self._data_type = context.packs.method_of(op).data_type
+        self._words = self._depth // self._data_type.per_word
         self._is_pointwise = op.window == Window((1, 1))
         # Scratch holds a group of gathered windows, and then a task's own rows.
         self._own_rows = context.scratch + (0 if self._is_pointwise else round_up(GROUP * self._depth, LINE))
@@ -127,16 +127,16 @@ class QuantizedLayer(DirectLayer):
         source = self._source
         lanes = context.target.lanes_for(source.channels)
         if self._is_pointwise:
-            return quantize_pixels(self._number, lanes).bind(source, pixels, rows)
+            return quantize_pixels(self._data_type, lanes).bind(source, pixels, rows)
         zeros = context.packs.zeros(source.channels)
-        kernel = quantize_windows(self._number, lanes)
+        kernel = quantize_windows(self._data_type, lanes)
         return kernel.bind(source, pixels, rows, self._op.window.sweep, self._target.width, zeros, context.scratch)
 
     def _multiply(self, rows: Rows, pixels: Span, panels: list[Panel]) -> Task:
         arguments = (rows, self._words, self._target, self._weights, self._finish, pixels)
         upcoming = self._upcoming(pixels, panels)
         return [
-            multiply_rows(self._number, *tile, self._op.activation).bind(*arguments, filters, upcoming)
+            multiply_rows(self._data_type, *tile, self._op.activation).bind(*arguments, filters, upcoming)
             for tile, filters in _alike(panels)
         ]
 
@@ -151,8 +151,9 @@ class QuantizedLayer(DirectLayer):
 
 def _alike(panels: list[Panel]) -> Iterator[tuple[tuple[int, int, int], Span]]:
     """Group neighbouring panels that have the same tile shape, because one call can compute them."""
-    for tile, (first, *rest) in groupby(panels, key=lambda panel: (panel.rows, panel.columns, panel.lanes)):
-        yield tile, Span(first.first, [first, *rest][-1].stop)
+    for tile, group in groupby(panels, key=lambda panel: (panel.rows, panel.columns, panel.lanes)):
+        alike = list(group)
+        yield tile, Span(alike[0].first, alike[-1].stop)
 
 
 def _runs(window: Window, source: Map) -> tuple[int, int]:

@@ -74,9 +74,9 @@ def _pixelwise(op: ops.Op, inputs: list[Map], target: Map, context: Context) -> 
             second = inputs[1] if inputs[1][1:3] == inputs[0][1:3] else inputs[1]._replace(pitch=0)
             return lambda band: pixelwise.binary(operation, lanes).bind(inputs[0], second, target, band)
         case ops.Yolo():
-            squashed, gain, shift = (
+            tables = [
                 context.packs.vector((op, index), target.channels, table.copy)
                 for index, table in enumerate(op.coefficients(target.channels))
-            )
-            return lambda band: activate_head(lanes).bind(inputs[0], target, band, squashed, gain, shift)
+            ]
+            return lambda band: activate_head(lanes).bind(inputs[0], target, band, *tables)
     return None

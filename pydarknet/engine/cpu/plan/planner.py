@@ -125,8 +125,8 @@ class CpuPlan:
     def _band_task(self, chain: Chain, band: Span) -> Task:
         turns = turns_of(chain, band, self._context)
         sizes = (round_up(floats, LINE) for floats in strip_floats(chain, turns))
-        *strips, end = (SCRATCH + offset for offset in accumulate(sizes, initial=0))
-        context = self._context.within_task(end)
+        strips = [SCRATCH + offset for offset in accumulate(sizes, initial=0)]
+        context = self._context.within_task(strips[-1])  # the last entry is the end of the last strip
         calls = []
         # A strip's map ends at its last computed row, so a kernel that reads further gets padding.
         maps = {link.position: self._arena.map(link.position)._replace(height=0) for link in chain[:-1]}
@@ -136,10 +136,8 @@ class CpuPlan:
             target = self._arena.map(link.position)
             if link is not chain[-1]:
                 # Kernels see a whole map, whose address is offset so that the rows they touch fall in the strip.
-                before, target = (
-                    target._replace(data=strips[index] + -row * link.row_floats, height=fresh.stop)
-                    for row in (top, kept.start)
-                )
+                before = target._replace(data=strips[index] + -top * link.row_floats, height=fresh.stop)
+                target = before._replace(data=strips[index] + -kept.start * link.row_floats)
                 maps[link.position] = target
                 if top < kept.start < kept.stop:
                     padded = target._replace(channels=context.target.padded(target.channels))

@@ -64,7 +64,9 @@ class Target:
         panels = []
         first = 0
         for index in range(count):
-            columns = vectors // count + (index < vectors % count)
+            columns = vectors // count
+            if index < vectors % count:
+                columns += 1
             # Besides its sums, a tile needs one row of weights and one broadcast input.
             panels.append(Panel(first, min((self.registers - columns - 1) // columns, _MOST_ROWS), columns, lanes))
             first += columns * lanes

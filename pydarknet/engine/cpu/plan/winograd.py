@@ -39,7 +39,7 @@ class WinogradLayer:
         assert method.scheme
         self._op = op
         self._scheme = method.scheme
-        self._number = method.data_type
+        self._data_type = method.data_type
         self._target = target
         self._weights = weights
         self._finish = finish
@@ -76,7 +76,9 @@ class WinogradLayer:
         """
         target = self._context.target
         caches = self._filter_floats * self._target.channels / target.cache
-        distance = 0 if caches <= 1 else 2 if caches <= 16 else 4
+        if caches <= 1:
+            return _FEWEST_TILES
+        distance = 2 if caches <= 16 else 4
         # At stride 2, a tile uses each weight about twice.
         return max(distance * target.fetch_time // self._scheme.stride, _FEWEST_TILES)
 
@@ -113,16 +115,18 @@ class WinogradLayer:
     def _transform(self, tiles: Table, inputs: Spectra) -> Call:
         context = self._context
         channels = self._source.channels
-        kernel = to_spectra(self._number, self._scheme.outputs, self._scheme.stride, context.target.lanes_for(channels))
+        kernel = to_spectra(
+            self._data_type, self._scheme.outputs, self._scheme.stride, context.target.lanes_for(channels)
+        )
         zeros = context.packs.zeros(channels)
-        floats = self._unquantized if self._number.is_integer else inputs
+        floats = self._unquantized if self._data_type.is_integer else inputs
         return kernel.bind(self._source, inputs, tiles, self._op.window.sweep, zeros, context.scratch, floats)
 
     def _filter(self, panel: Panel, tiles: list[Tile], table: Table, inputs: Spectra) -> Task:
         scheme = self._scheme
         weights = self._weights + panel.first * self._filter_floats
         products = _products(scheme, tuple((tile.high, tile.wide) for tile in tiles), panel.rows, panel.width)
-        multiply = multiply_spectra(self._number, panel.rows, panel.columns, panel.lanes)
+        multiply = multiply_spectra(self._data_type, panel.rows, panel.columns, panel.lanes)
         transform_back = from_spectra(scheme.outputs, scheme.stride, panel.lanes, self._op.activation)
         filters = Span(panel.first, panel.stop)
         return [
@@ -134,12 +138,12 @@ class WinogradLayer:
         return Table(self._context.keep(rows), len(rows))
 
     def _inputs(self, data: Floats) -> Spectra:
-        if not self._number.is_integer:
+        if not self._data_type.is_integer:
             return self._spectra(data, self._source.channels)
-        return Spectra(data, self._words, _odd_lines(self._tile_rows * (self._words + self._number.trailer)))
+        return Spectra(data, self._words, _odd_lines(self._tile_rows * (self._words + self._data_type.trailer)))
 
     def _end_of_sums(self, tiles: int) -> Floats:
-        unquantized = self._tile_rows * self._unquantized.point_pitch * self._number.is_integer
+        unquantized = self._tile_rows * self._unquantized.point_pitch if self._data_type.is_integer else 0
         return max(self._sums.after(tiles), self._sums.data + unquantized)
 
     def _spectra(self, data: Floats, channels: int) -> Spectra:
@@ -159,7 +163,8 @@ def _products(scheme: Scheme, sizes: tuple[Pair, ...], rows: int, width: int) ->
     counts = users.sum(axis=0).tolist()
 
     def weights_of(point: tuple[int, ...]) -> int:
-        row, column = (min(index, scheme.distinct - 1) for index in point)
+        row = min(point[0], scheme.distinct - 1)
+        column = min(point[1], scheme.distinct - 1)
         return (row * scheme.distinct + column) * width
 
     products = []

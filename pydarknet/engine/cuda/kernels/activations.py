@@ -9,7 +9,11 @@ from numpy import float32
 from pydarknet.engine.cuda.device import helper
 
 Float: TypeAlias = Any
-ZERO, HALF, ONE, TWO, FOUR = map(float32, (0, 0.5, 1, 2, 4))
+ZERO = float32(0)
+HALF = float32(0.5)
+ONE = float32(1)
+TWO = float32(2)
+FOUR = float32(4)
 
 
 @helper

@@ -26,8 +26,9 @@ def tiled(tile: BlockTile, activation: str) -> Callable[..., None]:
     activate = ACTIVATIONS[activation]
     threads = tile.threads
     tile_pixels, tile_filters, tile_depth, rows, columns = tile
-    assert not any((threads % tile_depth, tile_pixels % rows, tile_filters % columns))
-    assert not any((tile_pixels * tile_depth % threads, tile_filters * tile_depth % threads))
+    assert threads % tile_depth == 0
+    assert tile_pixels % rows == 0 and tile_filters % columns == 0
+    assert tile_pixels * tile_depth % threads == 0 and tile_filters * tile_depth % threads == 0
     own_pixels, own_filters = tile_pixels // rows, tile_filters // columns
     cell_fetches = tile_pixels * tile_depth // threads
     weight_fetches = tile_filters * tile_depth // threads

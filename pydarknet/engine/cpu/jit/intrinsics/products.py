@@ -30,7 +30,7 @@ class _Sums:
 
     def __init__(self, builder: Any, data_type: DataType, tile: BlockType, start: Value) -> None:
         self._builder = builder
-        self._number = data_type
+        self._data_type = data_type
         self._tile = tile
         grid = tile.unpack(builder, start)
         if data_type.is_integer:
@@ -46,11 +46,11 @@ class _Sums:
         for pointer, totals in zip(rows, self._totals, strict=False):
             x = self._tile.splat(builder, builder.load(builder.gep(pointer, [step])))
             for vector, total in zip(filters, totals, strict=True):
-                builder.store(add_dots(builder, self._number, builder.load(total), x, vector), total)
+                builder.store(add_dots(builder, self._data_type, builder.load(total), x, vector), total)
 
     def result(self) -> Value:
         grid = [[self._builder.load(total) for total in row] for row in self._totals]
-        if self._number.is_integer:
+        if self._data_type.is_integer:
             grid = [[self._builder.sitofp(vector, self._tile.vector) for vector in row] for row in grid]
         return self._tile.pack(self._builder, grid)
 
