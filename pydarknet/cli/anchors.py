@@ -15,8 +15,8 @@ from pydarknet.cli.options import common_options, format_option, model_option, s
 def anchors(dataset: str, model: str, style: str, **given: Any) -> None:
     """Fit a model's anchors and masks to the boxes of a data set's training split."""
     from pydarknet.models.locate import locate
-    from pydarknet.train.examples import read_examples
-    from pydarknet.train.plan import anchors_for, checked_architecture
+    from pydarknet.train.data.examples import read_examples
+    from pydarknet.train.plan.planner import anchors_for, checked_architecture
     from pydarknet.train.settings import Settings
 
     settings = Settings(**given)
@@ -25,7 +25,7 @@ def anchors(dataset: str, model: str, style: str, **given: Any) -> None:
     _, examples, _ = read_examples(dataset, files, architecture, settings, validates=False)
     fitted = anchors_for(architecture, examples, settings.letterbox)
     if style == "json":
-        fits = {"iou": fitted.fit, "cfg_iou": fitted.former_fit}
+        fits = {"iou": fitted.fit, "cfg_iou": fitted.cfg_fit}
         click.echo(json.dumps({"size": architecture.size, "anchors": fitted.sizes, "masks": fitted.masks} | fits))
         return
     for layer in fitted.masks:
@@ -33,5 +33,5 @@ def anchors(dataset: str, model: str, style: str, **given: Any) -> None:
         click.echo("".join(f"{key}={value}\n" for key, value in fitted.keys_of(layer).items()))
     size = "x".join(map(str, architecture.size))
     click.echo(
-        f"# Mean IoU of a box with its best anchor at {size}: {fitted.fit:.3f}; with the cfg's, {fitted.former_fit:.3f}"
+        f"# Mean IoU of a box with its best anchor at {size}: {fitted.fit:.3f}; with the cfg's, {fitted.cfg_fit:.3f}"
     )

@@ -13,7 +13,7 @@ from pydarknet.cli.options import NumberRange, common_options, model_option, siz
 @click.option(
     "--weights",
     metavar="START",
-    help="Start from this file or zoo model: a backbone, or a whole model with any classes. Default: from scratch.",
+    help="StartingModel from this file or zoo model: a backbone, or a whole model with any classes. Default: from scratch.",
 )
 @click.option("--names", metavar="FILE", help="Class names. Default: the data set's. The heads are resized to fit.")
 @click.option(
@@ -51,10 +51,10 @@ def train(dataset: str, model: str, out: Path, **settings: Any) -> None:
     if settings["steps"] and settings["minutes"]:
         raise click.UsageError("give --steps or --minutes, not both.")
 
-    from pydarknet.train import run
+    from pydarknet.train import train as run_training
 
     try:
-        result = run.train(dataset, model, out, **settings)
+        result = run_training(dataset, model, out, **settings)
     except KeyboardInterrupt:
         log.warning("Stopped. Add --resume to carry on.")
         raise SystemExit(INTERRUPTED) from None

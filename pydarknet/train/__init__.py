@@ -1,6 +1,6 @@
 """Training. Inference never imports any of this."""
 
-from pydarknet.train.loss import YoloLoss, YoloStatistics, yolo_loss
-from pydarknet.train.run import TrainingResult, train
+from pydarknet.train.losses.yolo import YoloLoss, YoloStatistics, yolo_loss
+from pydarknet.train.run.training import TrainingResult, train
 
 __all__ = ["TrainingResult", "YoloLoss", "YoloStatistics", "train", "yolo_loss"]

@@ -18,18 +18,18 @@ from pydarknet.graph.graph import Graph, Node
 from pydarknet.graph.params import Weights
 from pydarknet.models.locate import locate
 from pydarknet.support.system import keep_freed_memory, usable_cores
-from pydarknet.train.objectives import training_graph
-from pydarknet.train.plan import TrainingPlan, make_plan
+from pydarknet.train.gradients.backprop import training_graph
+from pydarknet.train.plan.initial_weights import initial_weights
+from pydarknet.train.plan.planner import TrainingPlan, make_plan
+from pydarknet.train.run.trainer import Trainer, TrainingState
 from pydarknet.train.settings import Settings
-from pydarknet.train.start import first_weights
-from pydarknet.train.trainer import State, Trainer
 from scripts.benchmarks.timing import describe_machine, race
 
 
 def our_step(plan: TrainingPlan, weights: Weights, pool: ThreadPoolExecutor) -> Callable[[], object]:
     """All of it: decoding, augmenting, the loss and the update."""
     trainer = Trainer(plan.architecture, plan.recipe, plan.training.images, plan.training.labels, seed=0)
-    state = State(dict(weights), {}, [])
+    state = TrainingState(dict(weights), {}, [])
 
     def step() -> None:
         with threadpool_limits(1, "blas"):
@@ -93,7 +93,7 @@ def main(dataset: str, models: tuple[str, ...]) -> None:
     keep_freed_memory()
     for model in models:
         plan = make_plan(dataset, locate(model, find_weights=False), Settings())
-        weights = first_weights(plan.architecture, None, seed=0)
+        weights = initial_weights(plan.architecture, None, seed=0)
         graph = training_graph(plan.architecture)
         batch = plan.recipe.batch
         with ThreadPoolExecutor(usable_cores()) as pool:

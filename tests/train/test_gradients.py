@@ -7,11 +7,11 @@ from pydarknet.darknet.weights import read_weights
 from pydarknet.engine.reference import ReferenceBackend
 from pydarknet.graph.numpy_ops import ACTIVATIONS
 from pydarknet.support.diagnostics import Report
-from pydarknet.train.backprop import forward
-from pydarknet.train.editing import lowered
-from pydarknet.train.objectives import cross_entropy
-from pydarknet.train.rules import RULES
-from pydarknet.train.tape import Tape
+from pydarknet.train.gradients.backprop import forward
+from pydarknet.train.gradients.context import PassContext
+from pydarknet.train.gradients.op_gradients import TRAINABLE_OPS
+from pydarknet.train.losses.network_loss import cross_entropy
+from pydarknet.train.plan.cfg_editing import lower_for_training
 from scripts.benchmarks.seeded import write_seeded_weights
 from tests.helpers.random_networks import assert_close
 
@@ -42,7 +42,7 @@ NETWORKS = {
 
 
 def load(name, folder):
-    architecture = lowered(f"[net] width=8 height=6 channels=4 {NETWORKS[name]}".split(), name)
+    architecture = lower_for_training(f"[net] width=8 height=6 channels=4 {NETWORKS[name]}".split(), name)
     weights = read_weights(write_seeded_weights(architecture, folder / "w"), architecture, Report())
     return architecture.graph([-1]), weights, np.random.default_rng(0).normal(size=(3, 6, 8, 4))
 
@@ -56,17 +56,19 @@ def test_backward(name, tmp_path):
     graph, weights, x = load(name, tmp_path)
     weights = {key: array.astype(np.float64) for key, array in weights.items()}
     rng = np.random.default_rng(1)
-    tape = Tape(weights, np.random.default_rng(2))
-    [y], backward = forward(graph, x, tape, frozen=-1)
+    context = PassContext(weights, np.random.default_rng(2))
+    [y], backward = forward(graph, x, context, frozen=-1)
     seed = rng.normal(size=y.shape)
 
     def cost(x, changed):
-        return np.sum(seed * forward(graph, x, Tape(weights | changed, np.random.default_rng(2)), frozen=-1)[0][0])
+        return np.sum(
+            seed * forward(graph, x, PassContext(weights | changed, np.random.default_rng(2)), frozen=-1)[0][0]
+        )
 
     direction = rng.normal(size=x.shape)
     assert np.sum(backward([seed]) * direction) == pytest.approx(slope(lambda d: cost(x + d, {}), direction), rel=1e-5)
-    assert tape.gradients.keys() == weights.keys() - tape.statistics.keys()
-    for key, gradient in tape.gradients.items():
+    assert context.gradients.keys() == weights.keys() - context.statistics.keys()
+    for key, gradient in context.gradients.items():
         direction = rng.normal(size=gradient.shape)
         expected = slope(lambda d, key=key: cost(x, {key: weights[key] + d}), direction)
         assert np.sum(gradient * direction) == pytest.approx(expected, rel=1e-5, abs=1e-6), key
@@ -76,13 +78,13 @@ def test_backward(name, tmp_path):
 def test_frozen_forward_is_inference(name, tmp_path):
     graph, weights, x = load(name, tmp_path)
     x = x.astype(np.float32)
-    [y], _ = forward(graph, x, Tape(weights, None), frozen=99)
+    [y], _ = forward(graph, x, PassContext(weights, None), frozen=99)
     assert y.dtype == np.float32
     assert_close([y.transpose(0, 3, 1, 2)], ReferenceBackend(weights).compile(graph).run(x.transpose(0, 3, 1, 2)))
 
 
 def test_every_rule_is_checked(tmp_path):
-    assert {type(node.op) for name in NETWORKS for node in load(name, tmp_path)[0].nodes[1:]} == RULES.keys()
+    assert {type(node.op) for name in NETWORKS for node in load(name, tmp_path)[0].nodes[1:]} == TRAINABLE_OPS.keys()
 
 
 def test_cross_entropy():

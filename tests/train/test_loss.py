@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from pydarknet import DarknetError, DarknetWarning
-from pydarknet.train import iou, yolo_loss
+from pydarknet.train import yolo_loss
+from pydarknet.train.losses import iou
 
 CASES = sorted((Path(__file__).parent.parent / "recorded" / "yolo-loss").glob("*.npz"))
 CURRENT_CASES = sorted((Path(__file__).parent.parent / "recorded" / "yolo-loss-current").glob("*.npz"))

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from pydarknet.support.diagnostics import Report
-from pydarknet.train.editing import lowered
-from pydarknet.train.optimizer import update
-from pydarknet.train.recipe import read_recipe
+from pydarknet.train.plan.cfg_editing import lower_for_training
+from pydarknet.train.plan.recipe import read_recipe
+from pydarknet.train.run.optimizer import update
 
 
 def recipe(net, steps=None):
-    architecture = lowered(
+    architecture = lower_for_training(
         f"[net] width=1 height=1 channels=1 max_batches=100 learning_rate=1 {net} [connected]".split(), ""
     )
     return architecture, read_recipe(architecture, Report(), steps, None, None, 0)

@@ -16,11 +16,11 @@ import pytest
 from pydarknet import Classifier, Detector
 from pydarknet.media.opencv import cv2
 from pydarknet.models.zoo import ZOO
-from pydarknet.train import loop, run, trainer
 from pydarknet.train import train as train_in_python
-from pydarknet.train.augment import augment
-from pydarknet.train.backprop import forward
-from pydarknet.train.checkpoints import RunFolder
+from pydarknet.train.data.augmentation import augment
+from pydarknet.train.gradients.backprop import forward
+from pydarknet.train.run import trainer, training, training_loop
+from pydarknet.train.run.checkpoints import RunFolder
 from scripts.benchmarks.seeded import architecture_of, write_seeded_weights
 from tests.helpers.common import ROOT, TINY_DETECTOR
 from tests.helpers.runs import copies, wait_for
@@ -262,7 +262,7 @@ def test_known_classes_keep_their_rows_and_a_run_never_ends_worse():
 
 def test_patience_stops_a_run_that_gains_nothing(train, monkeypatch):
     scores = iter([0, 0, 0.5, 0.7, 0.6, 0.65])
-    monkeypatch.setattr(loop, "validation_score", lambda *_: next(scores))
+    monkeypatch.setattr(training_loop, "validation_score", lambda *_: next(scores))
     messages = train("-o", "run", "--steps", 900, "--patience", 2).stderr
     assert "0.0000 before, 0.7000 after (step 75 of 125)" in messages
     assert np.fromfile("run/m_best.weights", "<i4", 4)[3] == 75 * 4
@@ -270,7 +270,7 @@ def test_patience_stops_a_run_that_gains_nothing(train, monkeypatch):
 
 @pytest.mark.parametrize(("scores", "best"), [((0, 0.8, 0.795), 2), ((0, 0.8, 0.7), 1), ((0.8, 0.7, 0.795), 0)])
 def test_the_last_weights_win_unless_clearly_beaten_or_below_the_start(scores, best):
-    assert loop.best_of([*enumerate(scores)])[0] == best
+    assert training_loop.best_validation([*enumerate(scores)])[0] == best
 
 
 def test_a_time_limit_runs_the_whole_schedule_by_the_clock(cli, train, monkeypatch):
@@ -284,7 +284,7 @@ def test_a_time_limit_runs_the_whole_schedule_by_the_clock(cli, train, monkeypat
         return advance(self, state, pool, position)
 
     monkeypatch.setattr(trainer.Trainer, "advance", slow_step)
-    for module in (loop, run):
+    for module in (training_loop, training):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
     cli("train", "data", "-m", "m.cfg", "-o", "run", "--minutes", 2, "--batch", 2)
     assert clock.now == 120 and 0.9 * 300 < positions[-1] < 300 and positions == sorted(positions)

@@ -37,7 +37,7 @@ def train_as_darknet(data: str, cfg: str, weights: str | None, threads: int | No
 
 
 def calc_anchors(data: str, count: int, size: Size) -> str:
-    from pydarknet.train.anchors import cluster_sizes, mean_fit
+    from pydarknet.train.plan.anchors import cluster_sizes, mean_fit
 
     report = Report()
     with report.catching():

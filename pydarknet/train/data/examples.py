@@ -1,0 +1,134 @@
+"""The images that a run learns from, and those that it is checked on."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pydarknet.darknet.architecture import Architecture
+from pydarknet.darknet.names import read_names
+from pydarknet.data.dataset import Dataset, Truth, emit_briefly
+from pydarknet.data.forms import find_splits, open_split
+from pydarknet.data.pictures import image_sizes
+from pydarknet.models.locate import ModelFiles
+from pydarknet.support.arrays import Size
+from pydarknet.support.diagnostics import Report, refusal
+from pydarknet.support.reading import PathLike, absolute
+from pydarknet.support.text import quoted
+from pydarknet.train.settings import Settings
+from pydarknet.vision.boxes import Labels
+
+_HELD_OUT = 0.15
+_MAX_HELD_OUT = 500
+_MIN_IMAGES_TO_SPLIT = 4
+_log = logging.getLogger("pydarknet")
+
+
+@dataclass(frozen=True)
+class Examples:
+    images: Sequence[Path] = ()
+    truths: Sequence[Truth] = ()
+    sizes: Sequence[Size] = ()
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    @property
+    def labels(self) -> list[Labels]:
+        """A difficult object is still no background, so it is trained_on too."""
+        return [Labels.join(truth) for truth in self.truths]
+
+    def chosen(self, indices: Sequence[int]) -> "Examples":
+        def pick(column: Sequence[Any]) -> list[Any]:
+            return [column[index] for index in indices]
+
+        return Examples(pick(self.images), pick(self.truths), pick(self.sizes))
+
+
+def read_examples(
+    source: PathLike, files: ModelFiles, architecture: Architecture, settings: Settings, validates: bool = True
+) -> tuple[list[str], Examples, Examples]:
+    """The class names, and the training and validation examples. All are checked: better now than an hour in."""
+    report = Report()
+    with report.catching():
+        splits = find_splits(source, report)
+        dataset = open_split(splits, "train", source)
+        names = class_names(dataset, files, architecture, settings)
+        training = _checked(dataset, names, architecture, settings, report)
+        if architecture.heads and not report.errors and not any(map(len, training.labels)):
+            raise refusal(dataset.place, "no-labels", "has no boxes to learn from.")
+        validation = Examples()
+        if validates and "train" in splits and "valid" in splits:
+            validation = _checked(open_split(splits, "valid", source), names, architecture, settings, report)
+    emit_briefly(report)
+    if not validates:
+        return names, training, validation
+    trained_on = {absolute(str(image)) for image in training.images}
+    unseen = [index for index, image in enumerate(validation.images) if absolute(str(image)) not in trained_on]
+    if len(unseen) < len(validation):
+        _log.warning(
+            "warning: %d validation images are trained on too, so they are not scored.", len(validation) - len(unseen)
+        )
+    return (names, training, validation.chosen(unseen)) if unseen else (names, *_split(training, settings.seed))
+
+
+def class_names(dataset: Dataset, files: ModelFiles, architecture: Architecture, settings: Settings) -> list[str]:
+    """Those given, else the data set's, else the model's."""
+    if settings.names:
+        return read_names(settings.names)
+    if names := (dataset if architecture.heads else _with_folder_names(dataset)).names:
+        return [*dict.fromkeys(names)]
+    own = files.zoo.names if files.zoo else files.cfg.with_suffix(".names")
+    if own.is_file() and len(read_names(own)) == architecture.classes:
+        return read_names(own)
+    return [f"class_{index}" for index in range(architecture.classes)]
+
+
+def _with_folder_names(dataset: Dataset) -> Dataset:
+    """For a classifier with no names: each folder of images is a class."""
+    return replace(dataset, names=dataset.names or sorted({image.absolute().parent.name for image in dataset.images}))
+
+
+def image_classes(dataset: Dataset, names: Sequence[str], report: Report) -> list[Labels]:
+    """Each image's class, as one box that covers it: its folder's name, or as in Darknet a name within its own."""
+
+    def class_of(image: Path) -> int:
+        if (folder := image.absolute().parent.name) in names:
+            return names.index(folder)
+        named = [name for name in names if name in image.name]
+        longest = [name for name in named if not any(name != other and name in other for other in named)]
+        if len(longest) != 1:
+            message = f"'{quoted(str(image))}' names {len(longest)} classes. Put it in a folder named after its class."
+            report.error(dataset.place, "label-class", message)
+        return names.index(longest[0]) if longest else 0
+
+    return [Labels.from_lines([[class_of(image), 0.5, 0.5, 1, 1]]) for image in dataset.images]
+
+
+def _checked(
+    dataset: Dataset, names: list[str], architecture: Architecture, settings: Settings, report: Report
+) -> Examples:
+    if not architecture.heads:
+        truths = [*map(Truth, image_classes(dataset, names, report))]
+    else:
+        truths = dataset.truths(names, report)
+    if report.errors:
+        return Examples()
+    sizes = image_sizes(dataset.images, report, settings.threads)
+    readable = [index for index, size in enumerate(sizes) if size]
+    if not readable:
+        raise refusal(dataset.place, "no-images", "none of its images can be read.")
+    return Examples(dataset.images, truths, [size or (0, 0) for size in sizes]).chosen(readable)
+
+
+def _split(examples: Examples, seed: int) -> tuple[Examples, Examples]:
+    if len(examples) < _MIN_IMAGES_TO_SPLIT:
+        _log.warning("warning: %d images are too few to keep any for validation.", len(examples))
+        return examples, Examples()
+    count = min(round(_HELD_OUT * len(examples)), _MAX_HELD_OUT)
+    order = np.random.default_rng([seed, 4]).permutation(len(examples)).tolist()
+    _log.info("The data set has no validation split, so %d of its images are kept for that", count)
+    return examples.chosen(sorted(order[count:])), examples.chosen(sorted(order[:count]))

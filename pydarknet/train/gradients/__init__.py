@@ -1,0 +1,1 @@
+"""Backpropagation: the forward and backward pass of each op."""

@@ -1,0 +1,1 @@
+"""The loss functions of detectors and classifiers."""

@@ -1,0 +1,67 @@
+"""A cfg's text, changed to suit a data set."""
+
+from collections.abc import Mapping
+
+from pydarknet.darknet.architecture import Architecture, YoloHead
+from pydarknet.darknet.cfg import Config, Section, parse_config
+from pydarknet.darknet.lowering import lower
+from pydarknet.darknet.options import SectionOptions
+from pydarknet.support.arrays import Size
+from pydarknet.support.diagnostics import ModelError, Report
+from pydarknet.train.plan.anchors import Anchors
+
+
+def edited_cfg(lines: list[str], architecture: Architecture, classes: int, size: Size, letterbox: bool) -> list[str]:
+    """With these settings, and the filters before each head to match."""
+    lines = [*lines]
+
+    def put(section: Section, key: str, value: int, default: int = 0) -> None:
+        if SectionOptions(section, Report()).integer(key, default) != value:
+            _put(lines, section, key, value)
+
+    for key, value in zip(("width", "height", "letter_box"), (*size, int(letterbox)), strict=True):
+        put(architecture.config.net, key, value)
+    for layer in architecture.layers:
+        if isinstance(layer.head, YoloHead) and layer.head.classes != classes:
+            put(layer.section, "classes", classes, 20)
+            put(architecture.layers[layer.index - 1].section, "filters", (classes + 5) * len(layer.head.mask))
+    if not architecture.heads and architecture.classes != classes and architecture.blobs:
+        last = architecture.layers[architecture.blobs[-1].layer].section
+        put(last, "output" if last.kind == "connected" else "filters", classes)
+    return "\n".join(lines).split("\n")
+
+
+def with_keys(lines: list[str], architecture: Architecture, keys: Mapping[int, Mapping[str, object]]) -> list[str]:
+    """`keys` is by layer."""
+    lines = [*lines]
+    for index, settings in keys.items():
+        for key, value in settings.items():
+            _put(lines, architecture.layers[index].section, key, value)
+    return "\n".join(lines).split("\n")
+
+
+def with_anchors(lines: list[str], architecture: Architecture, anchors: Anchors) -> list[str]:
+    return with_keys(lines, architecture, {index: anchors.keys_of(index) for index in anchors.masks})
+
+
+def lower_for_training(lines: list[str], file: str) -> Architecture:
+    """For training. The cfg's warnings have been given already."""
+    return _checked(parse_config(lines, file, Report()), None)
+
+
+def resized(architecture: Architecture, size: Size) -> Architecture:
+    return _checked(architecture.config, size)
+
+
+def _checked(config: Config, size: Size | None) -> Architecture:
+    report = Report()
+    architecture = lower(config, size, report, training=True)
+    if report.errors:
+        raise ModelError(report.errors)
+    return architecture
+
+
+def _put(lines: list[str], section: Section, key: str, value: object) -> None:
+    """A new key joins its section's line, so that no other line's number changes."""
+    line = (SectionOptions(section, Report()).place(key).line or 1) - 1
+    lines[line] = f"{key}={value}" if key in section.options else f"{lines[line]}\n{key}={value}"

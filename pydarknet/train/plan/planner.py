@@ -1,0 +1,131 @@
+"""All that is decided before the first step."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pydarknet.darknet.architecture import Architecture
+from pydarknet.darknet.options import SectionOptions
+from pydarknet.errors import ArgumentError, DarknetError
+from pydarknet.models.load import read_architecture
+from pydarknet.models.locate import ModelFiles
+from pydarknet.support.diagnostics import Report
+from pydarknet.support.reading import PathLike, read_lines
+from pydarknet.train.data.examples import Examples, read_examples
+from pydarknet.train.gradients.backprop import training_graph
+from pydarknet.train.plan.anchors import Anchors, box_sizes, fit_anchors
+from pydarknet.train.plan.cfg_editing import edited_cfg, lower_for_training, with_anchors, with_keys
+from pydarknet.train.plan.default_recipe import short_run_keys, small_data_recipe, with_mosaic_and_zoom
+from pydarknet.train.plan.initial_weights import StartingModel, read_starting_model
+from pydarknet.train.plan.recipe import Recipe, read_recipe
+from pydarknet.train.plan.schedule import PUBLISHED_STEPS
+from pydarknet.train.settings import Settings
+from pydarknet.vision.boxes import Labels
+
+_MIN_ANCHOR_GAIN = 0.15
+"""By how much new anchors must fit better, in mean IoU."""
+_KNOWS_EVERY_CLASS = "starts with every class known"
+_log = logging.getLogger("pydarknet")
+
+
+@dataclass(frozen=True)
+class TrainingPlan:
+    lines: list[str]
+    """The cfg as it is trained."""
+    architecture: Architecture
+    names: list[str]
+    recipe: Recipe
+    training: Examples
+    validation: Examples
+    identity: dict[str, object]
+    """What must be the same for a run to be resumed, by name."""
+    start: StartingModel | None = None
+
+
+def checked_architecture(files: ModelFiles, settings: Settings) -> Architecture:
+    report = Report()
+    architecture = read_architecture(files, settings.size, report)
+    report.emit()
+    assert architecture
+    return architecture
+
+
+def anchors_for(architecture: Architecture, examples: Examples, letterbox: bool | None = None) -> Anchors:
+    letterbox = architecture.letterbox if letterbox is None else letterbox
+    return fit_anchors(architecture, box_sizes(examples.labels, examples.sizes, architecture.size, letterbox))
+
+
+def make_plan(
+    source: PathLike, files: ModelFiles, settings: Settings, earlier: dict[str, object] | None = None
+) -> TrainingPlan:
+    """`earlier` is the identity of the run to resume, whose starting weights need not be there any more."""
+    original = checked_architecture(files, settings)
+    training_graph(
+        lower_for_training(read_lines(files.cfg), str(files.cfg))
+    )  # before the data set, which may take minutes
+    names, training, validation = read_examples(source, files, original, settings)
+    lines, architecture = fitted_cfg(files, original, names, settings)
+    start = None
+    if settings.weights and not earlier:
+        start = read_starting_model(str(settings.weights), files, architecture, lines, original, names)
+    knows_every_class = bool(earlier[_KNOWS_EVERY_CLASS] if earlier else start and start.knows_every_class)
+    if architecture.heads and (settings.anchors or ("keep" if knows_every_class else None)) != "keep":
+        anchors = anchors_for(architecture, training)
+        if settings.anchors == "fit" or anchors.fit > anchors.cfg_fit + _MIN_ANCHOR_GAIN:
+            _log.info("New anchors fit the boxes with IoU %.2f; the cfg's had %.2f", anchors.fit, anchors.cfg_fit)
+            lines = with_anchors(lines, architecture, anchors)
+            architecture = lower_for_training(lines, str(files.cfg))
+    recipe = checked_recipe(architecture, settings, settings.loss or "current")
+    if SectionOptions(architecture.config.net, Report()).integer("max_batches", PUBLISHED_STEPS) >= PUBLISHED_STEPS:
+        recipe = small_data_recipe(recipe, len(training), settings, knows_every_class)
+        if architecture.heads and recipe.loss == "current" and not knows_every_class:
+            recipe = with_mosaic_and_zoom(recipe, architecture)
+            lines = with_keys(lines, architecture, short_run_keys(architecture))
+            architecture = lower_for_training(lines, str(files.cfg))
+    identity = identity_of(lines, recipe, training.labels, settings.seed)
+    identity |= {"validation set": _digest(validation.labels), "loss": recipe.loss, "time limit": settings.minutes}
+    identity[_KNOWS_EVERY_CLASS] = knows_every_class
+    return TrainingPlan(lines, architecture, names, recipe, training, validation, identity, start)
+
+
+def fitted_cfg(
+    files: ModelFiles, original: Architecture, names: Sequence[str], settings: Settings
+) -> tuple[list[str], Architecture]:
+    if len(names) != original.classes:
+        _log.info("The cfg has %d classes and the data %d: its copy gets new heads", original.classes, len(names))
+    letterbox = original.letterbox if settings.letterbox is None else settings.letterbox
+    lines = edited_cfg(read_lines(files.cfg), original, len(names), original.size, letterbox)
+    architecture = lower_for_training(lines, str(files.cfg))
+    if architecture.classes != len(names):
+        counts = f"gives {architecture.classes} outputs for {len(names)} classes"
+        raise DarknetError(f"{files.cfg}: {counts}. Make the two agree.")
+    return lines, architecture
+
+
+def checked_recipe(architecture: Architecture, settings: Settings, loss: str) -> Recipe:
+    report = Report()
+    with report.catching():
+        recipe = read_recipe(
+            architecture, report, settings.steps, settings.batch, settings.learning_rate, settings.freeze, loss
+        )
+    report.emit()
+    if recipe.frozen > max((blob.layer for blob in architecture.blobs), default=-1):
+        raise ArgumentError(f"freezing {recipe.frozen} layers leaves nothing to train.")
+    return recipe
+
+
+def identity_of(lines: list[str], recipe: Recipe, labels: Sequence[Labels], seed: int) -> dict[str, object]:
+    return {
+        "cfg": hashlib.sha256("\n".join(lines).encode()).hexdigest(),
+        "data set": _digest(labels),
+        "batch": recipe.batch,
+        "number of steps": recipe.schedule.steps,
+        "learning rate": recipe.schedule.rate,
+        "freeze": recipe.frozen,
+        "seed": seed,
+    }
+
+
+def _digest(labels: Sequence[Labels]) -> str:
+    return hashlib.sha256(b"".join(each.rows.tobytes() + b"\n" for each in labels)).hexdigest()

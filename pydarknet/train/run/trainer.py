@@ -1,0 +1,168 @@
+"""One training step: load, augment, run forwards and backwards on every core, and update."""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from pydarknet.darknet.architecture import Architecture
+from pydarknet.errors import DarknetError
+from pydarknet.media.images import load_image
+from pydarknet.media.opencv import cv2
+from pydarknet.support.arrays import FloatArray, Image, IntArray, Size, ceil_div
+from pydarknet.train.data.augmentation import augment, mosaic
+from pydarknet.train.gradients.backprop import forward, training_graph
+from pydarknet.train.gradients.context import PassContext
+from pydarknet.train.losses.network_loss import network_loss
+from pydarknet.train.plan.cfg_editing import resized
+from pydarknet.train.plan.recipe import Recipe
+from pydarknet.train.run.optimizer import update
+from pydarknet.vision.boxes import Labels
+
+_LARGEST_PIECE = 8  # images that go through together, and so share batch norm statistics
+_STATISTICS_RATE = 0.1
+_STEPS_PER_SIZE = 10
+_SIZE_STEP = 32
+_FIXED_SIZE_FROM = 0.98  # from here on the size is the cfg's own, so that batch norm's statistics end up suiting it
+
+
+@dataclass(frozen=True)
+class TrainingState:
+    """All that the next step depends on. Randomness comes from the seed and the step, so resuming changes nothing."""
+
+    weights: dict[str, FloatArray]
+    moments: dict[str, FloatArray]
+    losses: list[float]
+    """Of each step so far, per image."""
+    scores: list[tuple[int, float]] = field(default_factory=list)
+    """The step and the result of each validation."""
+    seconds: float = 0
+    """Spent so far, in a run that has a time limit."""
+
+    @property
+    def step(self) -> int:
+        return len(self.losses)
+
+
+class Trainer:
+    def __init__(
+        self,
+        architecture: Architecture,
+        recipe: Recipe,
+        images: Sequence[Path],
+        truths: Sequence[Labels],
+        seed: int,
+    ) -> None:
+        self._architecture = architecture
+        self._recipe = recipe
+        self._networks = {architecture.size: (architecture, training_graph(architecture))}
+        self._images = images
+        self._truths = truths
+        self._seed = seed
+
+    def advance(self, state: TrainingState, pool: Executor, position: float) -> TrainingState:
+        """The state after one more step, at a `position` in the schedule. The number of threads does not matter."""
+        batch = self._recipe.batch
+        size = (
+            self._size_at(state.step)
+            if position < _FIXED_SIZE_FROM * self._recipe.schedule.steps
+            else self._architecture.size
+        )
+        if size not in self._networks:
+            self._networks[size] = (network := resized(self._architecture, size)), training_graph(network)
+        pieces = min(max(self._recipe.subdivisions, ceil_div(batch, _LARGEST_PIECE)), batch)
+        draws = np.array_split(np.arange(state.step * batch, (state.step + 1) * batch), pieces)
+        cost = 0.0
+        gradients = dict[str, FloatArray]()
+        statistics = dict[str, FloatArray]()
+        for piece_cost, context in pool.map(partial(self._run_piece, state.weights, size), draws):
+            cost += piece_cost
+            _add_share(gradients, context.gradients, batch)
+            _add_share(statistics, context.statistics, pieces)
+        if not (
+            math.isfinite(cost) and all(np.isfinite(part).all() for part in (*gradients.values(), *statistics.values()))
+        ):
+            raise DarknetError(
+                f"training diverged at step {state.step + 1}. Lower the learning rate, or lengthen burn_in."
+            )
+
+        following = replace(
+            state, weights={**state.weights}, moments={**state.moments}, losses=[*state.losses, cost / batch]
+        )
+        rate = self._recipe.schedule.at(position)
+        update(
+            following.weights,
+            following.moments,
+            gradients,
+            self._architecture.blobs,
+            self._recipe,
+            following.step,
+            rate,
+        )
+        for name, value in statistics.items():
+            old = state.weights[name]
+            following.weights[name] = (old + _STATISTICS_RATE * (value - old)).astype(np.float32)
+        return following
+
+    def _size_at(self, step: int) -> Size:
+        random = np.random.default_rng([self._seed, 3, step // _STEPS_PER_SIZE])
+        factor = random.uniform(1, self._recipe.augmentation.scale) ** random.choice((-1, 1))
+        width, height = (
+            side + _SIZE_STEP * round(side * (factor - 1) / _SIZE_STEP) for side in self._architecture.size
+        )
+        return (width, height) if min(width, height) > 0 else self._architecture.size
+
+    def _run_piece(self, weights: dict[str, FloatArray], size: Size, draws: IntArray) -> tuple[float, PassContext]:
+        architecture, graph = self._networks[size]
+        views, truths = zip(*(self._sample(draw, size) for draw in draws.tolist()), strict=True)
+        x = np.divide(np.stack([*map(_as_rgb, views)]), 255, dtype=np.float32)
+        context = PassContext(weights, np.random.default_rng([self._seed, 2, draws[0]]))
+        outputs, backward = forward(graph, x, context, self._recipe.frozen)
+        cost, seeds = network_loss(architecture, outputs, truths, self._recipe.loss)
+        backward(seeds)
+        return cost, context
+
+    def _sample(self, draw: int, size: Size) -> tuple[Image, Labels]:
+        epoch, place = divmod(draw, len(self._images))
+        index = _shuffled(len(self._images), self._seed, epoch)[place]
+        random = np.random.default_rng([self._seed, 1, draw])
+        if self._recipe.augmentation.mosaic and random.random() < 0.5:
+            chosen = [index, *random.integers(len(self._images), size=3)]
+            return mosaic([self._view(each, size, random) for each in chosen], random)
+        return self._view(index, size, random)
+
+    def _view(self, index: int, size: Size, random: np.random.Generator) -> tuple[Image, Labels]:
+        image = load_image(self._images[index], self._architecture.input.channels)
+        truth = self._truths[index]
+        if not self._architecture.heads and not self._architecture.letterbox:
+            image = _central_square(image)  # as `classify` sees it
+        view, moved = augment(image, truth, size, self._recipe.augmentation, random)
+        return view, moved if self._architecture.heads else truth
+
+
+def _add_share(totals: dict[str, FloatArray], parts: dict[str, FloatArray], count: int) -> None:
+    for name, part in parts.items():
+        if name in totals:
+            totals[name] += part / count
+        else:
+            totals[name] = part / count
+
+
+def _as_rgb(view: Image) -> Image:
+    conversion = {3: cv2.COLOR_BGR2RGB, 4: cv2.COLOR_BGRA2RGBA}.get(view.shape[2])
+    return view if conversion is None else cv2.cvtColor(view, conversion)
+
+
+@lru_cache(maxsize=4)
+def _shuffled(count: int, seed: int, epoch: int) -> IntArray:
+    return np.random.default_rng([seed, 0, epoch]).permutation(count)
+
+
+def _central_square(image: Image) -> Image:
+    side = min(image.shape[:2])
+    top, left = ((length - side) // 2 for length in image.shape[:2])
+    return image[top : top + side, left : left + side]

@@ -1,0 +1,137 @@
+"""ForwardResult, validate and save, until the schedule or the time ends."""
+
+import logging
+import time
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from pydarknet.media.charts import Series, line_chart, save_chart
+from pydarknet.support.arrays import ceil_div
+from pydarknet.support.progress import progress_bar
+from pydarknet.train.plan.planner import TrainingPlan
+from pydarknet.train.run.checkpoints import Checkpoint, RunFolder
+from pydarknet.train.run.trainer import Trainer
+from pydarknet.train.run.validation import metric_name, validation_score
+from pydarknet.train.settings import Settings
+
+_SAVE_SECONDS = 30
+_MIN_VALIDATION_INTERVAL = 25
+_MAX_VALIDATION_INTERVAL = 500
+_TRAINED_PER_VALIDATED = 5  # images, so that validation takes a small share of the time
+_SECONDS_TO_FINISH = 5
+_SCORE_NOISE = 0.01  # between validations of weights that are as good as each other
+_SMOOTHING_STEPS = 50  # the length of the chart's running mean
+_log = logging.getLogger("pydarknet")
+
+
+def best_validation(scores: Sequence[tuple[int, float]]) -> tuple[int, float]:
+    """Of a finished run. The highest of many scores is partly luck, so the last weights win unless clearly beaten."""
+    highest = max(scores, key=lambda pair: pair[1])
+    return scores[-1] if scores[-1][1] >= max(highest[1] - _SCORE_NOISE, scores[0][1]) else highest
+
+
+class TrainingLoop:
+    def __init__(self, plan: TrainingPlan, settings: Settings, run: RunFolder, start: Checkpoint, began: float) -> None:
+        """`began` is the time from which this sitting counts against a limit."""
+        self.state = start.state
+        """Always the last good one."""
+        self._plan = plan
+        self._settings = settings
+        self._run = run
+        self._start = start
+        self._origin = began - start.state.seconds
+        self._trainer = Trainer(
+            plan.architecture, plan.recipe, plan.training.images, plan.training.labels, settings.seed
+        )
+        epoch = min(ceil_div(len(plan.training), plan.recipe.batch), _MAX_VALIDATION_INTERVAL)
+        cheap = ceil_div(_TRAINED_PER_VALIDATED * len(plan.validation), plan.recipe.batch)
+        self._validation_interval = max(epoch, cheap, _MIN_VALIDATION_INTERVAL)
+        self._validation_seconds = 0.0
+
+    def run(self, pool: Executor) -> None:
+        self._save()  # first, so that whatever else is in the folder can be resumed
+        try:
+            self._validate(is_due=not self.state.scores)
+            self._take_steps(pool)
+            self._validate(is_due=True)
+        finally:  # also after Ctrl-C or divergence
+            self._save()
+        self._write(self._run.final)
+        if self.state.scores and best_validation(self.state.scores) == self.state.scores[-1]:
+            self._write(self._run.best)
+
+    def _take_steps(self, pool: Executor) -> None:
+        steps = self._plan.recipe.schedule.steps
+        saved_at = -np.inf
+        with progress_bar(None if self._settings.minutes else steps, "step", initial=self.state.step) as bar:
+            while (position := self._next_position()) <= steps and not self._is_out_of_patience():
+                state = self._trainer.advance(self.state, pool, position)
+                self.state = replace(state, seconds=time.monotonic() - self._origin if self._settings.minutes else 0)
+                self._validate(is_due=state.step % self._validation_interval == 0)
+                status = self._status(position)
+                bar.set_postfix_str(status, refresh=False)
+                bar.update()
+                if time.monotonic() > saved_at + _SAVE_SECONDS:
+                    self._save()
+                    saved_at = time.monotonic()
+                    if bar.disable:
+                        _log.info("step %d (%.0f%%): %s", state.step, 100 * position / steps, status)
+
+    def _next_position(self) -> float:
+        """In the schedule, which with a time limit runs by the clock."""
+        if not self._settings.minutes or not self.state.step:
+            return self.state.step + 1
+        allowed = max(60 * self._settings.minutes - self._validation_seconds - _SECONDS_TO_FINISH, 1e-3)
+        return self._plan.recipe.schedule.steps * self.state.seconds / allowed
+
+    def _is_out_of_patience(self) -> bool:
+        scores = [score for _, score in self.state.scores]
+        patience = self._settings.patience
+        # While nothing at all is found, there is no best to wait on.
+        if not (patience and scores and max(scores) > 0 and len(scores) - 1 - np.argmax(scores) >= patience):
+            return False
+        _log.info("Stopping early: %d validations in a row brought no gain", patience)
+        return True
+
+    def _validate(self, is_due: bool) -> None:
+        state = self.state
+        if not (is_due and len(self._plan.validation)) or (state.scores and state.scores[-1][0] == state.step):
+            return
+        began = time.monotonic()
+        self._write(self._run.last)
+        score = validation_score(self._plan, self._run.cfg, self._run.last, self._settings.threads)
+        scores = [earlier for _, earlier in state.scores]
+        if not scores or score > max(scores) or max(scores) == 0:
+            self._write(self._run.best)
+        self.state = replace(state, scores=[*state.scores, (state.step, score)])
+        self._validation_seconds = time.monotonic() - began
+
+    def _status(self, position: float) -> str:
+        status = f"loss {np.mean(self.state.losses[-20:]):.3f}, rate {self._plan.recipe.schedule.at(position):.2g}"
+        return status + "".join(f", {metric_name(self._plan)} {score:.3f}" for _, score in self.state.scores[-1:])
+
+    def _write(self, path: Path) -> None:
+        self._run.write_weights(path, self.state, self._plan.architecture, self._plan.recipe.batch)
+
+    def _save(self) -> None:
+        self._run.save(self._start._replace(state=self.state))
+        if self.state.losses:
+            self._write(self._run.last)
+            _save_loss_chart(
+                self.state.losses, self.state.scores, metric_name(self._plan), self._run.folder / "loss.png"
+            )
+
+
+def _save_loss_chart(losses: Sequence[float], scores: Sequence[tuple[int, float]], measure: str, path: Path) -> None:
+    steps = np.arange(1, len(losses) + 1)
+    totals = np.cumsum([0, *losses])
+    earlier = np.maximum(steps - _SMOOTHING_STEPS, 0)
+    mean = (totals[steps] - totals[earlier]) / (steps - earlier)
+    series = [Series("each step", steps, np.array(losses), opacity=0.35), Series("running mean", steps, mean)]
+    top = max(2 * float(np.percentile(losses, 80)), 1e-6)  # the first steps would flatten all the rest
+    score = Series(measure, *np.transpose(scores)) if scores else None
+    save_chart(line_chart(series, "step", "loss", (len(losses), top), score), path)

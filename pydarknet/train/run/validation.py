@@ -1,0 +1,37 @@
+"""How good a run's weights are, measured as `eval` and `classify` would on its saved files."""
+
+from pathlib import Path
+
+import numpy as np
+
+from pydarknet.classifier import Classifier
+from pydarknet.detector import Detector
+from pydarknet.errors import NanOutputError
+from pydarknet.evaluate.run import DETECTION, detect_samples
+from pydarknet.evaluate.scores import Criteria, darknet_scores
+from pydarknet.train.plan.planner import TrainingPlan
+
+
+def metric_name(plan: TrainingPlan) -> str:
+    return "mAP" if plan.architecture.heads else "accuracy"
+
+
+def validation_score(plan: TrainingPlan, cfg: Path, weights: Path, threads: int | None) -> float:
+    """A detector's mAP@0.5 over the classes that have truths, or the share of images that a classifier gets right."""
+    try:
+        return _score(plan, cfg, weights, threads)
+    except NanOutputError:
+        return 0  # early on, batch norm's stored statistics may lag far behind the weights
+
+
+def _score(plan: TrainingPlan, cfg: Path, weights: Path, threads: int | None) -> float:
+    examples = plan.validation
+    if not plan.architecture.heads:
+        classifier = Classifier(
+            cfg, weights, plan.names, letterbox=plan.architecture.letterbox or None, threads=threads
+        )
+        guesses = [classifier.classify(image, 1)[0].class_id for image in examples.images]
+        return float(np.mean(np.equal(guesses, [labels.class_id[0] for labels in examples.labels])))
+    detector = Detector(cfg, weights, plan.names, threads=threads)
+    samples = [*detect_samples(detector, DETECTION["darknet"], examples.images, examples.truths)]
+    return darknet_scores(samples, plan.names, Criteria()).map_present
