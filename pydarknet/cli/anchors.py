@@ -13,7 +13,11 @@ from pydarknet.cli.options import common_options, format_option, model_option, s
 @format_option("text", "json")
 @common_options
 def anchors(dataset: str, model: str, style: str, **given: Any) -> None:
-    """Fit a model's anchors and masks to the boxes of a data set's training split."""
+    """Fit a model's anchors and masks to the boxes of a data set.
+
+    The command prints new lines for each [yolo] section of the cfg, and the mean IoU of the boxes with the new and the
+    old anchors. It changes no files. DATASET has the same formats as for `train`, and only its training split is used.
+    """
     from pydarknet.models.locate import locate
     from pydarknet.train.data.examples import read_examples
     from pydarknet.train.plan.planner import anchors_for, checked_architecture
@@ -33,5 +37,6 @@ def anchors(dataset: str, model: str, style: str, **given: Any) -> None:
         click.echo("".join(f"{key}={value}\n" for key, value in fitted.keys_of(layer).items()))
     size = "x".join(map(str, architecture.size))
     click.echo(
-        f"# Mean IoU of a box with its best anchor at {size}: {fitted.fit:.3f}; with the cfg's, {fitted.cfg_fit:.3f}"
+        f"# At {size}, the mean IoU of a box with its best anchor is {fitted.fit:.3f}. "
+        f"With the cfg's anchors, it is {fitted.cfg_fit:.3f}."
     )

@@ -6,57 +6,122 @@ import click
 from pydarknet.cli.console import INTERRUPTED, log
 from pydarknet.cli.options import NumberRange, common_options, model_option, size_option
 
+_EXAMPLES = """\b
+Examples:
+  Fine-tune a zoo model for 8 minutes:
+    pydarknet train DATASET -m yolov4-tiny --weights yolov4-tiny -o run --minutes 8
+  Train your own cfg from random weights:
+    pydarknet train DATASET -m my.cfg -o run --steps 2000
+"""
 
-@click.command()
+
+@click.command(epilog=_EXAMPLES)
 @click.argument("dataset")
 @model_option(default=None)
 @click.option(
     "--weights",
     metavar="START",
-    help="StartingModel from this file or zoo model: a backbone, or a whole model with any classes. Default: from scratch.",
+    help="Start from this weights file or zoo model. It may be a backbone, or a whole model with any classes. "
+    "Default: start from random weights.",
 )
-@click.option("--names", metavar="FILE", help="Class names. Default: the data set's. The heads are resized to fit.")
+@click.option(
+    "--names",
+    metavar="FILE",
+    help="Read the class names from this file, one per line. The model's heads are resized to match. "
+    "Default: the data set's names.",
+)
 @click.option(
     "-o",
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
     required=True,
-    help="Where the model and its checkpoints go.",
-)
-@click.option("--resume", is_flag=True, help="Go on with the run in that folder.")
-@click.option(
-    "--freeze", type=click.IntRange(min=0), default=0, metavar="N", help="Leave the first N layers as they are."
-)
-@click.option("--steps", type=click.IntRange(min=1), metavar="N", help="Fit the schedule into this many steps.")
-@click.option(
-    "--minutes", type=NumberRange(0, 1e6, min_open=True), metavar="N", help="Fit the schedule into this time."
-)
-@click.option("--patience", type=click.IntRange(min=1), metavar="N", help="Stop after N validations with no gain.")
-@click.option("--batch", type=click.IntRange(min=1), metavar="N", help="Images a step.")
-@click.option("--learning-rate", type=NumberRange(0, 1e3, min_open=True), metavar="R")
-@click.option(
-    "--anchors", type=click.Choice(["fit", "keep"]), help="Default: fit them if the cfg's suit the boxes badly."
+    help="Write the trained model and its checkpoints to this folder.",
 )
 @click.option(
-    "--loss", type=click.Choice(["current", "2019"]), help="Darknet's loss of today (the default) or of 2019."
+    "--resume",
+    is_flag=True,
+    help="Continue the run in the output folder. Repeat the other options of the first command.",
 )
-@click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", show_default=True)
+@click.option(
+    "--freeze",
+    type=click.IntRange(min=0),
+    default=0,
+    metavar="N",
+    show_default=True,
+    help="Do not train the first N layers.",
+)
+@click.option(
+    "--steps",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Train for N steps (batches), and scale the learning rate schedule to match. "
+    "Default: the cfg's max_batches, or for a published cfg 100 epochs, limited to 500 to 10,000 steps.",
+)
+@click.option(
+    "--minutes",
+    type=NumberRange(0, 1e6, min_open=True),
+    metavar="N",
+    help="Train for N minutes, including start-up, and scale the learning rate schedule to match. "
+    "Use this instead of --steps. Default: no time limit.",
+)
+@click.option(
+    "--patience",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Stop when N validations in a row have not improved the score. Default: never stop early.",
+)
+@click.option(
+    "--batch",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Use N images in each step. Default: the cfg's batch, or 16 for a published cfg.",
+)
+@click.option(
+    "--learning-rate",
+    type=NumberRange(0, 1e3, min_open=True),
+    metavar="R",
+    help="Set the base learning rate of the schedule. Default: the cfg's learning_rate. "
+    "For a published cfg it is 0.003, or 0.0001 if START already knows every class.",
+)
+@click.option(
+    "--anchors",
+    type=click.Choice(["fit", "keep"]),
+    help="Fit new anchors to the data set's boxes, or keep the cfg's anchors. "
+    "Default: fit them if that raises the mean IoU by more than 0.15, unless START already knows every class.",
+)
+@click.option(
+    "--loss",
+    type=click.Choice(["current", "2019"]),
+    help="Use the yolo loss of current Darknet, or that of June 2019. Default: current.",
+)
+@click.option(
+    "--seed",
+    type=click.IntRange(min=0),
+    default=0,
+    metavar="N",
+    show_default=True,
+    help="Set the random seed for the initial weights, the order of images, augmentation and the validation split.",
+)
 @size_option
 @common_options
 def train(dataset: str, model: str, out: Path, **settings: Any) -> None:
-    """Train or fine-tune a [yolo] detector or a classifier.
+    """Train or fine-tune a [yolo] detector or a classifier on the CPU.
 
-    DATASET is as for `eval`. For a classifier, it holds a folder of images for each class.
+    For a detector, DATASET holds labelled images, in any format that `eval` reads. For a classifier, it holds one
+    folder of images for each class. The command prints the path of the best weights.
+
+    A cfg whose max_batches is 100,000 or more, or missing, counts as a published cfg. Its training settings are
+    replaced with ones that suit a small data set.
     """
     if settings["steps"] and settings["minutes"]:
-        raise click.UsageError("give --steps or --minutes, not both.")
+        raise click.UsageError("Give either --steps or --minutes, not both.")
 
     from pydarknet.train import train as run_training
 
     try:
         result = run_training(dataset, model, out, **settings)
     except KeyboardInterrupt:
-        log.warning("Stopped. Add --resume to carry on.")
+        log.warning("Training was stopped. To continue, repeat the command with --resume.")
         raise SystemExit(INTERRUPTED) from None
     click.echo(result.weights)
-    log.info("Use it with: -m %s", out)
+    log.info("To use the trained model, pass: -m %s", out)

@@ -1,4 +1,4 @@
-"""Training. Inference never imports any of this."""
+"""Training of detectors and classifiers. Inference never imports this package."""
 
 from pydarknet.train.losses.yolo import YoloLoss, YoloStatistics, yolo_loss
 from pydarknet.train.run.training import TrainingResult, train

@@ -1,4 +1,4 @@
-"""What a user says about a training run."""
+"""The options that a user gives for a training run."""
 
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -7,12 +7,12 @@ from pydarknet.errors import ArgumentError
 from pydarknet.models.load import SizeLike
 from pydarknet.support.reading import PathLike
 
-_CHOICES = {"anchors": (None, "fit", "keep"), "loss": (None, "current", "2019")}
+_CHOICES = {"anchors": ("fit", "keep"), "loss": ("current", "2019")}
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The options of `pydarknet train`. None leaves one to the cfg and the data."""
+    """The options of `pydarknet train`. Where an option is None, the cfg and the data set decide."""
 
     weights: PathLike | None = None
     names: PathLike | None = None
@@ -34,13 +34,14 @@ class Settings:
         for name, least in (("steps", 1), ("batch", 1), ("threads", 1), ("patience", 1), ("freeze", 0), ("seed", 0)):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, Integral) and int(value) >= least):
-                raise ArgumentError(f"{name} must be a whole number from {least}; got {value!r}.")
+                raise ArgumentError(f"{name} must be a whole number of at least {least}, but it is {value!r}.")
         for name in ("learning_rate", "minutes"):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, Real) and 0 < float(value) < 1e7):
-                raise ArgumentError(f"{name} must be a number above 0; got {value!r}.")
+                raise ArgumentError(f"{name} must be a number above 0, but it is {value!r}.")
         for name, choices in _CHOICES.items():
-            if getattr(self, name) not in choices:
-                raise ArgumentError(f"{name} must be {choices[1]!r} or {choices[2]!r}; got {getattr(self, name)!r}.")
+            value = getattr(self, name)
+            if value is not None and value not in choices:
+                raise ArgumentError(f"{name} must be {choices[0]!r} or {choices[1]!r}, but it is {value!r}.")
         if self.steps and self.minutes:
-            raise ArgumentError("give a number of steps or of minutes, not both.")
+            raise ArgumentError("Give either a number of steps or a number of minutes, not both.")

@@ -1,4 +1,4 @@
-"""Images a second in training, beside the same network in PyTorch on the same cores.
+"""Measure training speed in images per second, and compare it with PyTorch on the same network and cores.
 
 \b
 pip install torch
@@ -27,7 +27,7 @@ from scripts.benchmarks.timing import describe_machine, race
 
 
 def our_step(plan: TrainingPlan, weights: Weights, pool: ThreadPoolExecutor) -> Callable[[], object]:
-    """All of it: decoding, augmenting, the loss and the update."""
+    """Return a function that takes a whole step, including decoding, augmentation, the loss and the update."""
     trainer = Trainer(plan.architecture, plan.recipe, plan.training.images, plan.training.labels, seed=0)
     state = TrainingState(dict(weights), {}, [])
 
@@ -39,7 +39,7 @@ def our_step(plan: TrainingPlan, weights: Weights, pool: ThreadPoolExecutor) -> 
 
 
 def torch_step(graph: Graph, weights: Weights, batch: int, channels_last: bool) -> Callable[[], object]:
-    """On a batch that is ready, with a trivial loss. Both spare it work that ours does."""
+    """Return a function that takes a PyTorch step. It has less to do: its batch is ready and its loss is trivial."""
     import torch
 
     layout = torch.channels_last if channels_last else torch.contiguous_format
@@ -81,12 +81,22 @@ def _layer(torch: Any, node: Node, graph: Graph, weights: Weights) -> Any:
             return lambda *parts: torch.cat(parts, 1)
         case ops.Slice(_, (first, 0, 0)):
             return lambda x: x[:, first : first + node.shape.channels]
-    raise click.ClickException(f"layer {node.layer}: the PyTorch side has no {type(node.op).__name__} of this kind.")
+    raise click.ClickException(
+        f"Layer {node.layer} has a {type(node.op).__name__} that this script cannot build in PyTorch."
+    )
 
 
 @click.command(help=__doc__)
 @click.argument("dataset")
-@click.option("-m", "--model", "models", multiple=True, default=["yolo-fastest-1.1", "yolov4-tiny"], show_default=True)
+@click.option(
+    "-m",
+    "--model",
+    "models",
+    multiple=True,
+    default=["yolo-fastest-1.1", "yolov4-tiny"],
+    show_default=True,
+    help="Measure this model. Repeat the option to measure several.",
+)
 def main(dataset: str, models: tuple[str, ...]) -> None:
     print(describe_machine())
     warnings.simplefilter("ignore")
@@ -101,7 +111,7 @@ def main(dataset: str, models: tuple[str, ...]) -> None:
             times = race(steps | {"ours": our_step(plan, weights, pool)}, rounds=2)
         ours = times.pop("ours")
         theirs = min(times.values())
-        rates = f"{1000 * batch / ours:.1f} images a second; PyTorch {1000 * batch / theirs:.1f}"
+        rates = f"{1000 * batch / ours:.1f} images per second; PyTorch {1000 * batch / theirs:.1f}"
         print(f"{model}: {rates}; {theirs / ours:.2f}x")
 
 

@@ -37,10 +37,10 @@ def test_boxes_move_with_a_mosaics_pieces(seed):
         image = np.zeros((60, 100, 1), np.uint8)
         image[15:45, 30:70] = class_id + 1
         samples.append((image, Labels.from_lines([[class_id, 0.5, 0.5, 0.4, 0.5]])))
-    canvas_image, moved = mosaic(samples, np.random.default_rng(seed))
+    combined, moved = mosaic(samples, np.random.default_rng(seed))
     assert len(moved)
     for class_id, box in zip(moved.class_id, moved.xywh, strict=True):
-        left, top, width, height = cv2.boundingRect((canvas_image[..., 0] == class_id + 1).astype(np.uint8))
+        left, top, width, height = cv2.boundingRect((combined[..., 0] == class_id + 1).astype(np.uint8))
         np.testing.assert_allclose(
             box * [100, 60, 100, 60], [left + width / 2, top + height / 2, width, height], atol=0.01
         )

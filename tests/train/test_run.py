@@ -14,12 +14,13 @@ import numpy as np
 import pytest
 
 from pydarknet import Classifier, Detector
+from pydarknet.errors import NanOutputError
 from pydarknet.media.opencv import cv2
 from pydarknet.models.zoo import ZOO
 from pydarknet.train import train as train_in_python
 from pydarknet.train.data.augmentation import augment
 from pydarknet.train.gradients.backprop import forward
-from pydarknet.train.run import trainer, training, training_loop
+from pydarknet.train.run import trainer, training, training_loop, validation
 from pydarknet.train.run.checkpoints import RunFolder
 from scripts.benchmarks.seeded import architecture_of, write_seeded_weights
 from tests.helpers.common import ROOT, TINY_DETECTOR
@@ -105,7 +106,9 @@ def test_sigterm_stops_a_run_with_the_hint_to_resume(train):
         wait_for(Path("run/m_last.weights").exists)
         assert "still training" in train("-o", "run", "--resume", code=1).stderr
         process.terminate()
-        assert process.communicate()[1].endswith("Stopped. Add --resume to carry on.\n")
+        assert process.communicate()[1].endswith(
+            "Training was stopped. To continue, repeat the command with --resume.\n"
+        )
     assert process.returncode == 130
 
 
@@ -143,7 +146,7 @@ def test_new_heads_on_a_full_model_and_freezing(train):
         (DETECTOR.replace("classes=3", "classes=2").replace("filters=24\nsize=1", "filters=21\nsize=1"), "b"),
     ):
         Path("m.cfg").write_text(cfg)
-        assert "3 layers taken, 1 new" in train("--weights", start, "--freeze", 1, "-o", out).stderr
+        assert "3 layers loaded and 1 new" in train("--weights", start, "--freeze", 1, "-o", out).stderr
         before, after = floats(start), floats(f"{out}/m_final.weights")
         np.testing.assert_array_equal(after[:496], before[:496])
         assert not np.array_equal(after[496:512], before[496:512])
@@ -153,7 +156,7 @@ def test_new_heads_on_a_full_model_and_freezing(train):
 def test_backbone_only_file(train):
     whole = write_seeded_weights(architecture_of(Path("m.cfg")), Path("whole")).read_bytes()
     Path("m.conv.1").write_bytes(whole[: 20 + 4 * 496])
-    assert "1 layers taken, 3 new" in train("--weights", "m.conv.1", "-o", "run").stderr
+    assert "1 layer loaded and 3 new" in train("--weights", "m.conv.1", "-o", "run").stderr
     Path("m.conv.1").write_bytes(whole[: 20 + 4 * 500])
     assert "cut short" in train("--weights", "m.conv.1", "-o", "other", code=1).stderr
 
@@ -162,7 +165,10 @@ def test_backbone_only_file(train):
     ("damage", "message"),
     [
         (lambda: Path("data/3.txt").write_text("\n5 .5 .5 .1 .1"), "3.txt:2: error: class 5"),
-        (lambda: [path.write_text("?") for path in Path("data").glob("*.png")], "none of its images can be read"),
+        (
+            lambda: [path.write_text("?") for path in Path("data").glob("*.png")],
+            "None of the images in this data set can be read",
+        ),
         (lambda: Path("m.cfg").write_text(DETECTOR.replace("size=3", "size=3\nxnor=1")), "cannot be trained"),
         (lambda: Path("m.cfg").write_text(DETECTOR.replace("policy=poly", "policy=polly")), "Did you mean 'poly'"),
     ],
@@ -258,6 +264,14 @@ def test_known_classes_keep_their_rows_and_a_run_never_ends_worse():
     before = Detector("codes").detect("data/valid/a.jpg", classes=["aruco", "qr_code"])
     for model in ("run", result):
         np.testing.assert_allclose(Detector(model).detect("data/valid/a.jpg").confidence, before.confidence, atol=1e-5)
+
+
+def test_a_validation_with_nan_output_scores_zero(train, monkeypatch):
+    def detect_samples(*_):
+        raise NanOutputError("any text")
+
+    monkeypatch.setattr(validation, "detect_samples", detect_samples)
+    assert "0.0000 before, 0.0000 after" in train("-o", "run").stderr
 
 
 def test_patience_stops_a_run_that_gains_nothing(train, monkeypatch):

@@ -19,6 +19,7 @@ from pydarknet.support.arrays import Size
 from pydarknet.support.diagnostics import Report
 from pydarknet.support.ownership import OwnFile, claim, holds
 from pydarknet.support.reading import is_same_file
+from pydarknet.support.text import plural
 from pydarknet.support.writing import write_file
 from pydarknet.vision.boxes import Labels
 
@@ -26,11 +27,11 @@ _USUAL_TOP = 5
 
 
 def train_as_darknet(data: str, cfg: str, weights: str | None, threads: int | None) -> Path:
-    """As there, the cfg's anchors are kept."""
+    """Run `detector train`. As in Darknet, the cfg's anchors are kept."""
     from pydarknet.train import train
 
     option = read_data(data).get("backup")
-    folder = Path(option.value or "" if option else "backup")
+    folder = Path(option.value or "") if option else Path("backup")
     stem = Path(cfg).stem
     resume = bool(weights and is_same_file(weights, folder / f"{stem}_last.weights"))
     return train(data, cfg, folder, weights=weights, resume=resume, anchors="keep", threads=threads).weights
@@ -47,7 +48,7 @@ def calc_anchors(data: str, count: int, size: Size) -> str:
     boxes = labels.xywh[:, 2:] * size
     sizes = cluster_sizes(boxes, count)
     anchors = ", ".join(f"{width:3d},{height:3d}" for width, height in sizes)
-    OwnFile(Path("anchors.txt"), "Move it away, or run this in another folder").write(anchors.encode())
+    OwnFile(Path("anchors.txt"), "Move it, or run this command in another folder").write(anchors.encode())
     counters = ", ".join(map(str, np.bincount(labels.class_id, minlength=len(dataset.names or ()))))
     fit = 100 * mean_fit(boxes, np.array(sizes))
     summary = f"counters_per_class = {counters}\n\n avg IoU = {fit:2.2f} % \n"
@@ -55,6 +56,7 @@ def calc_anchors(data: str, count: int, size: Size) -> str:
 
 
 def top_in(data: str) -> int:
+    """Return how many classes to print, from the key `top` of a .data file."""
     option = read_data(data).get("top")
     return max(int(option.value), 1) if option and option.value and option.value.isdecimal() else _USUAL_TOP
 
@@ -67,12 +69,14 @@ def ranking_text(classifier: Classifier, path: str, top: int) -> str:
 
 
 def save_partial(cfg: str, weights: str, out: Path, layers: int) -> None:
+    """Save the weights of the first `layers` layers, as Darknet's `partial` does."""
     model = load_model(ModelSpec(cfg, weights), named=False)
     if layers > len(model.architecture.layers):
-        raise ArgumentError(f"{cfg}: has only {len(model.architecture.layers)} layers.")
+        available = plural(len(model.architecture.layers), "layer")
+        raise ArgumentError(f"{cfg}: This network has only {available}, but {layers} were requested.")
     first = tuple(blob for blob in model.architecture.blobs if blob.layer < layers)
     data = io.BytesIO()
     dump_weights(data, replace(model.architecture, blobs=first), model.weights, images_seen=0)
-    advice = "Choose another name"
+    advice = "Choose another name for the output file"
     claim(out, holds(data.getvalue()), advice)
     write_file(out, data.getvalue(), advice)

@@ -1,4 +1,4 @@
-"""The images that a run learns from, and those that it is checked on."""
+"""Reads and checks the training images and the validation images."""
 
 import logging
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from pydarknet.models.locate import ModelFiles
 from pydarknet.support.arrays import Size
 from pydarknet.support.diagnostics import Report, refusal
 from pydarknet.support.reading import PathLike, absolute
-from pydarknet.support.text import quoted
+from pydarknet.support.text import plural, quoted
 from pydarknet.train.settings import Settings
 from pydarknet.vision.boxes import Labels
 
@@ -38,7 +38,7 @@ class Examples:
 
     @property
     def labels(self) -> list[Labels]:
-        """A difficult object is still no background, so it is trained_on too."""
+        """The boxes of each image. They include the objects marked as difficult, which are not background."""
         return [Labels.join(truth) for truth in self.truths]
 
     def chosen(self, indices: Sequence[int]) -> "Examples":
@@ -51,7 +51,10 @@ class Examples:
 def read_examples(
     source: PathLike, files: ModelFiles, architecture: Architecture, settings: Settings, validates: bool = True
 ) -> tuple[list[str], Examples, Examples]:
-    """The class names, and the training and validation examples. All are checked: better now than an hour in."""
+    """Return the class names, the training examples and the validation examples.
+
+    Every image and label is checked now, so that a bad file does not stop the run an hour later.
+    """
     report = Report()
     with report.catching():
         splits = find_splits(source, report)
@@ -59,7 +62,7 @@ def read_examples(
         names = class_names(dataset, files, architecture, settings)
         training = _checked(dataset, names, architecture, settings, report)
         if architecture.heads and not report.errors and not any(map(len, training.labels)):
-            raise refusal(dataset.place, "no-labels", "has no boxes to learn from.")
+            raise refusal(dataset.place, "no-labels", "This data set has no boxes to learn from.")
         validation = Examples()
         if validates and "train" in splits and "valid" in splits:
             validation = _checked(open_split(splits, "valid", source), names, architecture, settings, report)
@@ -69,14 +72,16 @@ def read_examples(
     trained_on = {absolute(str(image)) for image in training.images}
     unseen = [index for index, image in enumerate(validation.images) if absolute(str(image)) not in trained_on]
     if len(unseen) < len(validation):
-        _log.warning(
-            "warning: %d validation images are trained on too, so they are not scored.", len(validation) - len(unseen)
-        )
-    return (names, training, validation.chosen(unseen)) if unseen else (names, *_split(training, settings.seed))
+        overlap = plural(len(validation) - len(unseen), "validation image")
+        _log.warning("warning: The training split also contains %s, which validation will skip.", overlap)
+    if unseen:
+        return names, training, validation.chosen(unseen)
+    training, validation = _split(training, settings.seed)
+    return names, training, validation
 
 
 def class_names(dataset: Dataset, files: ModelFiles, architecture: Architecture, settings: Settings) -> list[str]:
-    """Those given, else the data set's, else the model's."""
+    """Return the names that the user gave. Without them, use the data set's names, or else the model's."""
     if settings.names:
         return read_names(settings.names)
     if names := (dataset if architecture.heads else _with_folder_names(dataset)).names:
@@ -88,12 +93,15 @@ def class_names(dataset: Dataset, files: ModelFiles, architecture: Architecture,
 
 
 def _with_folder_names(dataset: Dataset) -> Dataset:
-    """For a classifier with no names: each folder of images is a class."""
+    """If a classifier's data set has no class names, use the names of its image folders."""
     return replace(dataset, names=dataset.names or sorted({image.absolute().parent.name for image in dataset.images}))
 
 
 def image_classes(dataset: Dataset, names: Sequence[str], report: Report) -> list[Labels]:
-    """Each image's class, as one box that covers it: its folder's name, or as in Darknet a name within its own."""
+    """Return each image's class, as one box that covers the image.
+
+    The class is the name of the image's folder. Otherwise, as in Darknet, it is the class name within the file name.
+    """
 
     def class_of(image: Path) -> int:
         if (folder := image.absolute().parent.name) in names:
@@ -101,7 +109,10 @@ def image_classes(dataset: Dataset, names: Sequence[str], report: Report) -> lis
         named = [name for name in names if name in image.name]
         longest = [name for name in named if not any(name != other and name in other for other in named)]
         if len(longest) != 1:
-            message = f"'{quoted(str(image))}' names {len(longest)} classes. Put it in a folder named after its class."
+            message = (
+                f"The name of '{quoted(str(image))}' contains {len(longest)} class names, but it must contain one. "
+                "Put the image in a folder named after its class."
+            )
             report.error(dataset.place, "label-class", message)
         return names.index(longest[0]) if longest else 0
 
@@ -120,15 +131,16 @@ def _checked(
     sizes = image_sizes(dataset.images, report, settings.threads)
     readable = [index for index, size in enumerate(sizes) if size]
     if not readable:
-        raise refusal(dataset.place, "no-images", "none of its images can be read.")
+        raise refusal(dataset.place, "no-images", "None of the images in this data set can be read.")
     return Examples(dataset.images, truths, [size or (0, 0) for size in sizes]).chosen(readable)
 
 
 def _split(examples: Examples, seed: int) -> tuple[Examples, Examples]:
     if len(examples) < _MIN_IMAGES_TO_SPLIT:
-        _log.warning("warning: %d images are too few to keep any for validation.", len(examples))
+        images = plural(len(examples), "image")
+        _log.warning("warning: The data set has only %s, which is too few to keep any for validation.", images)
         return examples, Examples()
     count = min(round(_HELD_OUT * len(examples)), _MAX_HELD_OUT)
     order = np.random.default_rng([seed, 4]).permutation(len(examples)).tolist()
-    _log.info("The data set has no validation split, so %d of its images are kept for that", count)
+    _log.info("The data set has no validation split, so validation uses %d of its images.", count)
     return examples.chosen(sorted(order[count:])), examples.chosen(sorted(order[:count]))

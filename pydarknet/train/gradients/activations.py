@@ -1,4 +1,4 @@
-"""The derivatives of Darknet's activations."""
+"""The forward and backward pass of Darknet's activations."""
 
 from collections.abc import Callable
 
@@ -43,10 +43,11 @@ _DERIVATIVES: dict[str, Callable[[FloatArray, FloatArray], FloatArray]] = {
     "lhtan": lambda x, _: np.where((x < 0) | (x > 1), 0.001, 1),
     "stair": lambda x, _: np.floor(x) % 2,
 }
-"""Each activation's derivative, from its input and output."""
+"""The derivative of each activation, as a function of its input and its output."""
 
 
 LEAKY_SLOPES = {"relu": 0.0, "leaky": 0.1, "relie": 0.01}
+"""The slope below 0 of each activation that is otherwise the identity."""
 
 
 def activation(op: ops.Activation, inputs: list[FloatArray], shape: Shape, context: PassContext) -> ForwardResult:
@@ -66,6 +67,6 @@ def activation(op: ops.Activation, inputs: list[FloatArray], shape: Shape, conte
 
 @jit
 def _leaky(values: FloatArray, signs: FloatArray, slope: float, out: FloatArray) -> None:
-    """`values`, times `slope` wherever `signs` is not above 0: both passes of a leaky activation."""
+    """Copy `values`, and multiply them by `slope` where `signs` is not above 0. Both passes use this."""
     for k in range(len(values)):
         out[k] = values[k] if signs[k] > 0 else values[k] * slope

@@ -1,4 +1,4 @@
-"""Runs a graph forwards by the rule table, and gradients backwards."""
+"""Runs a graph forwards, and propagates gradients backwards through it."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -19,12 +19,15 @@ from pydarknet.train.gradients.op_gradients import TRAINABLE_OPS
 
 
 def training_graph(architecture: Architecture) -> Graph:
-    """The network up to the inputs of its yolo layers or its softmax, where the losses take over."""
+    """Return the network up to the inputs of its yolo layers or its softmax. The losses compute the rest."""
     for layer in architecture.outputs:
         op = architecture.nodes[layer.node].op
         is_yolo = isinstance(layer.head, YoloHead) and not layer.head.gaussian
         if not (is_yolo or (isinstance(op, Softmax) and len(op.runs) == 1)):
-            message = f"[{layer.section.kind}] cannot be trained here. End the network in [yolo] or a plain [softmax]."
+            message = (
+                f"A network that ends in this [{layer.section.kind}] cannot be trained by pydarknet. "
+                "End the network with [yolo] or a plain [softmax]."
+            )
             raise refusal(layer.section.place, "not-trainable", message)
     graph = prune(
         Graph(architecture.nodes, tuple(architecture.nodes[layer.node].inputs[0] for layer in architecture.outputs))
@@ -32,29 +35,33 @@ def training_graph(architecture: Architecture) -> Graph:
     for node in graph.nodes[1:]:
         if not _can_train(node):
             section = architecture.layers[node.layer].section
-            message = f"this [{section.kind}] runs here, but cannot be trained with these options. Train it in Darknet."
+            message = (
+                f"With these options, this [{section.kind}] can be run but cannot be trained by pydarknet. "
+                "Train it in Darknet."
+            )
             raise refusal(section.place, "not-trainable", message)
     return graph
 
 
 def _can_train(node: Node) -> bool:
-    """Filters that are computed from the stored ones (xnor, flipped, transposed) have no gradient here."""
+    """Filters that are computed from the stored ones (xnor, flipped or transposed) have no gradient."""
     return type(node.op) in TRAINABLE_OPS and not (isinstance(node.op, Conv) and isinstance(node.op.weights, Derived))
 
 
 def forward(
     graph: Graph, x: FloatArray, context: PassContext, frozen: int = 0
 ) -> tuple[list[FloatArray], Callable[[Sequence[FloatArray]], FloatArray | None]]:
-    """The graph's outputs, and a function that takes their gradients and adds the parameters' to the context.
+    """Return the graph's outputs, and a function for the backward pass.
 
-    Layers before `frozen` run as at inference and learn nothing. With `frozen=-1`, the function also returns the
-    gradient of `x`.
+    That function takes the gradients of the outputs, and adds the gradients of the parameters to `context`. Layers
+    before `frozen` run as in inference and do not learn. With `frozen=-1`, the function also returns the gradient of
+    `x`.
     """
     readers = graph.readers()
     leaks = _norms_with_leaks(graph)
     tensors = {0: x}
     backwards: dict[int, Backward] = {}
-    with np.errstate(all="ignore"):  # the trainer notices divergence by the loss
+    with np.errstate(all="ignore"):  # the trainer detects divergence from the loss
         for position, node in enumerate(graph.nodes[1:], 1):
             context.learning = node.layer >= frozen
             context.wants_input_gradient = graph.nodes[node.inputs[0]].layer >= frozen
@@ -62,7 +69,8 @@ def forward(
             if position in leaks and isinstance(node.op, BatchNorm):
                 tensors[position], backward_step = batch_norm(node.op, inputs, node.shape, context, leaks[position])
             elif position - 1 in leaks:
-                tensors[position], backward_step = inputs[0], _unchanged
+                tensors[position] = inputs[0]  # the batch norm before it has applied this activation
+                backward_step = _unchanged
             else:
                 tensors[position], backward_step = TRAINABLE_OPS[type(node.op)](node.op, inputs, node.shape, context)
             if context.learning:
@@ -89,7 +97,10 @@ def forward(
 
 
 def _norms_with_leaks(graph: Graph) -> dict[int, float]:
-    """The batch norms whose layer ends in a leaky activation, and its slope. Nothing else can read between the two."""
+    """Return the slope for each batch norm that is followed by a leaky activation in the same layer.
+
+    The two can be fused, because no other op can read the value between them.
+    """
     return {
         position: LEAKY_SLOPES[following.op.name]
         for position, (node, following) in enumerate(pairwise(graph.nodes))

@@ -1,4 +1,7 @@
-"""Batch norm's rule. A leaky activation after it shares its loops, which wait for memory and not for arithmetic."""
+"""The forward and backward pass of batch norm.
+
+A leaky activation that follows it runs in the same loops. That costs little, because memory limits their speed.
+"""
 
 from math import gcd
 from typing import NamedTuple
@@ -12,12 +15,12 @@ from pydarknet.support.arrays import FloatArray
 from pydarknet.train.gradients.context import ForwardResult, PassContext
 from pydarknet.train.jit import jit
 
-_FLOATS_PER_ROW = 256  # so that even a few channels fill a vector loop
-_ROWS_PER_SUM = 64  # in float32, before they join a total in float64
+_FLOATS_PER_ROW = 256  # rows are made this long, so that the loops vectorise even with few channels
+_ROWS_PER_SUM = 64  # this many rows are summed in float32 before they are added to a float64 total
 
 
 class _Scaling(NamedTuple):
-    """y = x * gain + shift for each column, times `leak` where that is not above 0."""
+    """For each column, y = x * gain + shift. Where y is not above 0, it is multiplied by `leak`."""
 
     gain: FloatArray
     shift: FloatArray
@@ -27,7 +30,7 @@ class _Scaling(NamedTuple):
 def batch_norm(
     op: ops.BatchNorm, inputs: list[FloatArray], shape: Shape, context: PassContext, leak: float = 1
 ) -> ForwardResult:
-    """Normalises by the batch's statistics; in a frozen layer, by the stored ones."""
+    """Normalise with the batch's statistics. A frozen layer uses the stored statistics."""
     count = inputs[0].size // shape.channels
     repeats = gcd(count, 1 << (_FLOATS_PER_ROW // shape.channels).bit_length())
     x = np.ascontiguousarray(inputs[0]).reshape(-1, repeats * shape.channels)
@@ -41,7 +44,7 @@ def batch_norm(
     mean = context.value(op.mean)
     variance = context.value(op.variance)
     if context.learning:
-        first = x[0, : shape.channels]  # sums are taken from near the mean, so that float32 is enough
+        first = x[0, : shape.channels]  # subtracting a sample keeps the float32 sums accurate
         offset, square = means(_moments(x, tiled(first)))
         mean = first + offset
         variance = np.maximum(square - offset**2, 0)
@@ -56,12 +59,12 @@ def batch_norm(
 
     def backward(dy: FloatArray) -> list[FloatArray]:
         rows = np.ascontiguousarray(dy).reshape(x.shape)
-        level, tilt = means(_gradient_sums(rows, x, affine, tiled(mean)))
-        context.add_gradient(op.bias, level * count)
-        context.add_gradient(op.scale, tilt * count / spread)
-        x_gain = -gain * tilt / spread**2
+        mean_gradient, mean_product = means(_gradient_sums(rows, x, affine, tiled(mean)))
+        context.add_gradient(op.bias, mean_gradient * count)
+        context.add_gradient(op.scale, mean_product * count / spread)
+        x_gain = -gain * mean_product / spread**2
         dx = np.empty_like(x)
-        _input_gradient(rows, x, affine, tiled(x_gain), tiled(-gain * level - x_gain * mean), dx)
+        _input_gradient(rows, x, affine, tiled(x_gain), tiled(-gain * mean_gradient - x_gain * mean), dx)
         return [dx.reshape(dy.shape)]
 
     return y.reshape(inputs[0].shape), backward
@@ -69,7 +72,7 @@ def batch_norm(
 
 @jit
 def _moments(x: FloatArray, centre: FloatArray) -> FloatArray:
-    """Down each column, the sums of x - centre and of its square."""
+    """Return each column's sum of x - centre, and the sum of its square."""
     totals = np.zeros((2, x.shape[1]))
     for start in range(0, len(x), _ROWS_PER_SUM):
         plain = np.zeros_like(centre)
@@ -85,7 +88,7 @@ def _moments(x: FloatArray, centre: FloatArray) -> FloatArray:
 
 @jit
 def _gradient_sums(dy: FloatArray, x: FloatArray, affine: _Scaling, centre: FloatArray) -> FloatArray:
-    """Down each column, the sums of the gradient before the activation, and of that times x - centre."""
+    """Return each column's sum of the gradient before the activation, and of that gradient times x - centre."""
     gain, shift, leak = affine
     totals = np.zeros((2, x.shape[1]))
     for start in range(0, len(x), _ROWS_PER_SUM):

@@ -1,4 +1,4 @@
-"""What an op's rule works with during one forward and backward pass."""
+"""The state that the ops share during one forward and backward pass."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,8 +10,9 @@ from pydarknet.graph.params import Param, Stored, Weights
 from pydarknet.support.arrays import FloatArray
 
 Backward: TypeAlias = Callable[[FloatArray], Sequence[FloatArray | None]]
-"""From the gradient of an op's output, which it must not change, to those of its inputs."""
+"""A function that takes the gradient of an op's output (read-only) and returns the gradients of its inputs."""
 ForwardResult: TypeAlias = tuple[FloatArray, Backward]
+"""An op's output, and the function for its backward pass."""
 
 
 @dataclass
@@ -20,9 +21,9 @@ class PassContext:
     random: np.random.Generator
     gradients: dict[str, FloatArray] = field(default_factory=dict)
     statistics: dict[str, FloatArray] = field(default_factory=dict)
-    """The batch's value of each batch norm mean and variance."""
+    """The mean and variance that each batch norm measured on this batch."""
     learning: bool = True
-    """Whether the op in hand is in a layer that is not frozen."""
+    """False while the current op is in a frozen layer."""
     wants_input_gradient: bool = True
 
     def value(self, param: Param) -> FloatArray:

@@ -1,4 +1,8 @@
-"""The convolution's rule: BLAS over unfolded windows or Winograd's tiles, or a direct loop where it is depthwise."""
+"""The forward and backward pass of convolutions.
+
+Dense convolutions are BLAS matrix products, over unfolded windows (im2col) or Winograd tiles. Depthwise ones are a
+direct loop.
+"""
 
 from functools import cache
 
@@ -12,10 +16,10 @@ from pydarknet.train.gradients import winograd
 from pydarknet.train.gradients.context import Backward, ForwardResult, PassContext
 from pydarknet.train.jit import jit
 
-# Below these, its transforms cost more than it saves.
+# With fewer channels or pixels than these, Winograd's transforms cost more than they save.
 _WINOGRAD_CHANNELS = 32
 _WINOGRAD_PIXELS = 100
-_SMALL_PRODUCT = 1_000_000  # multiplications; up to here, OpenBLAS does not pack the matrices first
+_SMALL_PRODUCT = 1_000_000  # up to this many multiplications, OpenBLAS does not pack the matrices first
 _SHORTEST_STRIP = 64
 
 _index = np.uint64  # Numba checks a signed index for wraparound, which stops LLVM from vectorising
@@ -37,7 +41,7 @@ def conv(op: Conv, inputs: list[FloatArray], shape: Shape, context: PassContext)
         y, backward_filters = winograd.winograd(x, filters)
     else:
         y, backward_filters = _dense(x, filters, op.window, shape, wanted)
-    has_bias = isinstance(op.bias, Stored)  # otherwise batch norm follows, and it is zero
+    has_bias = isinstance(op.bias, Stored)  # otherwise a batch norm follows, and the bias is zero
     if has_bias:
         y += context.value(op.bias)
 
@@ -60,7 +64,7 @@ def _dense(
     if window == Window((1, 1)):
         return _pointwise(x, matrix, wants_dx)
 
-    # One image at a time, and unfolded again on the way back: that stays in cache, where keeping it would not.
+    # Each image is unfolded alone, and again in the backward pass. Unlike stored patches, these stay in the cache.
     sweep = window.sweep
     patch_shape = (shape.pixels, len(matrix))
     y = np.empty((len(x), shape.height, shape.width, count), x.dtype)
@@ -85,7 +89,8 @@ def _dense(
 
 def _pointwise(x: FloatArray, matrix: FloatArray, wants_dx: bool) -> tuple[FloatArray, Backward]:
     def backward(dy: FloatArray) -> list[FloatArray | None]:
-        return [_product(dy, matrix.T, np.empty_like(x)) if wants_dx else None, _outer_sum(dy, x)]
+        dx = _product(dy, matrix.T, np.empty_like(x)) if wants_dx else None
+        return [dx, _outer_sum(dy, x)]
 
     return _product(x, matrix, np.empty((*x.shape[:3], matrix.shape[1]), x.dtype)), backward
 
@@ -98,13 +103,13 @@ def _product(pixels: FloatArray, matrix: FloatArray, out: FloatArray) -> FloatAr
 
 
 def _outer_sum(left: FloatArray, right: FloatArray) -> FloatArray:
-    """Over all pixels, of each channel of one times each of the other."""
+    """Return the outer product of the channels of `left` and `right`, summed over all pixels."""
     strips = _strips(left, right.shape[-1])
     return (strips.transpose(0, 2, 1) @ right.reshape(*strips.shape[:2], -1)).sum(axis=0)
 
 
 def _strips(pixels: FloatArray, columns: int) -> FloatArray:
-    """As (strip, pixel, channel). With a thin matrix, many small products are up to twice as fast as one."""
+    """Reshape to (strip, pixel, channel). With a thin matrix, many small products are up to twice as fast as one."""
     channels = pixels.shape[-1]
     length = _strip_length(pixels.size // channels, _SMALL_PRODUCT // (channels * columns))
     return pixels.reshape(-1, length, channels)
@@ -146,7 +151,7 @@ def _depthwise(x: FloatArray, filters: FloatArray, window: Window, shape: Shape)
 
 @jit
 def _unfold(x: FloatArray, patches: FloatArray, width: int, sweep: Sweep, backward: bool) -> None:
-    """Copy one image's windows into the rows of `patches`; or, `backward`, add the rows back onto the image."""
+    """Copy one image's windows into the rows of `patches`. With `backward`, add the rows to the image instead."""
     height_in, width_in, channels = x.shape
     image = x.reshape(-1)
     flat = patches.reshape(-1)
@@ -154,12 +159,13 @@ def _unfold(x: FloatArray, patches: FloatArray, width: int, sweep: Sweep, backwa
         pixel = down * width + across
         top = down * sweep.down - sweep.top
         left = across * sweep.across - sweep.left
-        # Where a window's row is one run of floats, it moves in one piece.
+        # If a row of the window is contiguous in memory, it is copied in one loop.
         run = sweep.width if sweep.dilation == 1 and 0 <= left <= width_in - sweep.width else 1
         for i in range(sweep.height):
             j = 0
-            while j < sweep.width:  # a range with a step would divide
-                row, column = top + i * sweep.dilation, left + j * sweep.dilation
+            while j < sweep.width:  # `range` with a step would need a division
+                row = top + i * sweep.dilation
+                column = left + j * sweep.dilation
                 source = _index((row * width_in + column) * channels)
                 target = _index(((pixel * sweep.height + i) * sweep.width + j) * channels)
                 if not (0 <= row < height_in and 0 <= column < width_in):
@@ -178,9 +184,10 @@ def _unfold(x: FloatArray, patches: FloatArray, width: int, sweep: Sweep, backwa
 def _depthwise_kernel(
     x: FloatArray, taps: FloatArray, y: FloatArray, sweep: Sweep, dx: FloatArray, dtaps: FloatArray, backward: bool
 ) -> None:
-    """Add the convolution of x to y; or, `backward`, take y as its gradient and add to `dx` and `dtaps`.
+    """Add the convolution of `x` to `y`. With `backward`, `y` is its gradient, and `dx` and `dtaps` are added to.
 
-    `taps` is (row, column, output column * channel): repeated along a row, so that at stride 1 a row is one loop.
+    `taps` has the axes (row, column, output column * channel). The weights are repeated along a row, so that with
+    stride 1 a whole row is one loop.
     """
     _, height_in, width_in, channels = x.shape
     for image in range(len(x)):
@@ -200,11 +207,12 @@ def _depthwise_kernel(
                     stop = min((width_in - 1 - shift) // sweep.across + 1, y.shape[2])
                     run = max(stop - first, 1) if sweep.across == 1 else 1
                     for column in range(first, stop, run):
-                        a, b = _index((column * sweep.across + shift) * channels), _index(column * channels)
+                        source = _index((column * sweep.across + shift) * channels)
+                        target = _index(column * channels)
                         if backward:
                             for k in range(_index(run * channels)):
-                                d_line[a + k] += out[b + k] * weights[b + k]
-                                d_weights[b + k] += out[b + k] * line[a + k]
+                                d_line[source + k] += out[target + k] * weights[target + k]
+                                d_weights[target + k] += out[target + k] * line[source + k]
                         else:
                             for k in range(_index(run * channels)):
-                                out[b + k] += line[a + k] * weights[b + k]
+                                out[target + k] += line[source + k] * weights[target + k]

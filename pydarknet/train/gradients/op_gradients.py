@@ -1,6 +1,7 @@
-"""For each op: its forward pass in training, and a function for the way back.
+"""The table of ops that can be trained, and the forward and backward pass of the simple ones.
 
-Tensors here are (batch, row, column, channel), so that a 1x1 convolution is one matrix product.
+Each function runs an op forwards, and returns its output and a function for the backward pass. Tensors have the axes
+(batch, row, column, channel), so that a 1x1 convolution is one matrix product.
 """
 
 from collections.abc import Callable
@@ -44,7 +45,7 @@ def concat(op: ops.Concat, inputs: list[FloatArray], shape: Shape, context: Pass
 
 
 def _cells(op: ops.Slice | ops.Embed, counts: tuple[int, ...]) -> tuple[slice, ...]:
-    """The index of the smaller tensor within the larger; `counts` is the smaller's shape."""
+    """Return the index of the smaller tensor within the larger one. `counts` is the smaller tensor's shape."""
     spans = ((op.start[axis], op.step[axis], count) for axis, count in zip((1, 2, 0), counts[1:], strict=True))
     return slice(None), *(slice(first, first + step * count, step) for first, step, count in spans)
 

@@ -27,7 +27,7 @@ def pool(op: ops.Pool, inputs: list[FloatArray], shape: Shape, context: PassCont
 
 
 def _mean_pool(x: FloatArray, window: Window, shape: Shape) -> ForwardResult:
-    """A mean over a window is one small averaging matrix down the rows and another along the columns."""
+    """Average the windows with two small matrices: one for the rows and one for the columns."""
 
     def averaging(axis: int) -> FloatArray:
         offsets = (
@@ -38,17 +38,22 @@ def _mean_pool(x: FloatArray, window: Window, shape: Shape) -> ForwardResult:
         inside = (offsets >= 0) & (offsets < window.size[axis])
         return (inside / inside.sum(axis=1, keepdims=True)).astype(x.dtype)
 
-    down, across = averaging(0), averaging(1)
+    down = averaging(0)
+    across = averaging(1)
     y = np.einsum("yi,xj,bijc->byxc", down, across, x, optimize=True)
     return y, lambda dy: [np.einsum("yi,xj,byxc->bijc", down, across, dy, optimize=True)]
 
 
 @jit
 def _max_pool(x: FloatArray, y: FloatArray, winners: NDArray[np.int32], sweep: Sweep) -> None:
-    """`y` starts at the lowest float. `winners` gets the pixel, counted over the whole batch, that each came from."""
+    """Write each window's maximum to `y`, which must be filled with the lowest float.
+
+    `winners` receives the index of the pixel that has the maximum, counted over the whole batch.
+    """
     _, height, width, channels = x.shape
     for image, row, column in np.ndindex(y.shape[:3]):
-        top, left = row * sweep.down - sweep.top, column * sweep.across - sweep.left
+        top = row * sweep.down - sweep.top
+        left = column * sweep.across - sweep.left
         best = y[image, row, column]
         winner = winners[image, row, column]
         for i in range(max(top, 0), min(top + sweep.height, height)):
@@ -62,7 +67,7 @@ def _max_pool(x: FloatArray, y: FloatArray, winners: NDArray[np.int32], sweep: S
 
 @jit
 def _scatter(values: FloatArray, rows: NDArray[np.int32], out: FloatArray) -> None:
-    """Add each value to its own column of `out`, at the row given for it."""
+    """Add each value to the same column of `out`, in the row that `rows` gives for it."""
     for row in range(len(values)):
         for k in range(values.shape[1]):
             out[np.uint64(rows[row, k]), k] += values[row, k]  # an unsigned index needs no wraparound check

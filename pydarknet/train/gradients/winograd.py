@@ -1,4 +1,7 @@
-"""3x3 convolutions at stride 1 by Winograd's F(4x4, 3x3), which has a quarter of the products, in all three passes."""
+"""3x3 convolutions with stride 1, by Winograd's F(4x4, 3x3).
+
+It needs a quarter of the multiplications, for the output and for both gradients.
+"""
 
 import numpy as np
 
@@ -13,19 +16,27 @@ _PATCH = 6
 _POINTS = _PATCH * _PATCH
 _FLOATS_AT_ONCE = 1 << 19
 
-_INPUT = [[4, 0, -5, 0, 1, 0], [0, -4, -4, 1, 1, 0], [0, 4, -4, -1, 1, 0], [0, -2, -1, 2, 1, 0], [0, 2, -1, -2, 1, 0]]
-_INPUT += [[0, 4, 0, -5, 0, 1]]
+_INPUT = [
+    [4, 0, -5, 0, 1, 0],
+    [0, -4, -4, 1, 1, 0],
+    [0, 4, -4, -1, 1, 0],
+    [0, -2, -1, 2, 1, 0],
+    [0, 2, -1, -2, 1, 0],
+    [0, 4, 0, -5, 0, 1],
+]
 _FILTER = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 _OUTPUT = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
 
 
 def winograd(x: FloatArray, filters: FloatArray) -> tuple[FloatArray, Backward]:
-    """Every step is a matrix product, so the way back is the same steps transposed."""
-    to_points, to_spectra, to_pixels = (np.kron(each, each).astype(x.dtype) for each in (_INPUT, _FILTER, _OUTPUT))
+    """Every step is a matrix product, so the backward pass is the same steps transposed."""
+    to_points = np.kron(_INPUT, _INPUT).astype(x.dtype)
+    to_spectra = np.kron(_FILTER, _FILTER).astype(x.dtype)
+    to_pixels = np.kron(_OUTPUT, _OUTPUT).astype(x.dtype)
     count, depth = filters.shape[:2]
     spectra = (to_spectra @ filters.reshape(-1, 9).T).reshape(_POINTS, count, depth)
     tiles = ceil_div(x.shape[1], _TILE) * ceil_div(x.shape[2], _TILE)
-    # Large maps go an image at a time, to stay in cache. Small ones go together, to read the filters once.
+    # Large feature maps run one image at a time, to stay in the cache. Small ones share one read of the filters.
     at_once = len(x) if spectra.size > _FLOATS_AT_ONCE else max(_FLOATS_AT_ONCE // (_POINTS * tiles * depth), 1)
     chunks = [slice(first, first + at_once) for first in range(0, len(x), at_once)]
 
@@ -59,13 +70,17 @@ def winograd(x: FloatArray, filters: FloatArray) -> tuple[FloatArray, Backward]:
 
 @jit
 def _move_tiles(images: FloatArray, patches: FloatArray, side: int, backward: bool) -> None:
-    """Copy the square round each tile into `patches`, (pixel, tile, channel); or, `backward`, add it to the images."""
+    """Copy the square around each tile into `patches`, whose axes are (pixel, tile, channel).
+
+    With `backward`, add the patches to the images instead.
+    """
     count, height, width, channels = images.shape
     margin = (side - _TILE) // 2
     tile = 0
     for image, down, across in np.ndindex(count, -(-height // _TILE), -(-width // _TILE)):
         for i, j in np.ndindex(side, side):
-            row, column = down * _TILE + i - margin, across * _TILE + j - margin
+            row = down * _TILE + i - margin
+            column = across * _TILE + j - margin
             patch = patches[i * side + j, tile]
             if not (0 <= row < height and 0 <= column < width):
                 patch[:] = 0

@@ -12,9 +12,14 @@ KINDS = {"mse": MSE, "iou": IOU, "giou": GIOU, "diou": DIOU, "ciou": CIOU}
 
 @jit
 def _extents(a: Box, b: Box, axis: int) -> tuple[float, float]:
-    """Along one axis: how much two boxes share, which is negative if they are apart, and how much they span."""
-    a_low, a_high = a[axis] - a[axis + 2] / 2, a[axis] + a[axis + 2] / 2
-    b_low, b_high = b[axis] - b[axis + 2] / 2, b[axis] + b[axis + 2] / 2
+    """Return the length of two boxes' intersection and of their hull, along one axis.
+
+    The first length is negative if the boxes are apart.
+    """
+    a_low = a[axis] - a[axis + 2] / 2
+    a_high = a[axis] + a[axis + 2] / 2
+    b_low = b[axis] - b[axis + 2] / 2
+    b_high = b[axis] + b[axis + 2] / 2
     return min(a_high, b_high) - max(a_low, b_low), max(a_high, b_high) - min(a_low, b_low)
 
 
@@ -25,7 +30,7 @@ def _aspect_gap(a: Box, b: Box) -> float:
 
 @jit
 def overlap(a: Box, b: Box, kind: int) -> float:
-    """IoU, less the penalty of the given kind."""
+    """Return the IoU, minus the penalty that GIoU, DIoU or CIoU adds."""
     shared_x, span_x = _extents(a, b, 0)
     shared_y, span_y = _extents(a, b, 1)
     shared = max(shared_x, 0) * max(shared_y, 0)
@@ -43,7 +48,7 @@ def overlap(a: Box, b: Box, kind: int) -> float:
 
 @jit
 def _edge_gradient(box: Box, truth: Box, kind: int, axis: int, side: int) -> float:
-    """How the overlap grows as one edge moves up its axis. `side` is -1 for left or top, 1 for right or bottom."""
+    """Return the overlap's derivative for one edge. `side` is -1 for left or top, and 1 for right or bottom."""
     shared_along, span_along = _extents(box, truth, axis)
     shared_across, span_across = _extents(box, truth, 1 - axis)
     if kind >= DIOU and min(shared_along, shared_across) <= 0:  # Darknet's iou and giou do not clamp here
@@ -73,7 +78,7 @@ def _edge_gradient(box: Box, truth: Box, kind: int, axis: int, side: int) -> flo
 
 @jit
 def gradient(box: Box, truth: Box, kind: int, axis: int) -> tuple[float, float]:
-    """The overlap's derivatives by the box's centre and by its size, along one axis."""
+    """Return the overlap's derivatives with respect to the box's centre and size, along one axis."""
     low = _edge_gradient(box, truth, kind, axis, -1)
     high = _edge_gradient(box, truth, kind, axis, 1)
     return low + high, (high - low) / 2
@@ -81,7 +86,7 @@ def gradient(box: Box, truth: Box, kind: int, axis: int) -> tuple[float, float]:
 
 @jit
 def darknet_gradient(box: Box, truth: Box, kind: int, axis: int) -> tuple[float, float]:
-    """What today's Darknet takes for `gradient`. It is not the true one, but its cfgs are tuned to it."""
+    """Return what current Darknet uses in place of `gradient`. It is not exact, but cfgs are tuned to it."""
     shared_along, span_along = _extents(box, truth, axis)
     shared_across, span_across = _extents(box, truth, 1 - axis)
     are_apart = min(shared_along, shared_across) <= 0

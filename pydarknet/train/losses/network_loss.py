@@ -1,4 +1,4 @@
-"""What a network is trained towards: yolo boxes, or one class an image."""
+"""The loss of a whole network: the sum over a detector's yolo heads, or a classifier's cross-entropy."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ from pydarknet.vision.boxes import Labels
 def network_loss(
     architecture: Architecture, outputs: Sequence[FloatArray], truths: Sequence[Labels], version: str = "current"
 ) -> tuple[float, list[FloatArray]]:
-    """The cost of some images, summed over them, and the gradient of each output."""
+    """Return the loss, summed over the images, and the gradient of each output."""
     if not architecture.heads:
         return cross_entropy(outputs[0], [int(truth.class_id[0]) for truth in truths])
     padded = np.zeros((len(truths), max(map(len, truths)), 5), np.float32)
@@ -25,7 +25,7 @@ def network_loss(
     for layer, output in zip(architecture.outputs, outputs, strict=True):
         head = layer.head
         assert isinstance(head, YoloHead)
-        # The others are warned of once, at the start.
+        # The user was warned about the ignored keys once, when the run started.
         keys = {key: value for key, value in head.loss.items() if key not in NOT_HONOURED[version]}
         if "map" in keys:
             keys["map"] = str(find_named_file(str(keys["map"]), layer.section.place.file))

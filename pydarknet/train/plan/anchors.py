@@ -1,4 +1,4 @@
-"""Anchors that suit a data set's boxes."""
+"""Fits anchors to the boxes of a data set."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,13 +18,13 @@ _ROUNDS = 50
 @dataclass(frozen=True)
 class Anchors:
     sizes: list[tuple[int, int]]
-    """In pixels of the network's input, smallest first."""
+    """The anchor sizes in pixels of the network's input, smallest first."""
     masks: dict[int, list[int]]
-    """By the head's layer."""
+    """The mask of each head, by layer index."""
     fit: float
     """The mean IoU of a box with its best anchor."""
     cfg_fit: float
-    """That of the cfg's own."""
+    """The same mean for the cfg's own anchors."""
 
     def keys_of(self, layer: int) -> dict[str, str]:
         return {
@@ -35,7 +35,7 @@ class Anchors:
 
 
 def box_sizes(truths: Sequence[Labels], images: Sequence[Size], network: Size, letterbox: bool) -> FloatArray:
-    """The width and height of every box, as the network sees it."""
+    """Return the width and height of every box, in pixels of the network's input."""
 
     def seen(image: Size) -> FloatArray:
         return np.multiply(image, np.divide(network, image).min()) if letterbox else np.array(network)
@@ -44,10 +44,13 @@ def box_sizes(truths: Sequence[Labels], images: Sequence[Size], network: Size, l
 
 
 def fit_anchors(architecture: Architecture, boxes: FloatArray) -> Anchors:
-    """Each head keeps its number of anchors, so its filters stay. The finest head gets the smallest."""
+    """Fit new anchors and masks. The head with the finest grid gets the smallest anchors.
+
+    Each head keeps its number of anchors, so its number of filters does not change.
+    """
     heads = {layer.index: head for layer in architecture.layers if isinstance(head := layer.head, YoloHead)}
     if not heads:
-        raise DarknetError(f"{architecture.config.net.place.file}: has no [yolo] layer to fit anchors for.")
+        raise DarknetError(f"{architecture.config.net.place.file}: This cfg has no [yolo] layer to fit anchors for.")
     masks = {}
     count = 0
     for index in sorted(heads, key=lambda index: -architecture.layers[index].shape.pixels):
@@ -59,9 +62,9 @@ def fit_anchors(architecture: Architecture, boxes: FloatArray) -> Anchors:
 
 
 def cluster_sizes(boxes: FloatArray, count: int) -> list[tuple[int, int]]:
-    """By k-means with IoU for nearness, smallest first."""
+    """Return `count` sizes, smallest first. They are found by k-means, with IoU as the similarity."""
     if not len(boxes):
-        raise DarknetError("the data set has no boxes to fit anchors to.")
+        raise DarknetError("The data set has no boxes to fit anchors to.")
     random = np.random.default_rng(0)
     sample = random.permutation(boxes)[:_MAX_BOXES]
     best = max((_clusters(sample, count, random) for _ in range(_TRIES)), key=lambda each: mean_fit(sample, each))

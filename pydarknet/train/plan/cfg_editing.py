@@ -1,4 +1,4 @@
-"""A cfg's text, changed to suit a data set."""
+"""Edits the text of a cfg to suit a data set."""
 
 from collections.abc import Mapping
 
@@ -12,15 +12,17 @@ from pydarknet.train.plan.anchors import Anchors
 
 
 def edited_cfg(lines: list[str], architecture: Architecture, classes: int, size: Size, letterbox: bool) -> list[str]:
-    """With these settings, and the filters before each head to match."""
+    """Return the cfg's lines with these settings. The filters before each head are changed to match the classes."""
     lines = [*lines]
 
     def put(section: Section, key: str, value: int, default: int = 0) -> None:
         if SectionOptions(section, Report()).integer(key, default) != value:
             _put(lines, section, key, value)
 
-    for key, value in zip(("width", "height", "letter_box"), (*size, int(letterbox)), strict=True):
-        put(architecture.config.net, key, value)
+    width, height = size
+    put(architecture.config.net, "width", width)
+    put(architecture.config.net, "height", height)
+    put(architecture.config.net, "letter_box", int(letterbox))
     for layer in architecture.layers:
         if isinstance(layer.head, YoloHead) and layer.head.classes != classes:
             put(layer.section, "classes", classes, 20)
@@ -32,7 +34,7 @@ def edited_cfg(lines: list[str], architecture: Architecture, classes: int, size:
 
 
 def with_keys(lines: list[str], architecture: Architecture, keys: Mapping[int, Mapping[str, object]]) -> list[str]:
-    """`keys` is by layer."""
+    """Return the cfg's lines with new values. `keys` maps a layer's index to its keys and values."""
     lines = [*lines]
     for index, settings in keys.items():
         for key, value in settings.items():
@@ -45,7 +47,7 @@ def with_anchors(lines: list[str], architecture: Architecture, anchors: Anchors)
 
 
 def lower_for_training(lines: list[str], file: str) -> Architecture:
-    """For training. The cfg's warnings have been given already."""
+    """Return the architecture for training. Warnings are dropped, because the user has already seen them."""
     return _checked(parse_config(lines, file, Report()), None)
 
 
@@ -62,6 +64,6 @@ def _checked(config: Config, size: Size | None) -> Architecture:
 
 
 def _put(lines: list[str], section: Section, key: str, value: object) -> None:
-    """A new key joins its section's line, so that no other line's number changes."""
+    """Set a key. A new key is appended to its section's item in `lines`, so that the other items do not move."""
     line = (SectionOptions(section, Report()).place(key).line or 1) - 1
     lines[line] = f"{key}={value}" if key in section.options else f"{lines[line]}\n{key}={value}"

@@ -1,4 +1,4 @@
-"""A recipe for a small data set, in place of a published cfg's, which is for weeks on COCO."""
+"""The recipe for a small data set. It replaces that of a published cfg, which is meant for weeks on COCO."""
 
 from dataclasses import replace
 
@@ -21,7 +21,10 @@ _ZOOM = 1.3
 
 
 def small_data_recipe(recipe: Recipe, images: int, settings: Settings, knows_every_class: bool) -> Recipe:
-    """Adam, a short warm-up, and a rate that falls to nothing. A model with little to learn is moved gently."""
+    """Use Adam, a short warm-up and a learning rate that falls to 0.
+
+    A model that already knows every class gets a low learning rate.
+    """
     batch = settings.batch or _BATCH
     steps = settings.steps or min(max(ceil_div(_EPOCHS * images, batch), _MIN_STEPS), _MAX_STEPS)
     rate = settings.learning_rate or (_FINE_TUNING_RATE if knows_every_class else _RATE)
@@ -30,7 +33,7 @@ def small_data_recipe(recipe: Recipe, images: int, settings: Settings, knows_eve
 
 
 def with_mosaic_and_zoom(recipe: Recipe, architecture: Architecture) -> Recipe:
-    """Mosaics and zooms, unless the cfg has its own say. They make a few hundred images go further."""
+    """Turn on mosaics and zooming, unless the cfg sets those keys. They help when there are few images."""
     augmentation = recipe.augmentation
     if "mosaic" not in architecture.config.net.options:
         augmentation = replace(augmentation, mosaic=True)
@@ -40,7 +43,10 @@ def with_mosaic_and_zoom(recipe: Recipe, architecture: Architecture) -> Recipe:
 
 
 def short_run_keys(architecture: Architecture) -> dict[int, dict[str, float]]:
-    """By head. An IoU's deltas never shrink, so in a short run they would drown out what an object looks like."""
+    """Return new loss keys for each head that has an IoU loss, by layer index.
+
+    The deltas of an IoU loss never shrink. In a short run, they would outweigh the objectness and class deltas.
+    """
     return {
         layer.index: {
             "iou_normalizer": min(float(head.loss.get("iou_normalizer", 1)), _MAX_BOX_WEIGHT),

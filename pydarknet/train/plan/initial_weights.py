@@ -1,4 +1,4 @@
-"""The weights that training starts from: new, given, or some of each."""
+"""The weights that training starts from. They are random, loaded from a file, or partly both."""
 
 import logging
 import math
@@ -17,11 +17,11 @@ from pydarknet.models.locate import ModelFiles
 from pydarknet.models.zoo import ZOO
 from pydarknet.support.arrays import FloatArray
 from pydarknet.support.diagnostics import ModelError, Report
+from pydarknet.support.text import plural
 from pydarknet.train.plan.cfg_editing import edited_cfg, lower_for_training
 
-_INITIAL_OBJECTNESS = (
-    0.01  # what a new head first thinks of every box; from 0.5, its first steps would be all background
-)
+# If a new head started from an objectness of 0.5, its first steps would only learn the background.
+_INITIAL_OBJECTNESS = 0.01
 _BOX_ENTRIES = 5
 _log = logging.getLogger("pydarknet")
 
@@ -31,7 +31,7 @@ class StartingModel:
     path: Path
     weights: Weights
     known: list[int]
-    """For each class to be trained, its id in the starting model, or -1."""
+    """For each class to be trained, its id in the starting model, or -1 if that model does not have it."""
 
     @property
     def knows_every_class(self) -> bool:
@@ -46,7 +46,7 @@ def read_starting_model(
     original: Architecture,
     names: Sequence[str],
 ) -> StartingModel:
-    """`name` is a file or a zoo model. `original` is the cfg's architecture, before it was fitted to `names`."""
+    """Read the file or zoo model `name`. `original` is the cfg's architecture before it was fitted to `names`."""
     path = ZOO[name].fetch() if name in ZOO else Path(name)
     weights, classes = _read_matching_weights(path, architecture, lines, original)
     names_file = ZOO[name].names if name in ZOO else ModelFiles(path, path).find_names(classes)
@@ -59,7 +59,7 @@ def read_starting_model(
 
 
 def initial_weights(architecture: Architecture, start: StartingModel | None, seed: int) -> dict[str, FloatArray]:
-    """Random weights, with every layer that `start` has a fitting one for taken from it."""
+    """Return the weights for the first step. A layer is random unless `start` has one of the same shape."""
     random = np.random.default_rng(seed)
     weights = {blob.name: _new_array(blob, architecture, random) for blob in architecture.blobs}
     if start is None:
@@ -69,13 +69,16 @@ def initial_weights(architecture: Architecture, start: StartingModel | None, see
         given |= _known_rows(architecture, weights, start)
     new = {blob.layer for blob in architecture.blobs if blob.name not in given or given[blob.name].shape != blob.shape}
     count = len({blob.layer for blob in architecture.blobs})
-    known = f"; it knows {sum(index >= 0 for index in start.known)} of the classes" * (max(start.known) >= 0)
-    _log.info("Starting from %s: %d layers taken, %d new%s", start.path, count - len(new), len(new), known)
+    loaded = plural(count - len(new), "layer")
+    message = f"Training starts from {start.path}, with {loaded} loaded and {len(new)} new."
+    if known := sum(index >= 0 for index in start.known):
+        message += f" That model knows {known} of the classes."
+    _log.info("%s", message)
     return weights | {blob.name: np.asarray(given[blob.name]) for blob in architecture.blobs if blob.layer not in new}
 
 
 def _known_rows(architecture: Architecture, fresh: Weights, start: StartingModel) -> dict[str, FloatArray]:
-    """The layers before the heads, with the starting model's rows for boxes and for the classes that it knows."""
+    """Return the layer before each head, with the starting model's rows for the boxes and the known classes."""
     anchors = {
         layer.index - 1: len(head.mask) for layer in architecture.layers if isinstance(head := layer.head, YoloHead)
     }
@@ -93,7 +96,10 @@ def _known_rows(architecture: Architecture, fresh: Weights, start: StartingModel
 def _read_matching_weights(
     path: Path, architecture: Architecture, lines: list[str], original: Architecture
 ) -> tuple[Weights, int]:
-    """A file may fit the cfg, fit it with another number of classes, or stop after some layers. Gives its classes."""
+    """Return the weights in a file, and their number of classes.
+
+    The file may match the cfg, match it with another number of classes, or hold only its first layers (0 classes).
+    """
     try:
         return read_weights(path, architecture, Report()), architecture.classes
     except ModelError as error:
@@ -116,7 +122,8 @@ def _read_matching_weights(
 
 def _new_array(blob: Blob, architecture: Architecture, random: np.random.Generator) -> FloatArray:
     following = architecture.layers[min(blob.layer + 1, len(architecture.layers) - 1)].head
-    if len(blob.shape) > 1:  # as Darknet; but smaller before a head, so that its first boxes are the anchors
+    if len(blob.shape) > 1:
+        # This is Darknet's range. It is smaller before a head, so that the first boxes are close to the anchors.
         limit = math.sqrt(2 / math.prod(blob.shape[1:])) * (0.1 if following else 1)
         return random.uniform(-limit, limit, blob.shape).astype(np.float32)
     values = np.full(blob.shape, blob.role in ("scale", "variance"), np.float32)

@@ -1,4 +1,4 @@
-"""All that is decided before the first step."""
+"""Decides everything about a run before its first step."""
 
 import hashlib
 import logging
@@ -12,6 +12,7 @@ from pydarknet.models.load import read_architecture
 from pydarknet.models.locate import ModelFiles
 from pydarknet.support.diagnostics import Report
 from pydarknet.support.reading import PathLike, read_lines
+from pydarknet.support.text import plural
 from pydarknet.train.data.examples import Examples, read_examples
 from pydarknet.train.gradients.backprop import training_graph
 from pydarknet.train.plan.anchors import Anchors, box_sizes, fit_anchors
@@ -24,22 +25,22 @@ from pydarknet.train.settings import Settings
 from pydarknet.vision.boxes import Labels
 
 _MIN_ANCHOR_GAIN = 0.15
-"""By how much new anchors must fit better, in mean IoU."""
-_KNOWS_EVERY_CLASS = "starts with every class known"
+"""New anchors are used only if they raise the mean IoU by more than this."""
+_KNOWS_EVERY_CLASS = "starts with every class known"  # a key of the stored identity
 _log = logging.getLogger("pydarknet")
 
 
 @dataclass(frozen=True)
 class TrainingPlan:
     lines: list[str]
-    """The cfg as it is trained."""
+    """The lines of the cfg that is trained."""
     architecture: Architecture
     names: list[str]
     recipe: Recipe
     training: Examples
     validation: Examples
     identity: dict[str, object]
-    """What must be the same for a run to be resumed, by name."""
+    """The settings that must not change when the run is resumed. The keys are stored in the state file."""
     start: StartingModel | None = None
 
 
@@ -59,21 +60,25 @@ def anchors_for(architecture: Architecture, examples: Examples, letterbox: bool 
 def make_plan(
     source: PathLike, files: ModelFiles, settings: Settings, earlier: dict[str, object] | None = None
 ) -> TrainingPlan:
-    """`earlier` is the identity of the run to resume, whose starting weights need not be there any more."""
+    """Plan a run. To resume one, give its stored identity as `earlier`. Its starting weights are then not read."""
     original = checked_architecture(files, settings)
-    training_graph(
-        lower_for_training(read_lines(files.cfg), str(files.cfg))
-    )  # before the data set, which may take minutes
+    # Check that the cfg can be trained first, because reading the data set may take minutes.
+    training_graph(lower_for_training(read_lines(files.cfg), str(files.cfg)))
     names, training, validation = read_examples(source, files, original, settings)
     lines, architecture = fitted_cfg(files, original, names, settings)
     start = None
     if settings.weights and not earlier:
         start = read_starting_model(str(settings.weights), files, architecture, lines, original, names)
     knows_every_class = bool(earlier[_KNOWS_EVERY_CLASS] if earlier else start and start.knows_every_class)
-    if architecture.heads and (settings.anchors or ("keep" if knows_every_class else None)) != "keep":
+    keeps_anchors = settings.anchors == "keep" or (settings.anchors is None and knows_every_class)
+    if architecture.heads and not keeps_anchors:
         anchors = anchors_for(architecture, training)
         if settings.anchors == "fit" or anchors.fit > anchors.cfg_fit + _MIN_ANCHOR_GAIN:
-            _log.info("New anchors fit the boxes with IoU %.2f; the cfg's had %.2f", anchors.fit, anchors.cfg_fit)
+            _log.info(
+                "New anchors fit the boxes with a mean IoU of %.2f. The cfg's anchors gave %.2f.",
+                anchors.fit,
+                anchors.cfg_fit,
+            )
             lines = with_anchors(lines, architecture, anchors)
             architecture = lower_for_training(lines, str(files.cfg))
     recipe = checked_recipe(architecture, settings, settings.loss or "current")
@@ -93,13 +98,15 @@ def fitted_cfg(
     files: ModelFiles, original: Architecture, names: Sequence[str], settings: Settings
 ) -> tuple[list[str], Architecture]:
     if len(names) != original.classes:
-        _log.info("The cfg has %d classes and the data %d: its copy gets new heads", original.classes, len(names))
+        classes = plural(original.classes, "class", "classes")
+        _log.info("The cfg has %s and the data set has %d, so a copy of the cfg gets new heads.", classes, len(names))
     letterbox = original.letterbox if settings.letterbox is None else settings.letterbox
     lines = edited_cfg(read_lines(files.cfg), original, len(names), original.size, letterbox)
     architecture = lower_for_training(lines, str(files.cfg))
     if architecture.classes != len(names):
-        counts = f"gives {architecture.classes} outputs for {len(names)} classes"
-        raise DarknetError(f"{files.cfg}: {counts}. Make the two agree.")
+        outputs = plural(architecture.classes, "output")
+        classes = plural(len(names), "class", "classes")
+        raise DarknetError(f"{files.cfg}: The network has {outputs} for {classes}. Make the two numbers equal.")
     return lines, architecture
 
 
@@ -111,7 +118,7 @@ def checked_recipe(architecture: Architecture, settings: Settings, loss: str) ->
         )
     report.emit()
     if recipe.frozen > max((blob.layer for blob in architecture.blobs), default=-1):
-        raise ArgumentError(f"freezing {recipe.frozen} layers leaves nothing to train.")
+        raise ArgumentError(f"Freezing {plural(recipe.frozen, 'layer')} leaves nothing to train. Freeze fewer layers.")
     return recipe
 
 

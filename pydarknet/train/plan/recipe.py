@@ -1,4 +1,4 @@
-"""A cfg's training keys: the batch, the optimiser, the learning-rate schedule and the augmentation."""
+"""Reads the training keys of a cfg: the batch, the optimiser, the learning rate and the augmentation."""
 
 from dataclasses import dataclass
 
@@ -21,19 +21,21 @@ _NEUTRAL: dict[str, float | str | None] = {
     ),
     **dict.fromkeys(("aspect", "time_steps", "seq_scales"), 1),
 }
-"""Training keys that we do not act on, with the value at which Darknet does not either."""
+"""The training keys that pydarknet ignores. Each maps to the value that has no effect in Darknet either."""
 _USUAL_SCALE = 1.4
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """The hyperparameters of a training run."""
+
     batch: int
     subdivisions: int
     schedule: RateSchedule
     momentum: float
     decay: float
     adam: tuple[float, float, float] | None
-    """Its two decay rates and its epsilon; None for SGD."""
+    """Adam's two decay rates and its epsilon, or None for SGD."""
     augmentation: Augmentation
     frozen: int
     """Layers before this one do not learn."""
@@ -51,7 +53,7 @@ def read_recipe(
     frozen: int,
     loss: str = "current",
 ) -> Recipe:
-    """The arguments override the cfg."""
+    """Read the recipe from the cfg. The arguments override the cfg's values."""
     net = SectionOptions(architecture.config.net, report)
     layers = [SectionOptions(layer.section, report) for layer in architecture.layers]
     for options in (net, *layers):
@@ -92,8 +94,9 @@ def _warn_of_ignored_keys(options: SectionOptions, ignored: dict[str, float | st
         value = options.text(key)
         neutral = ignored.get(key)
         if value and key in ignored and (options.number(key, 0) if isinstance(neutral, int) else value) != neutral:
-            options.warn(
-                key, "not-honoured", f"training here does not honour '{key}'. Remove the line to silence this."
-            )
+            message = f"Training in pydarknet ignores '{key}'. Remove the line to silence this warning."
+            options.warn(key, "not-honoured", message)
     if options.section.kind == "net" and options.number("label_smooth_eps", 0):
-        options.warn("label_smooth_eps", "not-honoured", "training here honours 'label_smooth_eps' only in [yolo].")
+        options.warn(
+            "label_smooth_eps", "not-honoured", "Training in pydarknet uses 'label_smooth_eps' only in [yolo]."
+        )

@@ -1,12 +1,13 @@
-"""The learning rate of each step."""
+"""The learning rate schedule."""
 
 import math
 from dataclasses import dataclass, replace
 
 from pydarknet.darknet.options import SectionOptions
+from pydarknet.support.text import plural
 
 PUBLISHED_STEPS = 100_000
-"""Nobody who has fitted a cfg to their own data asks for as many."""
+"""A cfg with at least this many steps is assumed to be a published one, not one edited for the user's data."""
 
 _POLICIES = ("constant", "step", "steps", "exp", "poly", "sigmoid", "sgdr")
 
@@ -26,7 +27,7 @@ class RateSchedule:
     cycle_growth: int
 
     def at(self, step: float) -> float:
-        """The learning rate of a step, counted from 1."""
+        """Return the learning rate of a step. Steps are counted from 1."""
         if step < self.burn_in:
             return self.rate * (step / self.burn_in) ** self.power
         match self.policy:
@@ -51,7 +52,10 @@ class RateSchedule:
         return self.rate
 
     def lasting(self, steps: int) -> "RateSchedule":
-        """The same shape over another length. A short run keeps a warm-up of a tenth of it, if the cfg had that."""
+        """Return this schedule scaled to another number of steps.
+
+        The warm-up never grows. It shrinks with the run, but not below a tenth of the new number of steps.
+        """
         factor = steps / self.steps
         return replace(
             self,
@@ -69,9 +73,8 @@ def read_schedule(net: SectionOptions, steps: int | None, rate: float | None) ->
         milestones = net.integers("steps")
         scales = net.numbers("scales")
         if len(milestones) != len(scales):
-            net.refuse(
-                "scales", "bad-value", f"there are {len(milestones)} steps but {len(scales)} scales. Give one each."
-            )
+            counts = f"{plural(len(milestones), 'step')} but {plural(len(scales), 'scale')}"
+            net.refuse("scales", "bad-value", f"The schedule has {counts}. Give one scale for each step.")
     else:
         milestones = [net.integer("step", 1, least=1)]
         scales = [net.number("scale", 1)]

@@ -1,4 +1,4 @@
-"""A training run's folder: the model in Darknet's own files, and the state to resume from."""
+"""The folder of a training run. It holds the model as Darknet files, and the state for resuming."""
 
 import json
 import zipfile
@@ -10,6 +10,7 @@ import numpy as np
 from pydarknet.darknet.architecture import Architecture
 from pydarknet.darknet.weights import dump_weights
 from pydarknet.errors import DarknetError
+from pydarknet.support.arrays import FloatArray
 from pydarknet.support.ownership import OwnFile, claim, never
 from pydarknet.support.reading import is_file, read_lines
 from pydarknet.support.writing import atomic_write, write_errors, write_file
@@ -21,33 +22,48 @@ STATE_VERSION = 2
 class Checkpoint(NamedTuple):
     state: TrainingState
     identity: dict[str, object]
-    """What must be the same for the run to be resumed, by name."""
+    """The settings that must not change when the run is resumed."""
     version: int = STATE_VERSION
 
 
 class RunFolder:
     def __init__(self, folder: Path, stem: str) -> None:
         self.folder = folder
-        self.cfg, self.names, self.state = (folder / f"{stem}{suffix}" for suffix in (".cfg", ".names", ".state"))
-        self.last, self.best, self.final = (folder / f"{stem}_{which}.weights" for which in ("last", "best", "final"))
+        self.cfg = folder / f"{stem}.cfg"
+        self.names = folder / f"{stem}.names"
+        self.state = folder / f"{stem}.state"
+        self.last = folder / f"{stem}_last.weights"
+        self.best = folder / f"{stem}_best.weights"
+        self.final = folder / f"{stem}_final.weights"
 
     def check_unused(self) -> None:
-        advice = "Pass --resume to go on with that run, or choose" if self.state.exists() else "Choose"
+        advice = "Choose another output folder"
+        if self.state.exists():
+            advice = "Continue that run with --resume (resume=True in Python), or choose another output folder"
         for path in (self.state, self.last, self.best, self.final):
-            claim(path, never, f"{advice} another folder with -o", reason="exists already")
+            claim(path, never, advice, reason="This file already exists")
 
     def check_resumable(self, stored: Checkpoint, identity: dict[str, object]) -> None:
         now = json.loads(json.dumps(identity))
         if changed := [name for name, value in stored.identity.items() if now.get(name) != value]:
-            advice = f"Repeat the first command with --resume, or start a new run with --weights {self.last}."
-            raise DarknetError(f"cannot resume {self.folder}: the run had another {' and '.join(changed)}. {advice}")
-        for path in (self.last, self.final, self.best)[: 2 if stored.version == 1 else 3]:
-            self._own(path).claim()
+            raise DarknetError(
+                f"{self.folder}: This run cannot be resumed, because it was started with a different "
+                f"{' and '.join(changed)}. Repeat the first command with --resume, "
+                f"or start a new run with --weights {self.last}."
+            )
+        self._own(self.last).claim()
+        self._own(self.final).claim()
+        if stored.version > 1:  # a run of version 1 has no validation, so it never writes the best weights
+            self._own(self.best).claim()
 
     def write_model(self, cfg: list[str], names: list[str]) -> None:
         texts = {self.cfg: cfg, self.names: names}
         for path in texts:
-            claim(path, lambda present: read_lines(present) == texts[present], reason="exists with other contents")
+            claim(
+                path,
+                lambda present: read_lines(present) == texts[present],
+                reason="This file already exists with other contents",
+            )
         for path, lines in texts.items():
             if not path.exists():
                 write_file(path, "".join(f"{line}\n" for line in lines).encode())
@@ -57,7 +73,7 @@ class RunFolder:
             dump_weights(file, architecture, state.weights, state.step * batch)
 
     def save(self, checkpoint: Checkpoint) -> None:
-        """The state holds the weights too, so a kill between the files loses nothing."""
+        """Write the state file. It holds the weights too, so it does not depend on the weights files being current."""
         state = checkpoint.state
         arrays: dict[str, Any] = {"version": checkpoint.version, "identity": json.dumps(checkpoint.identity)}
         arrays |= {"losses": state.losses, "scores": np.reshape(state.scores, (-1, 2)), "seconds": state.seconds}
@@ -74,17 +90,20 @@ class RunFolder:
             identity = json.loads(str(stored["identity"]))
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise DarknetError(
-                f"{self.state}: is damaged. StartingModel a new run with --weights {self.last}."
+                f"{self.state}: This state file is damaged. Start a new run with --weights {self.last}."
             ) from error
         if version > STATE_VERSION:
-            raise DarknetError(f"{self.state}: was written by a newer pydarknet. Upgrade to resume it.")
-        weights, moments = (
-            {name.removeprefix(kind): array for name, array in stored.items() if name.startswith(kind)}
-            for kind in ("weights/", "moments/")
-        )
+            raise DarknetError(f"{self.state}: A newer pydarknet wrote this file. Upgrade to resume the run.")
+        weights = _with_prefix(stored, "weights/")
+        moments = _with_prefix(stored, "moments/")
         scores = [(int(step), float(score)) for step, score in stored.get("scores", ())]
         state = TrainingState(weights, moments, stored["losses"].tolist(), scores, float(stored.get("seconds", 0)))
         return Checkpoint(state, identity, version)
 
     def _own(self, path: Path) -> OwnFile:
-        return OwnFile(path, "Move it away to go on", looks_ours=is_file)  # a state of version 1 came with no receipts
+        # Release 0.1.0 stored no checksums of its files, so a file without one is accepted.
+        return OwnFile(path, "Move it to another folder to continue", looks_ours=is_file)
+
+
+def _with_prefix(arrays: dict[str, FloatArray], prefix: str) -> dict[str, FloatArray]:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

@@ -18,20 +18,27 @@ def update(
     step: int,
     rate: float,
 ) -> None:
-    """One step of SGD with momentum, or of Adam. `gradients` are means over the batch; only filters decay.
+    """Take one step of SGD with momentum, or of Adam.
 
-    Arrays are replaced, never changed, so a shallow copy of the two dicts is a consistent snapshot.
+    `gradients` are means over the batch. Weight decay applies only to filters. Arrays are replaced and never changed in
+    place, so a shallow copy of `weights` and `moments` is a consistent snapshot.
     """
-    for blob in (blob for blob in blobs if blob.name in gradients):
+    for blob in blobs:
         name = blob.name
+        if name not in gradients:
+            continue
         gradient = gradients[name]
-        decay = recipe.decay * weights[name] * (len(blob.shape) > 1)
+        is_filter = len(blob.shape) > 1
+        decay = (recipe.decay if is_filter else 0.0) * weights[name]
         if recipe.adam is None:
-            change = moments[name] = recipe.momentum * moments.get(name, 0) + gradient + decay
+            change = recipe.momentum * moments.get(name, 0) + gradient + decay
+            moments[name] = change
         else:
             first, second, epsilon = recipe.adam
             gradient = gradient + decay
-            mean = moments[name] = first * moments.get(name, 0) + (1 - first) * gradient
-            square = moments[f"{name}.square"] = second * moments.get(f"{name}.square", 0) + (1 - second) * gradient**2
+            mean = first * moments.get(name, 0) + (1 - first) * gradient
+            square = second * moments.get(f"{name}.square", 0) + (1 - second) * gradient**2
+            moments[name] = mean
+            moments[f"{name}.square"] = square
             change = mean / (1 - first**step) / (np.sqrt(square / (1 - second**step)) + epsilon)
         weights[name] = weights[name] - rate * recipe.rate_scales[blob.layer] * change

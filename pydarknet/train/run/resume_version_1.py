@@ -1,4 +1,7 @@
-"""Resuming a run whose state has version 1. It had the loss of 2019, no validation, and knew no splits."""
+"""Resumes a run of release 0.1.0, whose state file has version 1.
+
+Such a run uses the loss of 2019. It has no validation, and it does not look for splits in a folder.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +23,7 @@ from pydarknet.vision.boxes import Labels
 
 
 def version_1_plan(source: PathLike, files: ModelFiles, settings: Settings, run: RunFolder) -> TrainingPlan:
-    if files.zoo:  # its cfg has gained training keys since
+    if files.zoo:  # the zoo's cfgs have more training keys than in 0.1.0, so use the run's own copy
         files = ModelFiles(run.cfg, None)
     names = read_names(run.names)
     lines, architecture = fitted_cfg(files, checked_architecture(files, settings), names, settings)
@@ -45,7 +48,7 @@ def _open(source: Path, report: Report) -> Dataset:
 
 
 def _labels(dataset: Dataset, names: list[str], report: Report) -> list[Labels]:
-    """Label files went by their ids alone, and COCO's boxes were taken as they stood."""
+    """Read labels as 0.1.0 did: label files by class id alone, and COCO's boxes without clipping or checks."""
     truths = dataset.read(len(names), Report() if isinstance(dataset, CocoDataset) else report)
     if not isinstance(dataset, CocoDataset):
         return [truth.labels for truth in truths]

@@ -1,4 +1,4 @@
-"""One training step: load, augment, run forwards and backwards on every core, and update."""
+"""Takes one training step: it loads and augments a batch, computes gradients on every core, and updates."""
 
 import math
 from collections.abc import Sequence
@@ -23,25 +23,29 @@ from pydarknet.train.plan.recipe import Recipe
 from pydarknet.train.run.optimizer import update
 from pydarknet.vision.boxes import Labels
 
-_LARGEST_PIECE = 8  # images that go through together, and so share batch norm statistics
+_LARGEST_PIECE = 8  # the most images that run together on one core, and so share batch norm statistics
 _STATISTICS_RATE = 0.1
 _STEPS_PER_SIZE = 10
 _SIZE_STEP = 32
-_FIXED_SIZE_FROM = 0.98  # from here on the size is the cfg's own, so that batch norm's statistics end up suiting it
+# After this share of the steps, the input has the cfg's own size, so that batch norm's statistics suit that size.
+_FIXED_SIZE_FROM = 0.98
 
 
 @dataclass(frozen=True)
 class TrainingState:
-    """All that the next step depends on. Randomness comes from the seed and the step, so resuming changes nothing."""
+    """Everything that the next step depends on.
+
+    Random numbers are derived from the seed and the step, so resuming a run does not change its result.
+    """
 
     weights: dict[str, FloatArray]
     moments: dict[str, FloatArray]
     losses: list[float]
-    """Of each step so far, per image."""
+    """The mean loss per image of each step so far."""
     scores: list[tuple[int, float]] = field(default_factory=list)
-    """The step and the result of each validation."""
+    """The step and the score of each validation."""
     seconds: float = 0
-    """Spent so far, in a run that has a time limit."""
+    """The time used so far. It is counted only if the run has a time limit."""
 
     @property
     def step(self) -> int:
@@ -65,15 +69,14 @@ class Trainer:
         self._seed = seed
 
     def advance(self, state: TrainingState, pool: Executor, position: float) -> TrainingState:
-        """The state after one more step, at a `position` in the schedule. The number of threads does not matter."""
+        """Return the state after one step at `position` in the schedule. It does not depend on the thread count."""
         batch = self._recipe.batch
-        size = (
-            self._size_at(state.step)
-            if position < _FIXED_SIZE_FROM * self._recipe.schedule.steps
-            else self._architecture.size
-        )
+        size = self._architecture.size
+        if position < _FIXED_SIZE_FROM * self._recipe.schedule.steps:
+            size = self._size_at(state.step)
         if size not in self._networks:
-            self._networks[size] = (network := resized(self._architecture, size)), training_graph(network)
+            network = resized(self._architecture, size)
+            self._networks[size] = (network, training_graph(network))
         pieces = min(max(self._recipe.subdivisions, ceil_div(batch, _LARGEST_PIECE)), batch)
         draws = np.array_split(np.arange(state.step * batch, (state.step + 1) * batch), pieces)
         cost = 0.0
@@ -83,11 +86,10 @@ class Trainer:
             cost += piece_cost
             _add_share(gradients, context.gradients, batch)
             _add_share(statistics, context.statistics, pieces)
-        if not (
-            math.isfinite(cost) and all(np.isfinite(part).all() for part in (*gradients.values(), *statistics.values()))
-        ):
+        arrays = [*gradients.values(), *statistics.values()]
+        if not (math.isfinite(cost) and all(np.isfinite(array).all() for array in arrays)):
             raise DarknetError(
-                f"training diverged at step {state.step + 1}. Lower the learning rate, or lengthen burn_in."
+                f"Training diverged at step {state.step + 1}. Lower the learning rate, or increase burn_in in the cfg."
             )
 
         following = replace(
@@ -111,9 +113,9 @@ class Trainer:
     def _size_at(self, step: int) -> Size:
         random = np.random.default_rng([self._seed, 3, step // _STEPS_PER_SIZE])
         factor = random.uniform(1, self._recipe.augmentation.scale) ** random.choice((-1, 1))
-        width, height = (
+        width, height = [
             side + _SIZE_STEP * round(side * (factor - 1) / _SIZE_STEP) for side in self._architecture.size
-        )
+        ]
         return (width, height) if min(width, height) > 0 else self._architecture.size
 
     def _run_piece(self, weights: dict[str, FloatArray], size: Size, draws: IntArray) -> tuple[float, PassContext]:
@@ -139,7 +141,7 @@ class Trainer:
         image = load_image(self._images[index], self._architecture.input.channels)
         truth = self._truths[index]
         if not self._architecture.heads and not self._architecture.letterbox:
-            image = _central_square(image)  # as `classify` sees it
+            image = _central_square(image)  # `classify` uses the same crop
         view, moved = augment(image, truth, size, self._recipe.augmentation, random)
         return view, moved if self._architecture.heads else truth
 
@@ -164,5 +166,6 @@ def _shuffled(count: int, seed: int, epoch: int) -> IntArray:
 
 def _central_square(image: Image) -> Image:
     side = min(image.shape[:2])
-    top, left = ((length - side) // 2 for length in image.shape[:2])
+    top = (image.shape[0] - side) // 2
+    left = (image.shape[1] - side) // 2
     return image[top : top + side, left : left + side]

@@ -1,4 +1,4 @@
-"""A whole training run."""
+"""The `train` function, which plans a run, trains, and returns the result."""
 
 import logging
 import time
@@ -14,6 +14,7 @@ from pydarknet.models.locate import locate
 from pydarknet.support.locking import folder_lock
 from pydarknet.support.reading import PathLike
 from pydarknet.support.system import keep_freed_memory, usable_threads
+from pydarknet.support.text import plural
 from pydarknet.train.plan.initial_weights import initial_weights
 from pydarknet.train.plan.planner import TrainingPlan, make_plan
 from pydarknet.train.run.checkpoints import Checkpoint, RunFolder
@@ -28,15 +29,18 @@ _log = logging.getLogger("pydarknet")
 
 @dataclass(frozen=True)
 class TrainingResult:
-    """It stands for the path of its `weights`, so `Detector(result)` runs the trained model."""
+    """The result of `train`. It can be used as the path of its weights, so `Detector(result)` runs the model."""
 
     weights: Path
-    """The best by validation; the final ones if there was none. The cfg and names are beside them."""
+    """The weights with the best validation score, or the final weights if there was no validation.
+
+    The cfg and the names file are in the same folder.
+    """
     steps: int
     before: float | None
-    """The validation score at the start: a detector's mAP, or a classifier's accuracy."""
+    """The validation score before training: a detector's mAP, or a classifier's accuracy."""
     after: float | None
-    """That of `weights`."""
+    """The validation score of `weights`."""
 
     def __fspath__(self) -> str:
         return str(self.weights)
@@ -59,23 +63,32 @@ def train(dataset: PathLike, model: PathLike, out: PathLike, **options: Any) -> 
         plan = make_plan(dataset, files, settings, stored.identity if stored else None)
     with folder_lock(run.folder, "training") as is_alone:
         if not is_alone:
-            raise DarknetError(f"{out}: another run is still training there. Wait for it, or choose another with -o.")
+            raise DarknetError(
+                f"{out}: Another run is still training in this folder. Wait for it, or choose another output folder."
+            )
         loop = TrainingLoop(plan, settings, run, _checkpoint(plan, settings, run, stored), began)
         run.write_model(plan.lines, plan.names)
-        length = f"{settings.minutes:g} minutes" if settings.minutes else f"{plan.recipe.schedule.steps} steps"
-        images = f"{len(plan.training)} images of {len(plan.names)} classes"
-        _log.info("Training on %s for %s, with batches of %d", images, length, plan.recipe.batch)
+        _log_start(plan, settings)
         keep_freed_memory()
-        # Each thread has a piece of the batch to itself, so BLAS must not start threads of its own.
+        # Each thread works on its own part of the batch, so BLAS must not start more threads.
         with threadpool_limits(1), ThreadPoolExecutor(usable_threads(settings.threads)) as pool:
             loop.run(pool)
     return _result(plan, run, loop.state)
 
 
+def _log_start(plan: TrainingPlan, settings: Settings) -> None:
+    images = plural(len(plan.training), "image")
+    classes = plural(len(plan.names), "class", "classes")
+    length = plural(plan.recipe.schedule.steps, "step")
+    if settings.minutes:
+        length = "1 minute" if settings.minutes == 1 else f"{settings.minutes:g} minutes"
+    _log.info("Training on %s of %s for %s, with batches of %d.", images, classes, length, plan.recipe.batch)
+
+
 def _checkpoint(plan: TrainingPlan, settings: Settings, run: RunFolder, stored: Checkpoint | None) -> Checkpoint:
     if stored:
         run.check_resumable(stored, plan.identity)
-        _log.info("Resuming after step %d", stored.state.step)
+        _log.info("Resuming after step %d.", stored.state.step)
         return stored
     run.check_unused()
     return Checkpoint(
@@ -88,8 +101,8 @@ def _result(plan: TrainingPlan, run: RunFolder, state: TrainingState) -> Trainin
         return TrainingResult(run.final, state.step, None, None)
     before = state.scores[0][1]
     step, after = best_validation(state.scores)
-    what = f"Validation {metric_name(plan)} on {len(plan.validation)} images"
+    what = f"Validation {metric_name(plan)} on {plural(len(plan.validation), 'image')}"
     _log.info("%s: %.4f before, %.4f after (step %d of %d)", what, before, after, step, state.step)
     if step == 0 and after > 0:
-        _log.warning("warning: training brought no gain, so the best weights are those that it started from.")
+        _log.warning("warning: Training did not improve the score, so the best weights are the starting weights.")
     return TrainingResult(run.best, state.step, before, after)

@@ -1,4 +1,4 @@
-"""ForwardResult, validate and save, until the schedule or the time ends."""
+"""The training loop. It takes steps, validates and saves until the schedule or the time limit ends."""
 
 import logging
 import time
@@ -12,6 +12,7 @@ import numpy as np
 from pydarknet.media.charts import Series, line_chart, save_chart
 from pydarknet.support.arrays import ceil_div
 from pydarknet.support.progress import progress_bar
+from pydarknet.support.text import plural
 from pydarknet.train.plan.planner import TrainingPlan
 from pydarknet.train.run.checkpoints import Checkpoint, RunFolder
 from pydarknet.train.run.trainer import Trainer
@@ -21,24 +22,28 @@ from pydarknet.train.settings import Settings
 _SAVE_SECONDS = 30
 _MIN_VALIDATION_INTERVAL = 25
 _MAX_VALIDATION_INTERVAL = 500
-_TRAINED_PER_VALIDATED = 5  # images, so that validation takes a small share of the time
+_TRAINED_PER_VALIDATED = 5  # the least ratio of trained to validated images, which keeps validation's share small
 _SECONDS_TO_FINISH = 5
-_SCORE_NOISE = 0.01  # between validations of weights that are as good as each other
+_SCORE_NOISE = 0.01  # scores that differ by less than this are treated as equal
 _SMOOTHING_STEPS = 50  # the length of the chart's running mean
 _log = logging.getLogger("pydarknet")
 
 
 def best_validation(scores: Sequence[tuple[int, float]]) -> tuple[int, float]:
-    """Of a finished run. The highest of many scores is partly luck, so the last weights win unless clearly beaten."""
+    """Return the step and score of a finished run's best validation.
+
+    The highest of many scores is partly noise. So the final weights are chosen, unless an earlier score is clearly
+    higher or the final score is below the first.
+    """
     highest = max(scores, key=lambda pair: pair[1])
     return scores[-1] if scores[-1][1] >= max(highest[1] - _SCORE_NOISE, scores[0][1]) else highest
 
 
 class TrainingLoop:
     def __init__(self, plan: TrainingPlan, settings: Settings, run: RunFolder, start: Checkpoint, began: float) -> None:
-        """`began` is the time from which this sitting counts against a limit."""
+        """`began` is the time from which this process counts towards the time limit."""
         self.state = start.state
-        """Always the last good one."""
+        """The state after the last step that succeeded."""
         self._plan = plan
         self._settings = settings
         self._run = run
@@ -53,7 +58,7 @@ class TrainingLoop:
         self._validation_seconds = 0.0
 
     def run(self, pool: Executor) -> None:
-        self._save()  # first, so that whatever else is in the folder can be resumed
+        self._save()  # save the state before any weights file, so that the run can always be resumed
         try:
             self._validate(is_due=not self.state.scores)
             self._take_steps(pool)
@@ -79,10 +84,10 @@ class TrainingLoop:
                     self._save()
                     saved_at = time.monotonic()
                     if bar.disable:
-                        _log.info("step %d (%.0f%%): %s", state.step, 100 * position / steps, status)
+                        _log.info("Step %d (%.0f%%): %s", state.step, 100 * position / steps, status)
 
     def _next_position(self) -> float:
-        """In the schedule, which with a time limit runs by the clock."""
+        """Return the next position in the schedule. With a time limit, it follows the clock and not the steps."""
         if not self._settings.minutes or not self.state.step:
             return self.state.step + 1
         allowed = max(60 * self._settings.minutes - self._validation_seconds - _SECONDS_TO_FINISH, 1e-3)
@@ -91,10 +96,13 @@ class TrainingLoop:
     def _is_out_of_patience(self) -> bool:
         scores = [score for _, score in self.state.scores]
         patience = self._settings.patience
-        # While nothing at all is found, there is no best to wait on.
-        if not (patience and scores and max(scores) > 0 and len(scores) - 1 - np.argmax(scores) >= patience):
+        # As long as every score is 0, the run has not started to improve, so it is not stopped.
+        if not patience or not scores or max(scores) <= 0:
             return False
-        _log.info("Stopping early: %d validations in a row brought no gain", patience)
+        validations_since_best = len(scores) - 1 - np.argmax(scores)
+        if validations_since_best < patience:
+            return False
+        _log.info("Training stops early, because the score has not improved for %s.", plural(patience, "validation"))
         return True
 
     def _validate(self, is_due: bool) -> None:
@@ -112,7 +120,10 @@ class TrainingLoop:
 
     def _status(self, position: float) -> str:
         status = f"loss {np.mean(self.state.losses[-20:]):.3f}, rate {self._plan.recipe.schedule.at(position):.2g}"
-        return status + "".join(f", {metric_name(self._plan)} {score:.3f}" for _, score in self.state.scores[-1:])
+        if self.state.scores:
+            _, score = self.state.scores[-1]
+            status += f", {metric_name(self._plan)} {score:.3f}"
+        return status
 
     def _write(self, path: Path) -> None:
         self._run.write_weights(path, self.state, self._plan.architecture, self._plan.recipe.batch)
@@ -132,6 +143,6 @@ def _save_loss_chart(losses: Sequence[float], scores: Sequence[tuple[int, float]
     earlier = np.maximum(steps - _SMOOTHING_STEPS, 0)
     mean = (totals[steps] - totals[earlier]) / (steps - earlier)
     series = [Series("each step", steps, np.array(losses), opacity=0.35), Series("running mean", steps, mean)]
-    top = max(2 * float(np.percentile(losses, 80)), 1e-6)  # the first steps would flatten all the rest
+    top = max(2 * float(np.percentile(losses, 80)), 1e-6)  # the high losses of the first steps would hide the rest
     score = Series(measure, *np.transpose(scores)) if scores else None
     save_chart(line_chart(series, "step", "loss", (len(losses), top), score), path)

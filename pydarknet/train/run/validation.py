@@ -1,4 +1,4 @@
-"""How good a run's weights are, measured as `eval` and `classify` would on its saved files."""
+"""Scores a run's saved weights on the validation images, in the same way as `eval` and `classify`."""
 
 from pathlib import Path
 
@@ -17,11 +17,11 @@ def metric_name(plan: TrainingPlan) -> str:
 
 
 def validation_score(plan: TrainingPlan, cfg: Path, weights: Path, threads: int | None) -> float:
-    """A detector's mAP@0.5 over the classes that have truths, or the share of images that a classifier gets right."""
+    """Return a classifier's accuracy, or a detector's mAP@0.5 over the classes that have labelled boxes."""
     try:
         return _score(plan, cfg, weights, threads)
-    except NanOutputError:
-        return 0  # early on, batch norm's stored statistics may lag far behind the weights
+    except NanOutputError:  # early in a run, batch norm's stored statistics may be far behind the weights
+        return 0
 
 
 def _score(plan: TrainingPlan, cfg: Path, weights: Path, threads: int | None) -> float:
