@@ -74,10 +74,10 @@ def _test(
     **model: Any,
 ) -> None:
     """Find objects in IMAGE, or in each path on stdin, and draw predictions.jpg."""
-    from pydarknet.compat.binary.report import Reporter
+    from pydarknet.compat.binary.detector_test import ImageReporter
 
     failures = _Failures()
-    with Reporter(_load(**model, letterbox=letter_box or None), thresh, ext_output, save_labels, out) as reporter:
+    with ImageReporter(_load(**model, letterbox=letter_box or None), thresh, ext_output, save_labels, out) as reporter:
         for path in _ask_for_paths() if image is None else [image]:
             try:
                 click.echo(reporter.report(path), nl=False)
@@ -98,7 +98,7 @@ def _test(
 )
 def _map(thresh: float, iou_thresh: float, points: int, **model: Any) -> None:
     """Measure mean average precision on DATA's valid list."""
-    from pydarknet.compat.binary.precision import map_report
+    from pydarknet.compat.binary.detector_map import map_report
 
     failures = _Failures()
     click.echo(map_report(_load(**model), model["data"], thresh, iou_thresh, points, failures.add), nl=False)
@@ -109,7 +109,7 @@ def _map(thresh: float, iou_thresh: float, points: int, **model: Any) -> None:
 @click.option("-out", metavar="STEM", help="Default: coco_results for eval=coco, else comp4_det_test_.")
 def _valid(out: str | None, **model: Any) -> None:
     """Write COCO or Pascal VOC results for DATA's valid list."""
-    from pydarknet.compat.binary.valid import write_results
+    from pydarknet.compat.binary.detector_valid import write_results
 
     failures = _Failures()
     first, *others = write_results(_load(**model), model["data"], out, failures.add)

@@ -7,9 +7,9 @@ from pydarknet.cli.options import NumberRange, file_options, run_options
 from pydarknet.models.zoo import DEFAULT_MODEL, ZOO
 from pydarknet.support.reading import absolute
 
-_FRIGATES_NAMES = {"motorbike": "motorcycle", "aeroplane": "airplane", "sofa": "couch", "tvmonitor": "tv"}
-_FRIGATES_NAMES |= {"pottedplant": "potted plant", "diningtable": "dining table"}
-_FRIGATES_BOXES = 20
+_FRIGATE_NAMES = {"motorbike": "motorcycle", "aeroplane": "airplane", "sofa": "couch", "tvmonitor": "tv"}
+_FRIGATE_NAMES |= {"pottedplant": "potted plant", "diningtable": "dining table"}
+_FRIGATE_BOXES = 20
 
 
 def _parse_models(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
@@ -64,14 +64,14 @@ def serve(models: dict[str, str], host: str, port: int, api_key: str | None, fri
     """Put models behind HTTP: a route of our own, DeepStack's API, and a page to try them on."""
     from pydarknet.detector import Detector
     from pydarknet.serve import server
-    from pydarknet.serve.service import Limits, ServeOptions
+    from pydarknet.serve.service import RequestLimits, ServeOptions
 
     if not (given.pop("no_api_key") or api_key or server.is_loopback(host)):
         raise click.UsageError(f"other machines can reach --host {host}. Give --api-key, or pass --no-api-key.")
     if len(models) > 1 and any(given[key] for key in ("weights", "names", "data")):
         raise click.UsageError("--weights, --names and --data suit one model. Keep each model's files in a folder.")
     most_bytes, most_pixels = (round(1e6 * given.pop(key)) for key in ("max_megabytes", "max_megapixels"))
-    limits = Limits(given.pop("queue"), most_bytes, most_pixels, given.pop("max_tiles"))
-    renames = (_FRIGATES_NAMES if frigate else {}) | given.pop("rename")
-    options = ServeOptions(api_key, limits, renames, given.pop("max_boxes") or (_FRIGATES_BOXES if frigate else None))
+    limits = RequestLimits(given.pop("queue"), most_bytes, most_pixels, given.pop("max_tiles"))
+    renames = (_FRIGATE_NAMES if frigate else {}) | given.pop("rename")
+    options = ServeOptions(api_key, limits, renames, given.pop("max_boxes") or (_FRIGATE_BOXES if frigate else None))
     server.serve(lambda: {name: Detector(model, **given) for name, model in models.items()}, host, port, options)

@@ -12,7 +12,7 @@ from pydarknet.media.lettering import drawable
 CLASSES_PLOTTED = 10
 
 
-def commonest_first(evaluation: Evaluation) -> list[ClassScore]:
+def most_common_first(evaluation: Evaluation) -> list[ClassScore]:
     return sorted((score for score in evaluation.classes if score.truths), key=lambda score: -score.truths)
 
 
@@ -23,7 +23,7 @@ def curves(scores: Sequence[ClassScore]) -> Figure:
 
 def save_plots(evaluation: Evaluation, folder: Path) -> Path:
     """One chart of the commonest classes, which is returned, and one for each class."""
-    ranked = commonest_first(evaluation)
+    ranked = most_common_first(evaluation)
     for score in ranked:
         save_chart(curves([score]), folder / f"precision-recall/class-{score.class_id}.png")
     return save_chart(curves(ranked[:CLASSES_PLOTTED]), folder / "precision-recall.png")

@@ -6,7 +6,7 @@ from html import escape
 
 import numpy as np
 
-from pydarknet.evaluate.plots import CLASSES_PLOTTED, commonest_first, curves
+from pydarknet.evaluate.plots import CLASSES_PLOTTED, curves, most_common_first
 from pydarknet.evaluate.scores import Evaluation, Sample
 from pydarknet.media.charts import chart_image
 from pydarknet.media.drawing import draw_boxes
@@ -42,7 +42,9 @@ def html_report(evaluation: Evaluation, title: str) -> bytes:
         f"<b>{evaluation.map_present:.4f}</b> over the classes that have truths.",
         f"The best F1 is {evaluation.best.f1:.3f}, at conf {evaluation.best.threshold:.3f}.</p>",
         f"<h2>Classes</h2>{_class_table(evaluation)}<h2>Precision and recall</h2>",
-        _picture(chart_image(curves(commonest_first(evaluation)[:CLASSES_PLOTTED])), "precision against recall", "png"),
+        _picture(
+            chart_image(curves(most_common_first(evaluation)[:CLASSES_PLOTTED])), "precision against recall", "png"
+        ),
         f"<h2>Confusion</h2><p>At conf {conf:g}. A row is the truth; a column is what was found.</p>",
         f'<div class="matrix">{_confusion_table(evaluation)}</div>',
         f"<h2>The worst images</h2><p>The truth is on the left, and what was found at conf {conf:g} on the right.</p>",
@@ -61,7 +63,7 @@ def _table(headings: Iterable[str], rows: Iterable[tuple[str, Iterable[str]]]) -
 
 def _class_table(evaluation: Evaluation) -> str:
     rows = []
-    for score in commonest_first(evaluation):
+    for score in most_common_first(evaluation):
         shares = score.ap or 0, score.at_conf.precision, score.at_conf.recall, score.best.f1, score.best.threshold
         rows.append((score.name, [f"<td>{score.truths}", *(f"<td>{share:.3f}" for share in shares)]))
     return _table(("class", "truths", "AP", "precision", "recall", "best F1", "at conf"), rows)

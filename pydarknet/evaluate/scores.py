@@ -8,7 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pydarknet.data.dataset import Truth
-from pydarknet.evaluate.matching import average_precision, claims, confusions, curve, first_claims
+from pydarknet.evaluate.matching import (
+    average_precision,
+    best_matches,
+    confusions,
+    first_matches,
+    precision_recall_curve,
+)
 from pydarknet.support.arrays import FloatArray, IntArray, Size
 from pydarknet.vision.boxes import Candidates, Labels
 
@@ -22,7 +28,7 @@ class Sample(NamedTuple):
 
     def counted(self, iou: float) -> Candidates:
         """Its boxes, less those that find only a difficult object."""
-        finds_plain, finds_difficult = (claims(self.found, labels, iou)[0] >= 0 for labels in self.truth)
+        finds_plain, finds_difficult = (best_matches(self.found, labels, iou)[0] >= 0 for labels in self.truth)
         return self.found[finds_plain | ~finds_difficult]
 
 
@@ -106,7 +112,7 @@ def darknet_scores(samples: Sequence[Sample], names: Sequence[str], criteria: Cr
     iou, points, conf, wanted = criteria
     found = [sample.counted(iou) for sample in samples]
     truths = [sample.truth.labels for sample in samples]
-    right = np.concatenate([first_claims(claims(*pair, iou)[0]) for pair in zip(found, truths, strict=True)])
+    right = np.concatenate([first_matches(best_matches(*pair, iou)[0]) for pair in zip(found, truths, strict=True)])
     boxes = Candidates.join(found)
     order = np.argsort(-boxes.score, kind="stable")
     right = right[order]
@@ -117,7 +123,7 @@ def darknet_scores(samples: Sequence[Sample], names: Sequence[str], criteria: Cr
     for index in range(len(names)) if wanted is None else wanted:
         count = counts[index]
         own = labels == index
-        line = curve(right[own], count)
+        line = precision_recall_curve(right[own], count)
         at_conf, best = _operating_points(right[own], scores[own], count, conf)
         classes.append(ClassScore(index, names[index], count, average_precision(*line, points), at_conf, best, line))
     mean = sum(score.ap or 0 for score in classes) / len(classes)  # Darknet counts a class with no truths as 0

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydarknet.darknet.architecture import Architecture, Layer, RegionHead
 from pydarknet.export.builder import OnnxBuilder, OnnxTensor, concat
 from pydarknet.export.heads import box_count, decoded
-from pydarknet.export.translate import translate
+from pydarknet.export.operators import translate
 from pydarknet.models.load import LoadedModel
 from pydarknet.support.text import printable
 from pydarknet.vision.fitting import choose_fit

@@ -15,8 +15,8 @@ from pydarknet.media.decoding import TooManyPixels
 from pydarknet.pipeline.options import DetectOptions
 from pydarknet.pipeline.records import Record, detections_record
 from pydarknet.serve.deepstack import deepstack_routes
-from pydarknet.serve.metrics import Metered
-from pydarknet.serve.schema import ERRORS, IMAGE_BODY
+from pydarknet.serve.metrics import MetricsMiddleware
+from pydarknet.serve.openapi import ERRORS, IMAGE_BODY
 from pydarknet.serve.service import NoSuchModel, QueueFull, ServeOptions, Service
 from pydarknet.serve.uploads import check_key, read_upload
 from pydarknet.support.text import as_json
@@ -40,7 +40,7 @@ def create_app(service: Service, options: ServeOptions) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from elsewhere.
     app = FastAPI(title="pydarknet", version=__version__, docs_url=None, redoc_url=None, redirect_slashes=False)
     registry = CollectorRegistry()
-    app.add_middleware(Metered, service=service, registry=registry)
+    app.add_middleware(MetricsMiddleware, service=service, registry=registry)
     app.include_router(_detect_route(service, options))
     app.include_router(_information_routes(service, options, registry))
     app.include_router(deepstack_routes(service, options))

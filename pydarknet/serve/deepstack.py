@@ -8,11 +8,11 @@ from fastapi import APIRouter, HTTPException, Request
 from pydarknet.detections import Detection
 from pydarknet.pipeline.options import DetectOptions
 from pydarknet.pipeline.records import Record
-from pydarknet.serve.schema import DEEPSTACK_BODY, ERRORS
+from pydarknet.serve.openapi import DEEPSTACK_BODY, ERRORS
 from pydarknet.serve.service import ServeOptions, Service
 from pydarknet.serve.uploads import Upload, check_key, read_upload
 
-_USUAL_CONFIDENCE = "0.4"
+_DEFAULT_CONFIDENCE = "0.4"
 
 
 def deepstack_routes(service: Service, options: ServeOptions) -> APIRouter:
@@ -55,6 +55,6 @@ def deepstack_routes(service: Service, options: ServeOptions) -> APIRouter:
 def _confidence(upload: Upload) -> float:
     """Some clients write it in their own locale."""
     with suppress(ValueError):
-        if 0 <= (value := float(upload.fields.get("min_confidence", "").replace(",", ".") or _USUAL_CONFIDENCE)) <= 1:
+        if 0 <= (value := float(upload.fields.get("min_confidence", "").replace(",", ".") or _DEFAULT_CONFIDENCE)) <= 1:
             return value
     raise HTTPException(400, "min_confidence must be a number from 0 to 1.")

@@ -8,15 +8,17 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from pydarknet.serve.service import Service
 
 
-class Metered:
+class MetricsMiddleware:
     """Middleware. Requests are counted by route, never by path, so that no client can make the labels grow."""
 
     def __init__(self, app: ASGIApp, service: Service, registry: CollectorRegistry) -> None:
         self._app = app
         self._requests = Counter("pydarknet_requests", "Requests answered", ["route", "status"], registry=registry)
         self._seconds = Histogram("pydarknet_request_seconds", "Time to answer", ["route"], registry=registry)
-        in_hand = Gauge("pydarknet_requests_in_hand", "Requests arriving, waiting or running", registry=registry)
-        in_hand.set_function(lambda: service.in_hand)
+        active_requests = Gauge(
+            "pydarknet_requests_in_hand", "Requests arriving, waiting or running", registry=registry
+        )
+        active_requests.set_function(lambda: service.active_requests)
         ProcessCollector(registry=registry)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

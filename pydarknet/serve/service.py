@@ -33,7 +33,7 @@ class QueueFull(DarknetError):
 
 
 @dataclass(frozen=True)
-class Limits:
+class RequestLimits:
     queue: int = 64
     """Requests that may wait for a worker, or still be arriving."""
     body_bytes: int = 32_000_000
@@ -45,7 +45,7 @@ class Limits:
 @dataclass(frozen=True)
 class ServeOptions:
     api_key: str | None = field(default=None, repr=False)
-    limits: Limits = Limits()
+    limits: RequestLimits = RequestLimits()
     renames: Mapping[str, str] = field(default_factory=dict)
     """For DeepStack's routes, as is `max_boxes`."""
     max_boxes: int | None = None
@@ -54,11 +54,11 @@ class ServeOptions:
 class Service:
     """Make it on any thread; then use it only from the event loop's."""
 
-    def __init__(self, models: Mapping[str, Detector], limits: Limits) -> None:
+    def __init__(self, models: Mapping[str, Detector], limits: RequestLimits) -> None:
         """Returns when every model is warm. The first is the default."""
         self.models = models
         self.limits = limits
-        self.in_hand = 0
+        self.active_requests = 0
         spread = {name: share_cores(detector) for name, detector in models.items()}
         self._single = {name: finder for name, (finder, _) in spread.items()}
         self._workers = max(workers for _, workers in spread.values())
@@ -76,17 +76,17 @@ class Service:
     @contextmanager
     def admitted(self) -> Iterator[None]:
         """Take it before the body is read, so that memory is bounded too."""
-        if self.in_hand >= self._workers + self.limits.queue:
+        if self.active_requests >= self._workers + self.limits.queue:
             raise QueueFull("the queue is full. Try again in a moment.")
-        self.in_hand += 1
+        self.active_requests += 1
         try:
             yield
         finally:
-            self.in_hand -= 1
+            self.active_requests -= 1
 
     async def detect(self, model: str, data: bytes, options: DetectOptions) -> Detections:
         # A request that is alone gets every core; in a crowd, each gets one.
-        finder = self.models[model] if self.in_hand == 1 else self._single[model]
+        finder = self.models[model] if self.active_requests == 1 else self._single[model]
         stage = DetectStage(finder, options)
         return await self._on_a_worker(lambda: stage.detect(self._decode(data, finder.network.channels)))
 

@@ -11,10 +11,10 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
-from pydarknet.serve.service import Limits
+from pydarknet.serve.service import RequestLimits
 
-_MOST_PARTS = 16
-_MOST_FIELD_BYTES = 4096
+_MAX_PARTS = 16
+_MAX_FIELD_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def check_key(key: str | None, request: Request, upload: Upload | None = None) -
         raise HTTPException(401, f"the key is missing or wrong. {advice}.", {"WWW-Authenticate": "Bearer"})
 
 
-async def read_upload(request: Request, limits: Limits, is_form: bool = False) -> Upload:
+async def read_upload(request: Request, limits: RequestLimits, is_form: bool = False) -> Upload:
     """A multipart form, or else a bare image, whatever curl calls it. If `is_form`, it is a plain form instead."""
     try:
         body = await asyncio.wait_for(_read_body(request, limits.body_bytes), limits.upload_seconds)
@@ -52,7 +52,7 @@ async def read_upload(request: Request, limits: Limits, is_form: bool = False) -
     if kind.startswith("multipart/form-data"):
         return await _multipart(request, body)
     if is_form:
-        pairs = parse_qsl(body[:_MOST_FIELD_BYTES].decode(errors="replace"))
+        pairs = parse_qsl(body[:_MAX_FIELD_BYTES].decode(errors="replace"))
         return Upload(fields=dict(pairs))
     return Upload(body)
 
@@ -75,7 +75,7 @@ async def _multipart(request: Request, body: bytes) -> Upload:
     async def whole() -> AsyncGenerator[bytes, None]:
         yield body
 
-    parser = MultiPartParser(request.headers, whole(), max_files=_MOST_PARTS, max_fields=_MOST_PARTS)
+    parser = MultiPartParser(request.headers, whole(), max_files=_MAX_PARTS, max_fields=_MAX_PARTS)
     parser.spool_max_size = len(body)  # it is in memory already
     try:
         form = await parser.parse()

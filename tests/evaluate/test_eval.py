@@ -7,7 +7,13 @@ import pytest
 
 from pydarknet import Detector
 from pydarknet.evaluate import evaluate as evaluate_in_python
-from pydarknet.evaluate.matching import average_precision, claims, confusions, curve, first_claims
+from pydarknet.evaluate.matching import (
+    average_precision,
+    best_matches,
+    confusions,
+    first_matches,
+    precision_recall_curve,
+)
 from pydarknet.vision.boxes import Candidates, Labels
 from tests.helpers.common import ROOT, extra, shared
 
@@ -27,8 +33,8 @@ def test_darknets_map(evaluate, options, expected):
 def test_a_taken_truth_gives_no_second_choice():
     truth = Labels.from_lines([[0, 0.5, 0.5, 0.4, 0.4], [0, 0.56, 0.5, 0.4, 0.4]])
     found = Candidates.of([0, 0, 1], [0.9, 0.8, 0.7], [[x, 0.5, 0.4, 0.4] for x in (0.5, 0.52, 0.56)])
-    assert first_claims(claims(found, truth, 0.5)[0]).tolist() == [True, False, False]
-    assert claims(found, truth[:0], 0.5)[0].tolist() == [-1] * 3
+    assert first_matches(best_matches(found, truth, 0.5)[0]).tolist() == [True, False, False]
+    assert best_matches(found, truth[:0], 0.5)[0].tolist() == [-1] * 3
 
 
 def test_confusions():
@@ -38,10 +44,10 @@ def test_confusions():
 
 
 def test_average_precision():
-    line = curve(np.array([True, False, True, False]), 4)
+    line = precision_recall_curve(np.array([True, False, True, False]), 4)
     assert average_precision(*line) == pytest.approx((1 + 2 / 3) / 4)
     assert average_precision(*line, points=11) == pytest.approx((3 + 3 * 2 / 3) / 11)
-    assert average_precision(*curve(np.zeros(0, bool), 4), points=11) == 0
+    assert average_precision(*precision_recall_curve(np.zeros(0, bool), 4), points=11) == 0
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pydarknet.compat.suppression import zero_suppressed
+from pydarknet.compat.nms import zero_suppressed
 from pydarknet.detector import Detector
 from pydarknet.support.arrays import FloatArray, Image
 from pydarknet.vision.boxes import Candidates

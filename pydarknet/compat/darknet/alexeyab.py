@@ -19,7 +19,7 @@ from pydarknet.compat.darknet.structures import (
     planes_of,
     pointer_to,
 )
-from pydarknet.compat.suppression import zero_suppressed
+from pydarknet.compat.nms import zero_suppressed
 from pydarknet.darknet.names import names_file_in, read_names
 from pydarknet.errors import ArgumentError, ImageError
 from pydarknet.media import images as read

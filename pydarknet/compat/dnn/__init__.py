@@ -3,7 +3,7 @@
 from typing import Any
 
 from pydarknet.compat.dnn import net
-from pydarknet.compat.dnn.columns import NMSBoxes
+from pydarknet.compat.dnn.column_arrays import NMSBoxes
 from pydarknet.compat.dnn.models import ClassificationModel, DetectionModel, Model
 from pydarknet.compat.dnn.readers import readNet, readNetFromDarknet
 from pydarknet.engine.options import EngineOptions

@@ -38,7 +38,7 @@ class NamedLayer:
     type: str
     node: int
     """The node of the graph that holds the output."""
-    form: Literal["planes", "pixels", "vector", "rows"] = "planes"
+    layout: Literal["planes", "pixels", "vector", "rows"] = "planes"
     """How OpenCV lays that out: channels first, channels last, flat, or decoded into a row a box."""
     head: Layer | None = None
 
@@ -74,7 +74,7 @@ def sources_of(network: Architecture, layers: list[NamedLayer]) -> list[list[int
 
     for number, layer in enumerate(layers):
         sources.append([max(number - 1, 0)] if layer.head or not number else named(layer.node))
-        if layer.form != "pixels":
+        if layer.layout != "pixels":
             ids[layer.node] = number
     return sources
 
@@ -91,7 +91,7 @@ def _stages(network: Architecture, layer: Layer, nodes: list[int], previous: Nam
         yield NamedLayer(f"{stem}_{index}", stem.title(), layer.node)
         return
 
-    is_flat = kind == "connected" or (previous.form == "vector" and kind in ("softmax", "dropout", "cost"))
+    is_flat = kind == "connected" or (previous.layout == "vector" and kind in ("softmax", "dropout", "cost"))
     stem, type_name = _SECTIONS.get(kind, (kind, kind.title()))
     # Walk back from the output, taking off what OpenCV makes a layer of its own.
     stages = []

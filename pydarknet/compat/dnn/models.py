@@ -6,9 +6,8 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from pydarknet.compat.dnn.columns import as_column
-from pydarknet.compat.dnn.errors import DnnError
-from pydarknet.compat.dnn.net import Net, Scalar, on_host
+from pydarknet.compat.dnn.column_arrays import as_column
+from pydarknet.compat.dnn.net import DnnError, Net, Scalar, on_host
 from pydarknet.compat.dnn.readers import darknet_sources, readNet
 from pydarknet.media.opencv import cv2
 from pydarknet.support.arrays import FloatArray, Image

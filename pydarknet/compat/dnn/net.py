@@ -1,21 +1,21 @@
 """`cv2.dnn.Net` for a Darknet model."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pydarknet.compat.dnn.columns import as_column
-from pydarknet.compat.dnn.errors import DnnError, as_opencv_errors
+from pydarknet.compat.dnn.column_arrays import as_column
 from pydarknet.compat.dnn.layers import NamedLayer, name_layers, sources_of, unconnected
-from pydarknet.compat.dnn.outputs import in_opencv_form, opencv_shape
+from pydarknet.compat.dnn.layouts import in_opencv_layout, opencv_shape
 from pydarknet.darknet.architecture import Architecture
 from pydarknet.engine.engine import Engine
 from pydarknet.engine.options import EngineOptions
-from pydarknet.errors import DarknetWarning
+from pydarknet.errors import DarknetError, DarknetWarning
 from pydarknet.graph.params import BATCH_NORM_EPSILON, Weights
 from pydarknet.media.opencv import cv2
 from pydarknet.support.arrays import FloatArray
@@ -25,6 +25,22 @@ Scalar: TypeAlias = float | Sequence[float]
 """As in OpenCV: a number for each channel, and 0 for those left out."""
 
 _EPSILON = 1e-6
+
+
+class DnnError(DarknetError, cv2.error):
+    """An error that `except cv2.error` in an existing script also catches."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.msg = self.err = message
+
+
+@contextmanager
+def as_opencv_errors() -> Iterator[None]:
+    try:
+        yield
+    except DarknetError as error:
+        raise DnnError(str(error)) from error
 
 
 class Net:
@@ -153,7 +169,9 @@ class Net:
                 self._size = size
             layers = [self._layers[number] for number in ids]
             outputs = self._engine.forward(self._blob, tuple(layer.node for layer in layers))
-        results = tuple(in_opencv_form(layer, output, size, nms) for layer, output in zip(layers, outputs, strict=True))
+        results = tuple(
+            in_opencv_layout(layer, output, size, nms) for layer, output in zip(layers, outputs, strict=True)
+        )
         self._ticks = cv2.getTickCount() - start
         return results
 

@@ -7,8 +7,7 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
-from pydarknet.compat.dnn.errors import DnnError, as_opencv_errors
-from pydarknet.compat.dnn.net import Net
+from pydarknet.compat.dnn.net import DnnError, Net, as_opencv_errors
 from pydarknet.darknet.cfg import decode_config, read_config
 from pydarknet.darknet.checks import build
 from pydarknet.darknet.weights import decode_weights, read_weights

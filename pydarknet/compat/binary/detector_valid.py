@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from pydarknet.compat.binary.boxes import DarknetBoxes, find_boxes
-from pydarknet.compat.binary.images import OnError, readable_images, valid_set
 from pydarknet.compat.binary.outputs import encoded, json_results, voc_results
+from pydarknet.compat.binary.validation_set import OnError, open_validation_set, readable_images
 from pydarknet.darknet.cfg import Section
 from pydarknet.darknet.names import read_data
 from pydarknet.darknet.options import SectionOptions
@@ -29,7 +29,7 @@ def write_results(detector: Detector, data: PathLike, stem: str | None, on_error
         options.refuse("map", "bad-value", "a map from a class tree to a data set is not supported. Remove the line.")
     kind = options.choice("eval", ("coco", "voc"), "voc")
     folder = Path(options.text("results") or "results")
-    paths = valid_set(data).images
+    paths = open_validation_set(data).images
     results = (
         (paths[index], find_boxes(detector, image, _THRESHOLD, _NMS, in_pixels=True))
         for index, image in readable_images(paths, detector.network.channels, on_error)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pydarknet.compat.dnn.layers import NamedLayer
-from pydarknet.compat.suppression import zero_suppressed
+from pydarknet.compat.nms import zero_suppressed
 from pydarknet.darknet.architecture import Layer, RegionHead
 from pydarknet.darknet.options import SectionOptions
 from pydarknet.graph.shapes import Shape
@@ -13,17 +13,17 @@ from pydarknet.support.diagnostics import Report
 from pydarknet.vision.decoding import tabulate
 
 
-def in_opencv_form(layer: NamedLayer, output: FloatArray, size: Size, nms: bool) -> FloatArray:
+def in_opencv_layout(layer: NamedLayer, output: FloatArray, size: Size, nms: bool) -> FloatArray:
     """`size` is that of the network's input. Without `nms`, a detection layer leaves out its own."""
     if layer.head:
         return _box_rows(layer.head, output, size, nms)
-    if layer.form == "pixels":
+    if layer.layout == "pixels":
         return np.ascontiguousarray(output.transpose(0, 2, 3, 1))
-    return output.reshape(len(output), -1) if layer.form == "vector" else output
+    return output.reshape(len(output), -1) if layer.layout == "vector" else output
 
 
 def opencv_shape(layer: NamedLayer, shape: Shape, batch: int) -> NDArray[np.int32]:
-    sample = in_opencv_form(layer, np.zeros((1, *shape), np.float32), (1, 1), nms=False).shape
+    sample = in_opencv_layout(layer, np.zeros((1, *shape), np.float32), (1, 1), nms=False).shape
     if layer.head:
         return np.array(sample if batch == 1 else (batch, *sample), np.int32)
     return np.array((batch, *sample[1:]), np.int32)

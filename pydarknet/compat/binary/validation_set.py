@@ -19,7 +19,7 @@ OnError: TypeAlias = Callable[[ImageError], None]
 """Is told of each image that cannot be read. The run goes on without it."""
 
 
-def valid_set(data: PathLike) -> Dataset:
+def open_validation_set(data: PathLike) -> Dataset:
     """Darknet's first argument is a .data file, whatever its name ends in."""
     option = read_data(data).get("valid")
     if option is None:

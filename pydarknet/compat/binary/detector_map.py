@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pydarknet.compat.binary.boxes import find_boxes
-from pydarknet.compat.binary.images import OnError, readable_images, valid_set
+from pydarknet.compat.binary.validation_set import OnError, open_validation_set, readable_images
 from pydarknet.darknet.names import read_data
 from pydarknet.data.dataset import Dataset, emit_briefly
 from pydarknet.data.labels import label_path, read_labels
 from pydarknet.data.lists import read_image_list
 from pydarknet.detector import Detector
-from pydarknet.evaluate.matching import average_precision, claims, curve, first_claims
+from pydarknet.evaluate.matching import average_precision, best_matches, first_matches, precision_recall_curve
 from pydarknet.support.arrays import BoolArray, FloatArray, IntArray
 from pydarknet.support.diagnostics import Report, refusal
 from pydarknet.support.reading import PathLike, find_named_file, is_file
@@ -35,7 +35,7 @@ class _Matches(NamedTuple):
 
 def map_report(detector: Detector, data: PathLike, threshold: float, iou: float, points: int, on_error: OnError) -> str:
     """What Darknet prints for the .data file's `valid` list. `threshold` affects only the counts."""
-    dataset = valid_set(data)
+    dataset = open_validation_set(data)
     report = Report()
     classes = len(detector.names)
     truths = [truth.labels for truth in dataset.truths(detector.names, report)]
@@ -63,15 +63,15 @@ def _difficult(data: PathLike, dataset: Dataset, classes: int, report: Report) -
 
 
 def _judge(found: Candidates, truth: Labels, difficult: Labels, iou: float) -> _Matches:
-    claimed, overlap = claims(found, truth, iou)
-    counted = (claimed >= 0) | (claims(found, difficult, iou)[0] < 0)
+    matched, overlap = best_matches(found, truth, iou)
+    counted = (matched >= 0) | (best_matches(found, difficult, iou)[0] < 0)
     found = found[counted]
-    claimed = claimed[counted]
+    matched = matched[counted]
     overlap = overlap[counted]
     best_first = np.argsort(-found.score, kind="stable")
     right = np.zeros(len(found), bool)
-    right[best_first] = first_claims(claimed[best_first])
-    return _Matches(found.class_id, found.score, overlap, right, first_claims(claimed))
+    right[best_first] = first_matches(matched[best_first])
+    return _Matches(found.class_id, found.score, overlap, right, first_matches(matched))
 
 
 def _lines(
@@ -82,7 +82,8 @@ def _lines(
     confident = scores > np.float32(threshold)
     hits, misses = (np.bincount(labels[confident & kind], minlength=len(names)) for kind in (first, ~first))
     precisions = [
-        average_precision(*curve(right[labels == label], count), points) for label, count in enumerate(truths)
+        average_precision(*precision_recall_curve(right[labels == label], count), points)
+        for label, count in enumerate(truths)
     ]
 
     yield f" detections_count = {len(labels)}, unique_truth_count = {sum(truths)}  \n"

@@ -11,19 +11,19 @@ from pydarknet.media.opencv import cv2
 _opencv_nms = cv2.dnn.NMSBoxes  # taken before `install` can replace it
 
 
-class _WholeCell(np.int32):
+class _IntCell(np.int32):
     """A number that is also a row of one."""
 
     def __getitem__(self, index: Any) -> Any:
         return np.array([int(self)], np.int32)[index]
 
 
-class _RealCell(np.float32):
+class _FloatCell(np.float32):
     def __getitem__(self, index: Any) -> Any:
         return np.array([float(self)], np.float32)[index]
 
 
-_CELLS = {np.int32: _WholeCell, np.float32: _RealCell}
+_CELLS = {np.int32: _IntCell, np.float32: _FloatCell}
 
 
 class _Column(np.ndarray):

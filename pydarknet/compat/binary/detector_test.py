@@ -26,7 +26,7 @@ _log = logging.getLogger("pydarknet")
 
 
 @dataclass
-class Reporter:
+class ImageReporter:
     """Use it in a `with` block, at whose end the JSON is written, however the run ends."""
 
     detector: Detector
@@ -37,7 +37,7 @@ class Reporter:
     _frames: list[str] = field(default_factory=list)
     _picture: Path = _PICTURE
 
-    def __enter__(self) -> "Reporter":
+    def __enter__(self) -> "ImageReporter":
         if self.json_path:
             json_results(self.json_path).claim()
             if not self.json_path.exists():
