@@ -1,4 +1,4 @@
-"""Darknet's way of writing a command line, and what to say of the parts of it that are not here."""
+"""Parsing of Darknet's command-line syntax, with advice for the commands and flags that pydarknet does not have."""
 
 import re
 from collections.abc import Callable
@@ -9,28 +9,42 @@ import click
 from pydarknet.cli.console import Commands
 from pydarknet.support.text import suggestion
 
-# Darknet's commands share one set of flags, and each ignores those of the others.
+# Darknet's commands share one set of flags, and each command ignores the flags that it does not use.
 _FLAGS = ("-dont_show", "-nogpu", "-ext_output", "-save_labels", "-letter_box", "-map", "-clear", "-show")
 _VALUES = ("-i", "-gpus", "-hier", "-thresh", "-iou_thresh", "-points", "-out")
+# The flags that can come before the command, and the number of words that each takes up.
 _LEADING = {"-nogpu": 1, "-i": 2, "-gpus": 2}
-_NO_NEED = "Leave it out"
-_OTHER_FLAGS = {
-    "-mjpeg_port": "To watch, use `pydarknet detect SOURCE --show`; training writes loss.png",
-    "-json_port": "Use `pydarknet serve`, or `pydarknet detect SOURCE --format jsonl`",
-    "-json_file_output": "Use `pydarknet detect VIDEO --format darknet-json`",
-    "-http_post_host": "Use `pydarknet detect SOURCE --format jsonl`, and pipe it on",
-    "-prefix": "Use `pydarknet detect VIDEO --save images,crops`",
-    "-s": "Use `pydarknet detect VIDEO --every N`",
-    "-time_limit_sec": "Use `timeout`, which stops a run cleanly",
-    "-benchmark": "Use `pydarknet bench`",
-    "-benchmark_layers": "Use `pydarknet inspect CFG --image IMAGE`",
-    "-show_imgs": "Use `pydarknet validate DATA`, or `pydarknet inspect CFG --image IMAGE --dump DIR`",
-    "-dontdraw_bbox": "Use `pydarknet detect SOURCE --save results`",
-    "-mAP_epochs": "Training validates as it goes. " + _NO_NEED,
-    **dict.fromkeys(("-w", "-fps", "-width", "-height"), "For the network's size, use `pydarknet detect --size`"),
-    **dict.fromkeys(("-avg", "-avgframes", "-fullscreen", "-cuda_debug_sync", "-chart", "-check_mistakes"), _NO_NEED),
+_FLAG_ADVICE = {
+    "-mjpeg_port": "To watch the video, use `pydarknet detect SOURCE -m CFG --show`. To follow training, open loss.png",
+    "-json_port": "For JSON output, use `pydarknet serve -m CFG` or `pydarknet detect SOURCE -m CFG --format jsonl`",
+    "-json_file_output": "Use `pydarknet detect VIDEO -m CFG --format darknet-json > FILE.json`",
+    "-http_post_host": "Pipe `pydarknet detect SOURCE -m CFG --format jsonl` to a program that sends the records",
+    "-prefix": (
+        "pydarknet does not save whole frames as images. To save the annotated video and an image of each object, use "
+        "`pydarknet detect VIDEO -m CFG --save images,crops`"
+    ),
+    "-s": "To skip frames, use `pydarknet detect VIDEO -m CFG --every N`",
+    "-time_limit_sec": "Run pydarknet under the `timeout` command, which stops it cleanly",
+    "-benchmark": "To measure speed, use `pydarknet bench -m CFG`",
+    "-benchmark_layers": "To time each layer, use `pydarknet inspect CFG --image IMAGE`",
+    "-show_imgs": (
+        "To check a data set, use `pydarknet validate DATA`. To draw an image's labels, use "
+        "`pydarknet inspect CFG --image IMAGE --labels FILE`, and add `--dump FILE.npz` to save the layers' outputs"
+    ),
+    "-dontdraw_bbox": "To save the boxes without drawing them, use `pydarknet detect SOURCE -m CFG --save results`",
+    "-mAP_epochs": "Training decides by itself when to validate, so leave this flag out",
+    "-fps": (
+        "pydarknet cannot set a camera's frame rate. To skip frames, use `pydarknet detect SOURCE -m CFG --every N`"
+    ),
+    **dict.fromkeys(
+        ("-w", "-width", "-height"), "To set the network's input size, use `pydarknet detect SOURCE -m CFG --size WxH`"
+    ),
+    **dict.fromkeys(
+        ("-avg", "-avgframes", "-fullscreen", "-cuda_debug_sync", "-chart", "-check_mistakes"),
+        "pydarknet has no equivalent, so leave it out",
+    ),
 }
-_OTHER_VERBS = {
+_CLOSEST_COMMANDS = {
     "detector recall": "pydarknet eval DATA -m CFG",
     "speed": "pydarknet bench -m CFG",
     "help": "pydarknet --help",
@@ -49,39 +63,46 @@ _NO_REPLACEMENT = """
 """.split()
 
 
-def _refuse_other_verb(context: click.Context, verb: str) -> None:
-    if verb in _OTHER_VERBS:
-        context.fail(f"there is no `{verb}` here. Use `{_OTHER_VERBS[verb]}`.")
-    if verb in _NO_REPLACEMENT:
+def _reject_unsupported_command(context: click.Context, name: str) -> None:
+    if name in _CLOSEST_COMMANDS:
+        context.fail(f"pydarknet has no `{name}` command. The closest one is `{_CLOSEST_COMMANDS[name]}`.")
+    if name in _NO_REPLACEMENT:
         context.fail(
-            f"Darknet's `{verb}` has no counterpart here, where only detectors and classifiers run. Use Darknet for it."
+            f"pydarknet has no `{name}` command, because it runs only detectors and classifiers. Use Darknet for it."
         )
 
 
+def _is_darknet_detect(args: list[str]) -> bool:
+    """Return whether the arguments start with Darknet's `detect CFG WEIGHTS`, and not with pydarknet's `detect`."""
+    if len(args) < 3:
+        return False
+    command, cfg, weights = args[:3]
+    return command == "detect" and cfg.lower().endswith(".cfg") and weights != "" and not weights.startswith("-")
+
+
 class Main(Commands):
-    """Also takes Darknet's flags before a verb, and its `detect CFG WEIGHTS`."""
+    """The top-level group. It also accepts Darknet's flags before a command, and Darknet's `detect CFG WEIGHTS`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         while args and args[0] in _LEADING:
             args = args[_LEADING[args[0]] :]
-        verb, cfg, weights, *_ = (*args, "", "", "")
-        if verb == "detect" and cfg.lower().endswith(".cfg") and weights and not weights.startswith("-"):
+        if _is_darknet_detect(args):
             args = ["detector", "test", "", *args[1:]]
         return super().parse_args(ctx, args)
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
-        _refuse_other_verb(ctx, args[0])
+        _reject_unsupported_command(ctx, args[0])
         return super().resolve_command(ctx, args)
 
 
 class DarknetCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        # click would take -tresh for -t, -r and so on.
+        # Unknown flags are checked here, because click would read -tresh as the short flags -t, -r and so on.
         known = [name for option in self.get_params(ctx) for name in option.opts if name.startswith("-")]
         for word in args:
             if re.match(r"-[A-Za-z]", word) and word not in known:
-                hint = f" {_OTHER_FLAGS[word]}." if word in _OTHER_FLAGS else suggestion(word, known)
-                ctx.fail(f"No such flag '{word}'.{hint}")
+                hint = f" {_FLAG_ADVICE[word]}." if word in _FLAG_ADVICE else suggestion(word, known)
+                ctx.fail(f"This command has no flag '{word}'.{hint}")
         return super().parse_args(ctx, args)
 
 
@@ -89,29 +110,40 @@ class DarknetGroup(click.Group):
     command_class = DarknetCommand
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
-        _refuse_other_verb(ctx, f"{self.name} {args[0]}")
+        _reject_unsupported_command(ctx, f"{self.name} {args[0]}")
         return super().resolve_command(ctx, args)
 
-    def verb(self, *arguments: str) -> Callable[[Callable[..., None]], click.Command]:
-        """A command that begins with these arguments, and accepts the flags that Darknet would pass over."""
+    def subcommand(self, *arguments: str) -> Callable[[Callable[..., None]], click.Command]:
+        """Return a decorator that adds a command with these first arguments.
+
+        The command also accepts, and ignores, the flags that Darknet would ignore.
+        """
 
         def add(function: Callable[..., None]) -> click.Command:
             command = self.command(function.__name__.strip("_"))(function)
-            taken = {name for option in command.params for name in option.opts}
-            command.params = [
-                *(click.Argument([name]) for name in arguments),
-                *command.params,
-                click.Option(
-                    ["--threads"], type=click.IntRange(min=1), metavar="N", help="Default: every usable core."
-                ),
-                *[click.Option(["--allow-long-weights"], is_flag=True, help="Accept weights left over.")]
-                * ("weights" in arguments),
-                *(
-                    click.Option([name], is_flag=name in _FLAGS, hidden=True, expose_value=False)
-                    for name in (*_FLAGS, *_VALUES)
-                    if name not in taken
-                ),
+            own_flags = {name for option in command.params for name in option.opts}
+            ignored = [
+                click.Option([name], is_flag=name in _FLAGS, hidden=True, expose_value=False)
+                for name in (*_FLAGS, *_VALUES)
+                if name not in own_flags
             ]
+            positional = [click.Argument([name]) for name in arguments]
+            command.params = [*positional, *command.params, *_pydarknet_options(arguments), *ignored]
             return command
 
         return add
+
+
+def _pydarknet_options(arguments: tuple[str, ...]) -> list[click.Option]:
+    """Return the options that pydarknet adds to a Darknet command with these arguments."""
+    threads = click.Option(
+        ["--threads"],
+        type=click.IntRange(min=1),
+        metavar="N",
+        hidden="cfg" not in arguments,  # it has no effect on a command that runs no model
+        help="Use this many threads. Default: one for each core that this process may use.",
+    )
+    if "weights" not in arguments:
+        return [threads]
+    description = "Accept a weights file that is longer than the cfg needs."
+    return [threads, click.Option(["--allow-long-weights"], is_flag=True, help=description)]

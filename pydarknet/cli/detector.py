@@ -1,3 +1,5 @@
+"""The commands that imitate the darknet binary: `detector`, `classifier` and `partial`."""
+
 import sys
 from collections.abc import Iterator
 from contextlib import closing
@@ -9,19 +11,34 @@ import click
 from pydarknet.cli.console import INTERRUPTED, complain, log
 from pydarknet.cli.darknet_forms import DarknetCommand, DarknetGroup
 from pydarknet.errors import DarknetError, ImageError
+from pydarknet.support.text import plural
 
 if TYPE_CHECKING:
     from pydarknet.detector import Detector
 
-_SHARE = click.FloatRange(0, 1)
+_FRACTION = click.FloatRange(0, 1)
 
-detector = DarknetGroup("detector", help="Darknet's test, map, valid, demo, train and calc_anchors, with its flags.")
-classifier = DarknetGroup("classifier", help="Darknet's `classifier predict`.")
-_subcommand = detector.verb("data", "cfg", "weights")
+detector = DarknetGroup(
+    "detector",
+    help="""Run Darknet's `detector` commands, with Darknet's flags.
+
+    In each command, DATA is a Darknet .data file, CFG is the model's .cfg file, and WEIGHTS is its .weights file.
+    """,
+)
+classifier = DarknetGroup("classifier", help="Run Darknet's `classifier predict`, with Darknet's flags.")
+_subcommand = detector.subcommand("data", "cfg", "weights")
+
+_thresh_option = click.option(
+    "-thresh", type=_FRACTION, default=0.25, show_default=True, help="Keep boxes whose confidence is above this."
+)
+_ext_output_option = click.option("-ext_output", is_flag=True, help="Print each box's position and size, in pixels.")
+_letter_box_option = click.option(
+    "-letter_box", is_flag=True, help="Pad images to keep their aspect ratio, even if the cfg does not ask for that."
+)
 
 
 class _Failures(list[ImageError]):
-    """Reports each bad image at once, and ends with exit code 1 if there was any."""
+    """The images that could not be read. Each is reported at once, and the command later exits with code 1."""
 
     def add(self, error: ImageError) -> None:
         complain(str(error))
@@ -33,7 +50,7 @@ class _Failures(list[ImageError]):
 
 
 def _load(cfg: str, data: str, **settings: Any) -> "Detector":
-    """With no `data`, as in `darknet detect`, a model of 80 classes with no names beside it gets COCO's."""
+    """Load a detector. Without `data`, as in `darknet detect`, a model with 80 unnamed classes gets COCO's names."""
     from pydarknet.darknet.names import read_names
     from pydarknet.data.classes import are_placeholders
     from pydarknet.detector import Detector
@@ -59,11 +76,15 @@ def _ask_for_paths() -> Iterator[str]:
 
 @_subcommand
 @click.argument("image", required=False)
-@click.option("-thresh", type=_SHARE, default=0.25, show_default=True, help="Keep boxes that score above this.")
-@click.option("-ext_output", is_flag=True, help="Print each box's position.")
-@click.option("-letter_box", is_flag=True, help="Keep the image's proportions, whatever the cfg says.")
-@click.option("-out", type=click.Path(dir_okay=False, path_type=Path), help="Write every image's boxes as JSON.")
-@click.option("-save_labels", is_flag=True, help="Write each image's boxes as labels. Existing labels are kept.")
+@_thresh_option
+@_ext_output_option
+@_letter_box_option
+@click.option(
+    "-out", type=click.Path(dir_okay=False, path_type=Path), help="Write the boxes of all images to this JSON file."
+)
+@click.option(
+    "-save_labels", is_flag=True, help="Write each image's boxes to a YOLO label file. Existing labels are kept."
+)
 def _test(
     image: str | None,
     thresh: float,
@@ -73,7 +94,10 @@ def _test(
     save_labels: bool,
     **model: Any,
 ) -> None:
-    """Find objects in IMAGE, or in each path on stdin, and draw predictions.jpg."""
+    """Detect objects in an image, and save predictions.jpg.
+
+    If IMAGE is not given, the command reads image paths from standard input, one per line.
+    """
     from pydarknet.compat.binary.detector_test import ImageReporter
 
     failures = _Failures()
@@ -87,17 +111,33 @@ def _test(
 
 
 @_subcommand
-@click.option("-thresh", type=_SHARE, default=0.25, show_default=True, help="The score above which TP and FP count.")
-@click.option("-iou_thresh", type=_SHARE, default=0.5, show_default=True, help="The overlap that makes a box right.")
+@click.option(
+    "-thresh",
+    type=_FRACTION,
+    default=0.25,
+    show_default=True,
+    help="Count true positives (TP) and false positives (FP) above this confidence. It does not affect mAP.",
+)
+@click.option(
+    "-iou_thresh",
+    type=_FRACTION,
+    default=0.5,
+    show_default=True,
+    help="A detection is correct if its intersection over union (IoU) with a labelled box is above this.",
+)
 @click.option(
     "-points",
     type=click.IntRange(0, 1_000_000),
     default=0,
     show_default=True,
-    help="Recall points: 101 for COCO, 11 for VOC 2007, 0 for the whole curve.",
+    help="Average the precision at this many recall points: 101 for COCO, or 11 for Pascal VOC 2007. "
+    "With 0, use the whole area under the precision-recall curve.",
 )
 def _map(thresh: float, iou_thresh: float, points: int, **model: Any) -> None:
-    """Measure mean average precision on DATA's valid list."""
+    """Measure mean average precision (mAP).
+
+    The command scores the images in the `valid=` list of the DATA file.
+    """
     from pydarknet.compat.binary.detector_map import map_report
 
     failures = _Failures()
@@ -106,25 +146,44 @@ def _map(thresh: float, iou_thresh: float, points: int, **model: Any) -> None:
 
 
 @_subcommand
-@click.option("-out", metavar="STEM", help="Default: coco_results for eval=coco, else comp4_det_test_.")
+@click.option(
+    "-out",
+    metavar="STEM",
+    help="Start the names of the results files with STEM. "
+    "Default: coco_results if DATA has eval=coco, and otherwise comp4_det_test_.",
+)
 def _valid(out: str | None, **model: Any) -> None:
-    """Write COCO or Pascal VOC results for DATA's valid list."""
+    """Write detections in COCO's or Pascal VOC's results format.
+
+    The command reads the images in the `valid=` list of the DATA file, and writes to its `results=` folder.
+    """
     from pydarknet.compat.binary.detector_valid import write_results
 
     failures = _Failures()
     first, *others = write_results(_load(**model), model["data"], out, failures.add)
-    log.info("Saved %s%s", first, f" and {len(others)} more" if others else "")
+    log.info("Saved %s%s", first, f" and {plural(len(others), 'more file')}" if others else "")
     failures.exit_if_any()
 
 
 @_subcommand
 @click.argument("video", required=False)
-@click.option("-c", "camera", type=click.IntRange(0, 9999), default=0, show_default=True, help="If there is no VIDEO.")
-@click.option("-thresh", type=_SHARE, default=0.25, show_default=True, help="Keep boxes that score above this.")
-@click.option("-ext_output", is_flag=True, help="Print each box's position.")
-@click.option("-letter_box", is_flag=True, help="Keep the image's proportions, whatever the cfg says.")
-@click.option("-dont_show", is_flag=True, help="Open no window.")
-@click.option("-out_filename", type=click.Path(dir_okay=False, path_type=Path), help="Record it, as an MP4.")
+@click.option(
+    "-c",
+    "camera",
+    type=click.IntRange(0, 9999),
+    default=0,
+    show_default=True,
+    help="Use the camera with this number if VIDEO is not given.",
+)
+@_thresh_option
+@_ext_output_option
+@_letter_box_option
+@click.option("-dont_show", is_flag=True, help="Do not show the frames in a window.")
+@click.option(
+    "-out_filename",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Save the annotated video to this file. It is always an MP4, so out.avi becomes out.avi.mp4.",
+)
 def _demo(video: str | None, camera: int, thresh: float, ext_output: bool, dont_show: bool, **model: Any) -> None:
     """Find objects in VIDEO, a stream or a camera."""
     from pydarknet.compat.binary.demo import demo_results, frame_text
@@ -141,35 +200,50 @@ def _demo(video: str | None, camera: int, thresh: float, ext_output: bool, dont_
         raise SystemExit(INTERRUPTED) from None
 
 
-@detector.verb("data", "cfg")
+@detector.subcommand("data", "cfg")
 @click.argument("weights", required=False)
 def _train(data: str, cfg: str, weights: str | None, threads: int | None) -> None:
-    """Train into DATA's backup folder. Given that run's own _last.weights, it carries on."""
+    """Train a detector.
+
+    The results go to the `backup=` folder of the DATA file. Training starts from WEIGHTS, or from scratch if WEIGHTS is
+    not given. If WEIGHTS is the _last.weights file of a run in that folder, the run is resumed.
+    """
     from pydarknet.compat.binary.tools import train_as_darknet
 
     try:
         click.echo(train_as_darknet(data, cfg, weights, threads))
     except KeyboardInterrupt:
-        log.warning("Stopped. To carry on, give the run's _last.weights as WEIGHTS.")
+        log.warning("Training was stopped. To resume it, give the run's _last.weights as WEIGHTS.")
         raise SystemExit(INTERRUPTED) from None
 
 
-@detector.verb("data")
-@click.option("-num_of_clusters", "count", type=click.IntRange(1, 100), required=True)
-@click.option("-width", type=click.IntRange(1), required=True)
-@click.option("-height", type=click.IntRange(1), required=True)
+@detector.subcommand("data")
+@click.option(
+    "-num_of_clusters", "count", type=click.IntRange(1, 100), required=True, help="Compute this many anchors."
+)
+@click.option("-width", type=click.IntRange(1), required=True, help="Use this network input width, in pixels.")
+@click.option("-height", type=click.IntRange(1), required=True, help="Use this network input height, in pixels.")
 def _calc_anchors(data: str, count: int, width: int, height: int, threads: int | None) -> None:
-    """Fit anchors to DATA's train list, and save them in anchors.txt."""
+    """Compute anchors, and save them in anchors.txt.
+
+    The anchors are fitted to the labelled boxes of the images in the `train=` list of the DATA file.
+    """
     from pydarknet.compat.binary.tools import calc_anchors
 
     click.echo(calc_anchors(data, count, (width, height)))
 
 
-@classifier.verb("data", "cfg", "weights")
+@classifier.subcommand("data", "cfg", "weights")
 @click.argument("image", required=False)
-@click.option("-t", "top", type=click.IntRange(1), help="How many classes to list. Default: DATA's top.")
+@click.option(
+    "-t", "top", type=click.IntRange(1), help="List this many classes. Default: the `top=` value in DATA, or else 5."
+)
 def _predict(image: str | None, top: int | None, cfg: str, **model: Any) -> None:
-    """Rank the classes of IMAGE, or of each path on stdin."""
+    """Print the most likely classes of an image.
+
+    DATA is a Darknet .data file, CFG is the model's .cfg file, and WEIGHTS is its .weights file. If IMAGE is not given,
+    the command reads image paths from standard input, one per line.
+    """
     from pydarknet.classifier import Classifier
     from pydarknet.compat.binary.tools import ranking_text, top_in
 
@@ -189,7 +263,11 @@ def _predict(image: str | None, top: int | None, cfg: str, **model: Any) -> None
 @click.argument("out", type=click.Path(dir_okay=False, path_type=Path))
 @click.argument("layers", type=click.IntRange(1))
 def partial(cfg: str, weights: str, out: Path, layers: int) -> None:
-    """Darknet's `partial`: save the weights of the first LAYERS, to train from."""
+    """Save the weights of a model's first layers.
+
+    Like Darknet's `partial`, the command writes the weights of the first LAYERS layers to the file OUT. Training can
+    start from that file.
+    """
     from pydarknet.compat.binary.tools import save_partial
 
     save_partial(cfg, weights, out, layers)

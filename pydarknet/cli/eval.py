@@ -8,43 +8,77 @@ import click
 
 from pydarknet.cli.console import log
 from pydarknet.cli.options import file_options, format_option, fraction_option, model_option, run_options
-from pydarknet.support.text import printable
+from pydarknet.support.text import plural, printable
 
 if TYPE_CHECKING:
-    from pydarknet.evaluate.scores import Evaluation, OperatingPoint
+    from pydarknet.evaluate.scores import ClassScore, Evaluation, OperatingPoint
 
 _CONFUSIONS_SHOWN = 5
+_HEADINGS = ("class", ">labelled boxes", ">AP", ">precision", ">recall", ">best F1", ">best threshold")
+_EXAMPLES = """\b
+Examples:
+  Score a model on the validation split:
+    pydarknet eval my-dataset -m my.cfg
+  Use COCO's protocol on the test split, and write an HTML report:
+    pydarknet eval my-dataset -m my.cfg --split test --protocol coco -o report
+"""
 
 
-@click.command("eval")
+@click.command("eval", epilog=_EXAMPLES)
 @click.argument("dataset")
 @model_option()
 @file_options
-@click.option("--protocol", type=click.Choice(["darknet", "coco"]), default="darknet", show_default=True)
 @click.option(
-    "--split", type=click.Choice(["train", "valid", "test"]), help="Default: valid, or all if it has no splits."
+    "--protocol",
+    type=click.Choice(["darknet", "coco"]),
+    default="darknet",
+    show_default=True,
+    help="Compute mAP as `darknet detector map` does, or as COCO does (the mean over IoU thresholds from 0.5 to 0.95).",
 )
-@click.option("--classes", metavar="A,B", help="Score only these classes, by name or id.")
-@fraction_option("--iou", 0.5, "Overlap above which a box is right.")
+@click.option(
+    "--split",
+    type=click.Choice(["train", "valid", "test"]),
+    help="Score this split of the data set. Default: valid, or all images if the data set has no splits.",
+)
+@click.option("--classes", metavar="A,B", help="Score only these classes, given as names or ids. Default: all classes.")
+@fraction_option(
+    "--iou",
+    0.5,
+    "A detection is correct if its intersection over union (IoU) with a labelled box is above this. "
+    "COCO's mAP uses its own thresholds.",
+)
 @click.option(
     "--points",
     type=click.IntRange(0, 10_000),
+    metavar="N",
     default=0,
     show_default=True,
-    help="Recall points in Darknet's protocol, such as 11 or 101; 0 takes the whole area.",
+    help="In the darknet protocol, average the precision at this many recall points, such as 11 or 101. "
+    "With 0, use the whole area under the precision-recall curve.",
 )
-@fraction_option("--conf", 0.25, "The threshold for precision, recall, F1 and confusions.")
-@click.option("--flip", is_flag=True, help="Average with the mirrored image.")
+@fraction_option(
+    "--conf",
+    0.25,
+    "Use this confidence threshold for precision, recall, F1 and class confusions. It does not affect mAP.",
+)
+@click.option("--flip", is_flag=True, help="Average the network's outputs for each image and its mirror image.")
 @click.option(
-    "-o", "--out", type=click.Path(file_okay=False, path_type=Path), help="Write report.html and plots to this folder."
+    "-o",
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="FOLDER",
+    help="Write report.html and the precision-recall charts to this folder. Default: write no files.",
 )
 @format_option("table", "json")
 @run_options
 def evaluate(dataset: str, classes: str | None, out: Path | None, style: str, **given: Any) -> None:
-    """Measure mean average precision, and show where a model goes wrong.
+    """Measure a detector's mean average precision (mAP).
 
-    DATASET is a folder with YOLO, Pascal VOC or COCO labels, a .data file, a list of images, a YOLO .yaml or a COCO
-    .json.
+    The command also prints each class's average precision (AP), precision and recall, the most common class
+    confusions, and the confidence threshold that gives the best F1.
+
+    DATASET is a folder with YOLO, Pascal VOC or COCO labels, a Darknet .data file, a text file that lists images, a
+    YOLO .yaml file or a COCO .json file.
     """
     from pydarknet.detector import Detector
     from pydarknet.evaluate import run
@@ -81,42 +115,49 @@ def _as_json(evaluation: "Evaluation") -> str:
 def _as_table(evaluation: "Evaluation") -> str:
     from pydarknet.cli.tables import table
 
-    def describe(point: "OperatingPoint") -> str:
-        return (
-            f"conf {point.threshold:.3f}: precision {point.precision:.3f}, recall {point.recall:.3f}, F1 {point.f1:.3f}"
-        )
-
     shown = [score for score in evaluation.classes if score.truths or score.at_conf.false_positives]
-    rows = [
-        [printable(score.name), str(score.truths), "-" if score.ap is None else f"{score.ap:.3f}"]
-        + [
-            f"{value:.3f}"
-            for value in (score.at_conf.precision, score.at_conf.recall, score.best.f1, score.best.threshold)
-        ]
-        for score in shown
-    ]
-    lines = [table(("class", ">truths", ">AP", ">precision", ">recall", ">best F1", ">at conf"), rows), ""]
-    lines += _confusions(evaluation)
-    lines += [f"At {describe(evaluation.at_conf)}", f"Best F1 at {describe(evaluation.best)}"]
+    lines = [table(_HEADINGS, [_class_row(score) for score in shown]), ""]
+    if confusions := _common_confusions(evaluation):
+        lines.append(f"Most common class confusions: {confusions}")
+    lines.append(f"At --conf {_describe(evaluation.at_conf)}")
+    lines.append(f"The best F1 is at --conf {_describe(evaluation.best)}")
+    return "\n".join(lines + _map_lines(evaluation))
+
+
+def _class_row(score: "ClassScore") -> list[str]:
+    ap = "-" if score.ap is None else f"{score.ap:.3f}"
+    values = (score.at_conf.precision, score.at_conf.recall, score.best.f1, score.best.threshold)
+    return [printable(score.name), str(score.truths), ap, *(f"{value:.3f}" for value in values)]
+
+
+def _describe(point: "OperatingPoint") -> str:
+    return f"{point.threshold:.3f}: precision {point.precision:.3f}, recall {point.recall:.3f}, F1 {point.f1:.3f}"
+
+
+def _map_lines(evaluation: "Evaluation") -> list[str]:
     if evaluation.protocol == "coco":
-        return "\n".join([*lines, ", ".join(f"{name} {value:.4f}" for name, value in evaluation.summary.items())])
-    if empty := sum(not score.truths for score in evaluation.classes):
-        lines.append(f"{empty} of {len(evaluation.classes)} classes have no truths, and count as 0, as in Darknet.")
-        lines.append(f"Over the {len(evaluation.classes) - empty} that have some, mAP is {evaluation.map_present:.6f}")
-    return "\n".join(
-        [*lines, f"mAP@{evaluation.criteria.iou:.2f} = {evaluation.map:.6f} on {evaluation.images} images"]
-    )
+        return [", ".join(f"{name} {value:.4f}" for name, value in evaluation.summary.items())]
+    lines = []
+    total = len(evaluation.classes)
+    labelled = sum(score.truths > 0 for score in evaluation.classes)
+    if labelled < total:
+        lines += [
+            f"There are no labelled boxes for {total - labelled} of {plural(total, 'class', 'classes')}. "
+            "As in Darknet, such a class counts as 0 in mAP.",
+            f"Over the {plural(labelled, 'class', 'classes')} with labelled boxes, mAP is {evaluation.map_present:.6f}",
+        ]
+    lines.append(f"mAP@{evaluation.criteria.iou:.2f} = {evaluation.map:.6f} on {plural(evaluation.images, 'image')}")
+    return lines
 
 
-def _confusions(evaluation: "Evaluation") -> list[str]:
+def _common_confusions(evaluation: "Evaluation") -> str:
     names = [printable(score.name) for score in evaluation.classes]
     counts = Counter(
         {
-            f"{names[true]} as {names[found]}": count
+            f"{names[true]} detected as {names[found]}": count
             for true, row in enumerate(evaluation.confusion[:-1, :-1].tolist())
             for found, count in enumerate(row)
             if count and true != found
         }
     )
-    commonest = ", ".join(f"{pair} ({count})" for pair, count in counts.most_common(_CONFUSIONS_SHOWN))
-    return [f"Mistaken: {commonest}"] if counts else []
+    return ", ".join(f"{pair} ({count})" for pair, count in counts.most_common(_CONFUSIONS_SHOWN))

@@ -7,19 +7,47 @@ from pydarknet.cli.options import NumberRange, file_options, run_options
 from pydarknet.models.zoo import DEFAULT_MODEL, ZOO
 from pydarknet.support.reading import absolute
 
-_FRIGATE_NAMES = {"motorbike": "motorcycle", "aeroplane": "airplane", "sofa": "couch", "tvmonitor": "tv"}
-_FRIGATE_NAMES |= {"pottedplant": "potted plant", "diningtable": "dining table"}
+_FRIGATE_NAMES = {
+    "motorbike": "motorcycle",
+    "aeroplane": "airplane",
+    "sofa": "couch",
+    "tvmonitor": "tv",
+    "pottedplant": "potted plant",
+    "diningtable": "dining table",
+}
 _FRIGATE_BOXES = 20
+_EXAMPLES = """\b
+Examples:
+  Serve two models, and send an image to the first one:
+    pydarknet serve -m codes -m mine=my.cfg
+    curl -F image=@photo.jpg 'http://127.0.0.1:5000/detect?conf=0.5'
+  Serve Frigate on the same machine:
+    pydarknet serve -m yolov4-tiny --frigate
+"""
+
+
+def _split_name(text: str) -> tuple[str, str]:
+    """Return the name and the model of `[NAME=]MODEL`. The default name is that of the zoo model, folder or file."""
+    name = ""
+    model = text
+    if "=" in text and not Path(text).exists():
+        name, model = text.split("=", 1)
+    if name:
+        return name, model
+    if model in ZOO:
+        return model, model
+    path = Path(absolute(model))
+    return (path.name if path.is_dir() else path.stem), model
 
 
 def _parse_models(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
     models: dict[str, str] = {}
     for text in texts:
-        name, _, model = text.partition("=") if "=" in text and not Path(text).exists() else ("", "", text)
-        path = Path(absolute(model))
-        name = name or (model if model in ZOO else path.name if path.is_dir() else path.stem)
+        name, model = _split_name(text)
         if name in models or name == "list" or "/" in name:
-            raise click.BadParameter(f"the name '{name}' is taken or unfit for a URL. Write NAME={model}.")
+            raise click.BadParameter(
+                f"The name '{name}' is already in use, or cannot be part of a URL. Choose another with NAME={model}."
+            )
         models[name] = model
     return models
 
@@ -27,11 +55,11 @@ def _parse_models(_context: click.Context, _option: click.Parameter, texts: tupl
 def _parse_renames(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
     pairs = [pair.partition("=")[::2] for text in texts for pair in text.split(",")]
     if not all(old and new for old, new in pairs):
-        raise click.BadParameter("write OLD=NEW, such as motorbike=motorcycle.")
+        raise click.BadParameter("Write OLD=NEW, such as motorbike=motorcycle.")
     return dict(pairs)
 
 
-@click.command()
+@click.command(epilog=_EXAMPLES)
 @click.option(
     "-m",
     "--model",
@@ -41,37 +69,127 @@ def _parse_renames(_context: click.Context, _option: click.Parameter, texts: tup
     default=[DEFAULT_MODEL],
     show_default=True,
     callback=_parse_models,
-    help="Any number. The first is the default.",
+    help="Serve this model: a zoo name, a .cfg file, a .weights file, or a folder with one model. Repeat the option to "
+    "serve several; the first is the default. Clients select a model by NAME, which by default is the name of its file "
+    "or folder.",
 )
 @file_options
-@click.option("--host", default="127.0.0.1", show_default=True, help="Any other than loopback needs a key.")
-@click.option("--port", type=click.IntRange(0, 65535), default=5000, show_default=True)
 @click.option(
-    "--api-key", metavar="KEY", envvar="PYDARKNET_API_KEY", help="Also $PYDARKNET_API_KEY, which `ps` does not show."
+    "--host",
+    metavar="ADDRESS",
+    default="127.0.0.1",
+    show_default=True,
+    help="Listen on this address. An address that other machines can reach needs --api-key or --no-api-key.",
 )
-@click.option("--no-api-key", is_flag=True, help="Serve other machines without a key.")
 @click.option(
-    "--rename", metavar="OLD=NEW", multiple=True, callback=_parse_renames, help="A class, for DeepStack's clients."
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    default=5000,
+    show_default=True,
+    help="Listen on this TCP port. With 0, a free port is chosen.",
 )
-@click.option("--max-boxes", type=click.IntRange(1), metavar="N", help="The most that DeepStack's clients get.")
-@click.option("--frigate", is_flag=True, help="Short for Frigate's names of COCO's classes, and --max-boxes 20.")
-@click.option("--queue", type=click.IntRange(0), default=64, show_default=True, help="Requests that may wait.")
-@click.option("--max-megabytes", type=NumberRange(0.001, 2000), default=32, show_default=True, help="Of a request.")
-@click.option("--max-megapixels", type=NumberRange(0.001, 500), default=100, show_default=True, help="Of an image.")
-@click.option("--max-tiles", type=click.IntRange(1, 20_000), default=500, show_default=True, help="Of an image.")
+@click.option(
+    "--api-key",
+    metavar="KEY",
+    envvar="PYDARKNET_API_KEY",
+    help="Require clients to send this key. Default: the environment variable PYDARKNET_API_KEY, which is safer "
+    "because `ps` does not show it.",
+)
+@click.option("--no-api-key", is_flag=True, help="Allow other machines to use the server without an API key.")
+@click.option(
+    "--rename",
+    metavar="OLD=NEW",
+    multiple=True,
+    callback=_parse_renames,
+    help="Report the class OLD as NEW in DeepStack's API. Repeat the option, or use commas, to rename several classes.",
+)
+@click.option(
+    "--max-boxes",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Return only the N highest-scoring boxes in DeepStack's API. Default: all boxes.",
+)
+@click.option(
+    "--frigate",
+    is_flag=True,
+    help="Set up DeepStack's API for Frigate: use its names for the COCO classes, and return at most 20 boxes.",
+)
+@click.option(
+    "--queue",
+    type=click.IntRange(0),
+    metavar="N",
+    default=64,
+    show_default=True,
+    help="Let this many requests wait while all threads are busy. Further requests get HTTP status 503.",
+)
+@click.option(
+    "--max-megabytes",
+    type=NumberRange(0.001, 2000),
+    metavar="N",
+    default=32,
+    show_default=True,
+    help="Reject a request whose body is larger than this many megabytes.",
+)
+@click.option(
+    "--max-megapixels",
+    type=NumberRange(0.001, 500),
+    metavar="N",
+    default=100,
+    show_default=True,
+    help="Reject an image that is larger than this many megapixels.",
+)
+@click.option(
+    "--max-tiles",
+    type=click.IntRange(1, 20_000),
+    metavar="N",
+    default=500,
+    show_default=True,
+    help="Reject a request with tile=true if its image needs more than this many tiles.",
+)
 @run_options
-def serve(models: dict[str, str], host: str, port: int, api_key: str | None, frigate: bool, **given: Any) -> None:
-    """Put models behind HTTP: a route of our own, DeepStack's API, and a page to try them on."""
+def serve(
+    models: dict[str, str],
+    host: str,
+    port: int,
+    api_key: str | None,
+    no_api_key: bool,
+    rename: dict[str, str],
+    max_boxes: int | None,
+    frigate: bool,
+    queue: int,
+    max_megabytes: float,
+    max_megapixels: float,
+    max_tiles: int,
+    **model_options: Any,
+) -> None:
+    """Run an HTTP server that detects objects in uploaded images.
+
+    Clients send images to POST /detect, or use DeepStack's API, as Home Assistant, Frigate and Blue Iris do. To try the
+    models, open the server's address in a browser.
+    """
     from pydarknet.detector import Detector
     from pydarknet.serve import server
     from pydarknet.serve.service import RequestLimits, ServeOptions
 
-    if not (given.pop("no_api_key") or api_key or server.is_loopback(host)):
-        raise click.UsageError(f"other machines can reach --host {host}. Give --api-key, or pass --no-api-key.")
-    if len(models) > 1 and any(given[key] for key in ("weights", "names", "data")):
-        raise click.UsageError("--weights, --names and --data suit one model. Keep each model's files in a folder.")
-    most_bytes, most_pixels = (round(1e6 * given.pop(key)) for key in ("max_megabytes", "max_megapixels"))
-    limits = RequestLimits(given.pop("queue"), most_bytes, most_pixels, given.pop("max_tiles"))
-    renames = (_FRIGATE_NAMES if frigate else {}) | given.pop("rename")
-    options = ServeOptions(api_key, limits, renames, given.pop("max_boxes") or (_FRIGATE_BOXES if frigate else None))
-    server.serve(lambda: {name: Detector(model, **given) for name, model in models.items()}, host, port, options)
+    if not (no_api_key or api_key or server.is_loopback(host)):
+        raise click.UsageError(
+            f"Other machines can reach --host {host}. Set a key with --api-key, or pass --no-api-key to allow "
+            "access without one."
+        )
+    if len(models) > 1 and any(model_options[key] for key in ("weights", "names", "data")):
+        raise click.UsageError(
+            "--weights, --names and --data work with only one model. To serve several, put each model's files in a "
+            "folder of its own, and pass the folders with -m."
+        )
+    if frigate:
+        rename = _FRIGATE_NAMES | rename
+        max_boxes = max_boxes or _FRIGATE_BOXES
+    limits = RequestLimits(
+        queue=queue, body_bytes=round(1e6 * max_megabytes), pixels=round(1e6 * max_megapixels), tiles=max_tiles
+    )
+
+    def load_models() -> dict[str, Detector]:
+        return {name: Detector(model, **model_options) for name, model in models.items()}
+
+    server.serve(load_models, host, port, ServeOptions(api_key, limits, rename, max_boxes))

@@ -1,1 +1,1 @@
-"""Stand-ins for what people ran Darknet models with: `dnn` for OpenCV 4's reader, and `darknet` for darknet.py."""
+"""Drop-in replacements: `dnn` for OpenCV 4's Darknet reader, `darknet` for darknet.py, and `binary` for `./darknet`."""

@@ -1,4 +1,4 @@
-"""NMS as the old interfaces show it: every box stays, with a score for each class, and losing scores become 0."""
+"""Non-maximum suppression (NMS) as in Darknet and OpenCV: every box is kept, and suppressed class scores become 0."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from pydarknet.vision.nms import survivors
 
 
 def zero_suppressed(boxes: FloatArray, scores: FloatArray, threshold: float, exponent: float | None = None) -> None:
-    """Change `scores`, (boxes, classes), in place. The boxes are in centre form."""
+    """Set the suppressed entries of `scores`, of shape (boxes, classes), to 0. Each box is a centre and a size."""
     box, label = np.nonzero(scores)
     kept = survivors(xywh_to_xyxy(boxes[box]), scores[box, label], label, threshold, exponent)
     scores[np.delete(box, kept), np.delete(label, kept)] = 0

@@ -19,15 +19,19 @@ try:
     from pycocotools.coco import COCO
     from pycocotools.cocoeval import COCOeval
 except ImportError as error:
-    raise DarknetError("the coco protocol needs pycocotools: pip install 'pydarknet[eval]'.") from error
+    message = "The coco protocol needs the pycocotools package. Install it with: pip install 'pydarknet[eval]'"
+    raise DarknetError(message) from error
 
 _STATISTICS = "map map50 map75 map_small map_medium map_large ar1 ar10 ar100 ar_small ar_medium ar_large".split()
 
 
 def with_coco_scores(evaluation: Evaluation, dataset: Dataset) -> Evaluation:
-    """Replace the average precisions by COCO's. A COCO data set's own areas and crowds are respected."""
+    """Replace the average precisions with COCO's. The areas and crowd flags of a COCO data set are used."""
     samples = evaluation.samples
-    objects = [*(_coco_objects(evaluation, dataset) if isinstance(dataset, CocoDataset) else _plain_objects(samples))]
+    if isinstance(dataset, CocoDataset):
+        objects = list(_coco_objects(evaluation, dataset))
+    else:
+        objects = list(_plain_objects(samples))
     boxes = [
         _annotation(image, label, box, size) | {"score": score}
         for image, (_, size, _, own) in enumerate(samples)
@@ -35,20 +39,21 @@ def with_coco_scores(evaluation: Evaluation, dataset: Dataset) -> Evaluation:
     ]
     ids = [score.class_id for score in evaluation.classes]
     with redirect_stdout(io.StringIO()):
-        judge = COCOeval(_index(objects, len(samples), ids), _index(boxes, len(samples), ids), "bbox")
-        judge.evaluate()
-        judge.accumulate()
-        judge.summarize()
-    by_class = judge.eval["precision"][:, :, :, 0, -1].mean(axis=(0, 1)).tolist()  # all areas, 100 boxes an image
+        evaluator = COCOeval(_index(objects, len(samples), ids), _index(boxes, len(samples), ids), "bbox")
+        evaluator.evaluate()
+        evaluator.accumulate()
+        evaluator.summarize()
+    precisions = evaluator.eval["precision"][:, :, :, 0, -1]  # objects of all areas, and up to 100 boxes per image
+    by_class = precisions.mean(axis=(0, 1)).tolist()
     classes = [
         replace(score, ap=ap if ap >= 0 else None) for score, ap in zip(evaluation.classes, by_class, strict=True)
     ]
-    summary = {name: float(value) for name, value in zip(_STATISTICS, judge.stats, strict=True) if value >= 0}
+    summary = {name: float(value) for name, value in zip(_STATISTICS, evaluator.stats, strict=True) if value >= 0}
     return replace(evaluation, protocol="coco", summary=dict.fromkeys(_STATISTICS[:3], 0.0) | summary, classes=classes)
 
 
 def _plain_objects(samples: Sequence[Sample]) -> Iterator[dict[str, Any]]:
-    """A difficult object is ignored, as a crowd is."""
+    """Yield the labelled boxes as COCO annotations. Difficult objects are marked as crowds, so they are ignored."""
     for image, sample in enumerate(samples):
         for is_difficult, labels in enumerate(sample.truth):
             for label, box in zip(labels.class_id.tolist(), labels.xywh.tolist(), strict=True):

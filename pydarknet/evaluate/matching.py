@@ -1,4 +1,4 @@
-"""Darknet's rules for which detections are right, and for the area under a precision-recall curve."""
+"""Darknet's rules for matching detections to the ground truth, and for computing average precision."""
 
 import numpy as np
 
@@ -7,10 +7,10 @@ from pydarknet.vision.boxes import Candidates, Labels, iou, xywh_to_xyxy
 
 
 def best_matches(found: Candidates, truth: Labels, min_iou: float) -> tuple[IntArray, FloatArray]:
-    """The truth that each detection claims, or -1, and their IoU.
+    """Return, for each detection, the index of the labelled box that it matches (or -1) and their IoU.
 
-    A detection claims the truth of its class that it overlaps most, if by more than `min_iou`, whether or not
-    another has claimed it.
+    A detection matches the labelled box of its class that it overlaps most, if their IoU is above `min_iou`. Several
+    detections can match the same box.
     """
     overlaps = iou(xywh_to_xyxy(found.xywh)[:, None], xywh_to_xyxy(truth.xywh))
     overlaps *= found.class_id[:, None] == truth.class_id
@@ -20,22 +20,26 @@ def best_matches(found: Candidates, truth: Labels, min_iou: float) -> tuple[IntA
 
 
 def first_matches(matched: IntArray) -> BoolArray:
-    """Which detections are right: only the first to claim a truth is, and the others get no second choice."""
-    right = np.zeros(len(matched), bool)
-    right[np.unique(matched, return_index=True)[1]] = True
-    return right & (matched >= 0)
+    """Return which detections are true positives.
+
+    Only the first detection that matches a labelled box is one. Later ones are not matched again to another box.
+    """
+    correct = np.zeros(len(matched), bool)
+    correct[np.unique(matched, return_index=True)[1]] = True
+    return correct & (matched >= 0)
 
 
 def confusions(found: Candidates, truth: Labels, min_iou: float) -> list[tuple[int, int]]:
-    """The true and the found class of each object and each false box, with -1 for "nothing".
+    """Return the true class and the predicted class of each labelled box and each false positive. -1 means "none".
 
-    Right detections pair off first, as for precision and recall. What is left pairs off across classes.
+    True positives are paired first, as for precision and recall. The remaining detections are then paired with missed
+    boxes of other classes.
     """
     matched = best_matches(found, truth, min_iou)[0]
-    right = first_matches(matched)
-    pairs = [(class_id, class_id) for class_id in found.class_id[right].tolist()]
-    wrong = found[~right]
-    missed = truth[np.setdiff1d(np.arange(len(truth)), matched[right])]
+    correct = first_matches(matched)
+    pairs = [(class_id, class_id) for class_id in found.class_id[correct].tolist()]
+    wrong = found[~correct]
+    missed = truth[np.setdiff1d(np.arange(len(truth)), matched[correct])]
     overlaps = iou(xywh_to_xyxy(wrong.xywh)[:, None], xywh_to_xyxy(missed.xywh))
     overlaps *= wrong.class_id[:, None] != missed.class_id
     is_free = np.ones(len(missed), bool)
@@ -49,14 +53,17 @@ def confusions(found: Candidates, truth: Labels, min_iou: float) -> list[tuple[i
     return pairs + [(class_id, -1) for class_id in missed.class_id[is_free].tolist()]
 
 
-def precision_recall_curve(right: BoolArray, truths: int) -> tuple[FloatArray, FloatArray]:
-    """Recall and precision after each detection, best first."""
-    hits = np.cumsum(right)
-    return hits / max(truths, 1), hits / np.arange(1, len(right) + 1)
+def precision_recall_curve(correct: BoolArray, truths: int) -> tuple[FloatArray, FloatArray]:
+    """Return the recall and the precision after each detection. The detections must be sorted by descending score."""
+    hits = np.cumsum(correct)
+    return hits / max(truths, 1), hits / np.arange(1, len(correct) + 1)
 
 
 def average_precision(recall: FloatArray, precision: FloatArray, points: int = 0) -> float:
-    """The area under the best precision at each recall or beyond; or its mean at `points` evenly spaced recalls."""
+    """Return the area under the interpolated curve or, with `points`, its mean at that many evenly spaced recalls.
+
+    The interpolated precision at a recall is the highest precision at that recall or any higher one.
+    """
     envelope = np.maximum.accumulate(precision[::-1])[::-1]
     if points == 0:
         return float(np.sum(np.diff(recall, prepend=0) * envelope))

@@ -22,7 +22,7 @@ def curves(scores: Sequence[ClassScore]) -> Figure:
 
 
 def save_plots(evaluation: Evaluation, folder: Path) -> Path:
-    """One chart of the commonest classes, which is returned, and one for each class."""
+    """Save a chart for each class, and one for the most common classes together. Return the path of that last one."""
     ranked = most_common_first(evaluation)
     for score in ranked:
         save_chart(curves([score]), folder / f"precision-recall/class-{score.class_id}.png")

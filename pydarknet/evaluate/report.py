@@ -1,4 +1,4 @@
-"""One HTML page, with nothing beside it, that shows where a model goes wrong."""
+"""The evaluation report: a self-contained HTML page that shows a model's scores and errors."""
 
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
@@ -15,11 +15,12 @@ from pydarknet.media.labels import Label
 from pydarknet.media.lettering import drawable
 from pydarknet.media.opencv import cv2
 from pydarknet.support.arrays import Image
+from pydarknet.support.text import plural
 from pydarknet.vision.boxes import Candidates, Labels, xywh_to_xyxy
 
 _WORST_IMAGES = 12
-_PICTURE_SIDE = 640
-_CLASSES_CONFUSED = 20
+_IMAGE_SIDE = 640
+_CLASSES_IN_MATRIX = 20
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem; color: #1c1e21 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; display: block; overflow-x: auto }
@@ -35,49 +36,56 @@ figcaption { grid-column: 1 / -1; overflow-wrap: anywhere }
 
 def html_report(evaluation: Evaluation, title: str) -> bytes:
     conf = evaluation.criteria.conf
+    chart = chart_image(curves(most_common_first(evaluation)[:CLASSES_PLOTTED]))
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
         f"<title>{escape(title)}</title><style>{_STYLE}</style><h1>{escape(title)}</h1>",
-        f"<p>mAP <b>{evaluation.map:.4f}</b> on {evaluation.images} images, by the {evaluation.protocol} protocol;",
-        f"<b>{evaluation.map_present:.4f}</b> over the classes that have truths.",
-        f"The best F1 is {evaluation.best.f1:.3f}, at conf {evaluation.best.threshold:.3f}.</p>",
-        f"<h2>Classes</h2>{_class_table(evaluation)}<h2>Precision and recall</h2>",
-        _picture(
-            chart_image(curves(most_common_first(evaluation)[:CLASSES_PLOTTED])), "precision against recall", "png"
-        ),
-        f"<h2>Confusion</h2><p>At conf {conf:g}. A row is the truth; a column is what was found.</p>",
+        f"<p>The mean average precision (mAP) is <b>{evaluation.map:.4f}</b> on {plural(evaluation.images, 'image')},",
+        f"with the {evaluation.protocol} protocol.",
+        f"Over the classes that have labelled boxes, it is <b>{evaluation.map_present:.4f}</b>.",
+        f"The best F1 is {evaluation.best.f1:.3f}, at a confidence threshold of {evaluation.best.threshold:.3f}.</p>",
+        f"<h2>Classes</h2><p>AP is average precision. Precision and recall are at a confidence threshold of {conf:g}.",
+        "The last column is the threshold that gives the class its best F1.</p>",
+        _class_table(evaluation),
+        "<h2>Precision and recall</h2>",
+        _img_tag(chart, "Precision-recall curves of the most common classes", "png"),
+        f"<h2>Confusion matrix</h2><p>The confidence threshold is {conf:g}.",
+        "Each row is a true class, and each column is a predicted class.",
+        "The last row counts false positives, and the last column counts missed objects.</p>",
         f'<div class="matrix">{_confusion_table(evaluation)}</div>',
-        f"<h2>The worst images</h2><p>The truth is on the left, and what was found at conf {conf:g} on the right.</p>",
+        "<h2>Images with the most errors</h2><p>The ground truth is on the left.",
+        f"The detections at a confidence threshold of {conf:g} are on the right.</p>",
         *_worst_images(evaluation),
     ]
     return "\n".join(parts).encode(errors="backslashreplace")
 
 
 def _table(headings: Iterable[str], rows: Iterable[tuple[str, Iterable[str]]]) -> str:
-    """A row is a name, and cells that are HTML already."""
+    """Return an HTML table. Each row is a name, which is escaped here, and cells that are already HTML."""
     head = "".join(f"<th>{escape(heading)}" for heading in headings)
-    return (
-        f"<table><tr>{head}" + "".join(f"<tr><th>{escape(name)}{''.join(cells)}" for name, cells in rows) + "</table>"
-    )
+    body = "".join(f"<tr><th>{escape(name)}{''.join(cells)}" for name, cells in rows)
+    return f"<table><tr>{head}{body}</table>"
 
 
 def _class_table(evaluation: Evaluation) -> str:
     rows = []
     for score in most_common_first(evaluation):
-        shares = score.ap or 0, score.at_conf.precision, score.at_conf.recall, score.best.f1, score.best.threshold
-        rows.append((score.name, [f"<td>{score.truths}", *(f"<td>{share:.3f}" for share in shares)]))
-    return _table(("class", "truths", "AP", "precision", "recall", "best F1", "at conf"), rows)
+        values = (score.ap or 0, score.at_conf.precision, score.at_conf.recall, score.best.f1, score.best.threshold)
+        rows.append((score.name, [f"<td>{score.truths}", *(f"<td>{value:.3f}" for value in values)]))
+    return _table(("class", "labelled boxes", "AP", "precision", "recall", "best F1", "best threshold"), rows)
 
 
 def _confusion_table(evaluation: Evaluation) -> str:
     matrix = evaluation.confusion
     involved = (matrix.sum(axis=0) + matrix.sum(axis=1))[:-1]
-    shown = [*sorted(index for index in np.argsort(-involved)[:_CLASSES_CONFUSED] if involved[index]), len(involved)]
-    names = [*(score.name for score in evaluation.classes), "(nothing)"]
+    most_involved = [index for index in np.argsort(-involved)[:_CLASSES_IN_MATRIX] if involved[index]]
+    shown = [*sorted(most_involved), len(involved)]
+    names = [*(score.name for score in evaluation.classes), "(none)"]
 
     def cell(row: int, column: int) -> str:
         share = matrix[row, column] / max(matrix[row].sum(), 1)
-        colour = f"hsl({140 * (row == column)} 70% 50% / {0.7 * share:.2f})"
+        hue = 140 if row == column else 0  # green on the diagonal, and red for errors
+        colour = f"hsl({hue} 70% 50% / {0.7 * share:.2f})"
         return f'<td style="background: {colour}">{matrix[row, column] or ""}'
 
     rows = ((names[row], [cell(row, column) for column in shown]) for row in shown)
@@ -91,14 +99,15 @@ def _worst_images(evaluation: Evaluation) -> Iterator[str]:
         if pairs:
             missed = sum(found < 0 for _, found in pairs)
             false = sum(true < 0 for true, _ in pairs)
-            counts = f"{missed} missed, {false} false, {len(pairs) - missed - false} of the wrong class"
-            truth = _picture(_drawn(evaluation, sample, sample.truth.labels), "the truth")
-            found = _picture(_drawn(evaluation, sample, evaluation.confident(sample)), "what was found")
+            confused = len(pairs) - missed - false
+            counts = f"{missed} missed, {plural(false, 'false positive')}, {confused} with the wrong class"
+            truth = _img_tag(_drawn(evaluation, sample, sample.truth.labels), "Ground truth")
+            found = _img_tag(_drawn(evaluation, sample, evaluation.confident(sample)), "Detections")
             yield f"<figure><figcaption>{escape(str(sample.image))}: {counts}</figcaption>{truth}{found}</figure>"
 
 
 def _drawn(evaluation: Evaluation, sample: Sample, boxes: Labels | Candidates) -> Image:
-    size = np.maximum(np.multiply(sample.size, _PICTURE_SIDE) // max(sample.size), 1).tolist()
+    size = np.maximum(np.multiply(sample.size, _IMAGE_SIDE) // max(sample.size), 1).tolist()
     canvas = cv2.resize(load_image(sample.image), size, interpolation=cv2.INTER_AREA)
     names = [drawable(evaluation.names[index], f"class {index}") for index in boxes.class_id]
     scores = [f" {score:.0%}" for score in boxes.score] if isinstance(boxes, Candidates) else [""] * len(boxes)
@@ -107,6 +116,6 @@ def _drawn(evaluation: Evaluation, sample: Sample, boxes: Labels | Candidates) -
     return canvas
 
 
-def _picture(image: Image, description: str, kind: str = "jpeg") -> str:
+def _img_tag(image: Image, description: str, kind: str = "jpeg") -> str:
     data = b64encode(cv2.imencode(f".{kind}", image)[1].tobytes()).decode()
     return f'<img alt="{description}" src="data:image/{kind};base64,{data}">'

@@ -1,4 +1,4 @@
-"""A detector's results on a data set, summed up."""
+"""The scores of a detector on a data set: average precision, precision, recall, F1 and the confusion matrix."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -20,16 +20,20 @@ from pydarknet.vision.boxes import Candidates, Labels
 
 
 class Sample(NamedTuple):
+    """One image's ground truth and detections."""
+
     image: Path
     size: Size
     truth: Truth
     found: Candidates
-    """Best first."""
+    """The detections, with the highest score first."""
 
     def counted(self, iou: float) -> Candidates:
-        """Its boxes, less those that find only a difficult object."""
-        finds_plain, finds_difficult = (best_matches(self.found, labels, iou)[0] >= 0 for labels in self.truth)
-        return self.found[finds_plain | ~finds_difficult]
+        """Return the detections, except those that match only a difficult object."""
+        plain, difficult = self.truth
+        matches_plain = best_matches(self.found, plain, iou)[0] >= 0
+        matches_difficult = best_matches(self.found, difficult, iou)[0] >= 0
+        return self.found[matches_plain | ~matches_difficult]
 
 
 class Criteria(NamedTuple):
@@ -37,12 +41,12 @@ class Criteria(NamedTuple):
     points: int = 0
     conf: float = 0.25
     classes: Sequence[int] | None = None
-    """Those to score; None for all."""
+    """The ids of the classes to score, or None for all classes."""
 
 
 @dataclass(frozen=True)
 class OperatingPoint:
-    """How the detections that score at least `threshold` fare."""
+    """The results for the detections that score above a confidence threshold."""
 
     threshold: float
     true_positives: int
@@ -57,12 +61,13 @@ class ClassScore:
     class_id: int
     name: str
     truths: int
+    """The number of labelled boxes."""
     ap: float | None
-    """None where COCO's protocol leaves out a class with no truths."""
+    """The average precision. With COCO's protocol, it is None for a class that has no labelled boxes."""
     at_conf: OperatingPoint
     best: OperatingPoint
     curve: tuple[FloatArray, FloatArray] = field(repr=False)
-    """Recall and precision."""
+    """The recall and the precision after each detection."""
 
 
 @dataclass(frozen=True)
@@ -70,14 +75,14 @@ class Evaluation:
     protocol: str
     images: int
     summary: dict[str, float]
-    """"map", and whatever else the protocol reports; all from 0 to 1."""
+    """The protocol's overall scores by name, each from 0 to 1. It always includes "map"."""
     classes: list[ClassScore] = field(repr=False)
     at_conf: OperatingPoint
     best: OperatingPoint
-    """At the threshold that gives the best F1 over all classes."""
+    """The results at the confidence threshold that gives the best F1 over all classes."""
     criteria: Criteria
     names: Sequence[str] = field(repr=False)
-    """Of all the model's classes."""
+    """The names of all the model's classes, including those that were not scored."""
     samples: Sequence[Sample] = field(repr=False)
 
     @property
@@ -86,13 +91,16 @@ class Evaluation:
 
     @property
     def map_present(self) -> float:
-        """The mean over the classes that have truths."""
+        """The mean average precision over the classes that have labelled boxes."""
         present = [score.ap or 0 for score in self.classes if score.truths]
         return sum(present) / max(len(present), 1)
 
     @property
     def confusion(self) -> IntArray:
-        """At `conf`: a row for each true class and a column for each found one, and last of each for "nothing"."""
+        """The confusion matrix at `conf`, with a row for each true class and a column for each predicted class.
+
+        An extra last row counts false positives, and an extra last column counts missed objects.
+        """
         ranks = {score.class_id: rank for rank, score in enumerate(self.classes)} | {-1: len(self.classes)}
         matrix = np.zeros((len(ranks), len(ranks)), np.int64)
         for sample in self.samples:
@@ -112,10 +120,10 @@ def darknet_scores(samples: Sequence[Sample], names: Sequence[str], criteria: Cr
     iou, points, conf, wanted = criteria
     found = [sample.counted(iou) for sample in samples]
     truths = [sample.truth.labels for sample in samples]
-    right = np.concatenate([first_matches(best_matches(*pair, iou)[0]) for pair in zip(found, truths, strict=True)])
+    correct = np.concatenate([first_matches(best_matches(*pair, iou)[0]) for pair in zip(found, truths, strict=True)])
     boxes = Candidates.join(found)
     order = np.argsort(-boxes.score, kind="stable")
-    right = right[order]
+    correct = correct[order]
     labels = boxes.class_id[order]
     scores = boxes.score[order]
     counts = np.bincount(Labels.join(truths).class_id, minlength=len(names)).tolist()
@@ -123,18 +131,19 @@ def darknet_scores(samples: Sequence[Sample], names: Sequence[str], criteria: Cr
     for index in range(len(names)) if wanted is None else wanted:
         count = counts[index]
         own = labels == index
-        line = precision_recall_curve(right[own], count)
-        at_conf, best = _operating_points(right[own], scores[own], count, conf)
+        line = precision_recall_curve(correct[own], count)
+        at_conf, best = _operating_points(correct[own], scores[own], count, conf)
         classes.append(ClassScore(index, names[index], count, average_precision(*line, points), at_conf, best, line))
-    mean = sum(score.ap or 0 for score in classes) / len(classes)  # Darknet counts a class with no truths as 0
-    at_conf, best = _operating_points(right, scores, sum(counts), conf)
+    mean = sum(score.ap or 0 for score in classes) / len(classes)  # as in Darknet, a class with no labels counts as 0
+    at_conf, best = _operating_points(correct, scores, sum(counts), conf)
     return Evaluation("darknet", len(found), {"map": mean}, classes, at_conf, best, criteria, names, samples)
 
 
 def _operating_points(
-    right: FloatArray, scores: FloatArray, truths: int, conf: float
+    correct: FloatArray, scores: FloatArray, truths: int, conf: float
 ) -> tuple[OperatingPoint, OperatingPoint]:
-    hits = np.cumsum(np.append(0, right))
+    """Return the results at `conf`, and those at the threshold that gives the best F1."""
+    hits = np.cumsum(np.append(0, correct))
     f1 = 2 * hits / np.maximum(np.arange(len(hits)) + truths, 1)
 
     def point(threshold: float, kept: int) -> OperatingPoint:
@@ -142,6 +151,6 @@ def _operating_points(
         return OperatingPoint(threshold, good, kept - good, good / max(kept, 1), good / max(truths, 1), float(f1[kept]))
 
     best = int(f1.argmax())
-    # Halfway to the next score, so that passing the threshold as --conf keeps exactly these boxes.
+    # The threshold is halfway to the next score, so that passing it as --conf keeps exactly these boxes.
     between = float(np.append(scores, 0)[best - 1 : best + 1].mean()) if best else conf
     return point(conf, int((scores > conf).sum())), point(between, best)

@@ -1,4 +1,4 @@
-"""Models as ONNX files. Needs the `onnx` extra."""
+"""Export of models to ONNX files. It needs the `onnx` extra."""
 
 from pydarknet.export.writer import Export, export_onnx
 

@@ -1,4 +1,4 @@
-"""Darknet's activations in ONNX, in the forms that runtimes know how to fuse."""
+"""Darknet's activations as ONNX nodes, in the patterns that runtimes can fuse."""
 
 from collections.abc import Callable
 
@@ -12,7 +12,7 @@ def _stair(x: OnnxTensor) -> OnnxTensor:
 
 
 def _leaking_clip(x: OnnxTensor, limits: tuple[float, float], slope: float, shift: float, leak: float) -> OnnxTensor:
-    """`slope * x + shift` between the limits, going on with a slope of `leak` beyond them."""
+    """Return `slope * x + shift` between the limits. Outside them, the line continues with a slope of `leak`."""
     inside = x.apply("Clip", *limits)
     return inside.affine(slope, shift) + (x - inside) * leak
 

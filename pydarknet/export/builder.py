@@ -1,4 +1,4 @@
-"""An ONNX graph, written as arithmetic on its values. The one place that imports `onnx`."""
+"""Building an ONNX graph with Python arithmetic on its tensors. This is the only module that imports `onnx`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,23 +13,24 @@ from pydarknet.errors import DarknetError
 try:
     import onnx
 except ImportError as error:
-    raise DarknetError(f"export needs the onnx package ({error}). Run: pip install 'pydarknet[onnx]'") from error
+    message = f"Export needs the onnx package ({error}). Install it with: pip install 'pydarknet[onnx]'"
+    raise DarknetError(message) from error
 
 PRODUCER = "pydarknet"
 FLOAT = onnx.TensorProto.FLOAT
 
-# Old enough for every runtime in use, and new enough for a softmax along any axis.
+# Every runtime in use supports opset 13, and it is the first to have a softmax along any axis.
 _OPSET = 13
 _IR_VERSION = 7
-_MAX_BYTES = 2**31 - (1 << 24)  # protobuf's limit, less room for the nodes
+_MAX_BYTES = 2**31 - (1 << 24)  # protobuf's limit, minus room for the nodes
 
 Operand: TypeAlias = "OnnxTensor | NDArray[Any] | float | Sequence[int] | None"
-"""A number is a float32 constant, a sequence an int64 one, and None an optional input that is left out."""
+"""A node's input. A number becomes a float32 constant and a sequence an int64 one. None omits an optional input."""
 
 
 @dataclass(frozen=True)
 class OnnxTensor:
-    """A tensor of the graph. Its first axis is the batch, which methods leave alone unless they are told to move it."""
+    """A tensor of the graph. Its first axis is the batch, which methods keep unless an argument names axis 0."""
 
     builder: "OnnxBuilder"
     name: str
@@ -86,7 +87,7 @@ class OnnxBuilder:
     def __init__(self, input_name: str, shape: Sequence[int]) -> None:
         self.input = OnnxTensor(self, input_name)
         self.scope = ""
-        """What new nodes are named after, so that a viewer shows which cfg layer each came from."""
+        """The prefix of new nodes' names, so that a model viewer shows which cfg layer each node came from."""
         self._model = onnx.ModelProto(ir_version=_IR_VERSION, producer_name=PRODUCER, producer_version=__version__)
         self._model.opset_import.add(domain="", version=_OPSET)
         self._graph = self._model.graph
@@ -106,7 +107,7 @@ class OnnxBuilder:
         array = np.asarray(operand, np.int64 if is_index else np.float32)
         self._bytes += array.nbytes
         if self._bytes > _MAX_BYTES:
-            raise DarknetError("the model's weights are past the limit of 2 GB for an ONNX file.")
+            raise DarknetError("The model's weights exceed the limit of 2 GB for an ONNX file.")
         name = f"{self.scope}/constant_{len(self._graph.initializer)}"
         self._graph.initializer.append(onnx.numpy_helper.from_array(array, name))
         return OnnxTensor(self, name)
@@ -116,7 +117,7 @@ class OnnxBuilder:
         self._graph.output.append(_batch_of(name, shape))
 
     def finish(self, title: str, metadata: Mapping[str, str]) -> bytes:
-        """The file's contents, once they have passed ONNX's own checker."""
+        """Check the model with `onnx.checker`, and return the contents of its file."""
         self._graph.name = title
         onnx.helper.set_model_props(self._model, dict(metadata))
         data = self._model.SerializeToString()

@@ -1,4 +1,4 @@
-"""A whole model as ONNX: its graph, its outputs, and what a consumer must know to use them."""
+"""Conversion of a whole model to ONNX: its graph, its outputs, and the metadata that is needed to use them."""
 
 import json
 from pathlib import Path
@@ -38,7 +38,7 @@ def _add_decoding(builder: OnnxBuilder, architecture: Architecture, values: list
     rows = sum(box_count(head, shape) for head, shape, _ in heads)
     columns = {"boxes": 4, "scores": architecture.classes}
     if any(isinstance(head, RegionHead) and head.tree for head in architecture.heads):
-        columns["objectness"] = 1  # a tree's scores leave it out, and Darknet thresholds both
+        columns["objectness"] = 1  # a class tree's scores exclude it, and Darknet applies the threshold to both
     for name, count in columns.items():
         builder.output(name, concat([getattr(part, name).reshape(-1, count) for part in parts], axis=1), (rows, count))
 

@@ -14,7 +14,7 @@ from pydarknet.vision.decoding import cell_corners
 
 
 class Decoded(NamedTuple):
-    """Each is (batch, cells, anchors, entries)."""
+    """The decoded output of one detection layer. Each tensor has shape (batch, cells, anchors, entries)."""
 
     boxes: OnnxTensor
     objectness: OnnxTensor
@@ -38,7 +38,7 @@ def decoded(head: Head, output: OnnxTensor, shape: Shape, size: Size) -> Decoded
             return _region(head, output, shape)
         case GridHead():
             return _grid(head, output)
-    raise TypeError(f"no ONNX form of {head}")
+    raise TypeError(f"The head {head} cannot be converted to ONNX.")
 
 
 def _yolo(head: YoloHead, output: OnnxTensor, shape: Shape, size: Size) -> Decoded:
@@ -85,15 +85,15 @@ def _grid(head: GridHead, output: OnnxTensor) -> Decoded:
 
 
 def _on_grid(offsets: OnnxTensor, width: int, height: int) -> OnnxTensor:
-    """From a position within each cell to one within the image."""
+    """Convert positions within each grid cell to positions within the image."""
     cell = 1 / np.array([[[[width, height]]]])
     return offsets * cell + cell_corners(width, height).T[None, :, None] * cell
 
 
 def _most_specific(conditional: OnnxTensor, tree: Tree) -> OnnxTensor:
-    """The probability of the last class that is more likely than not, and 0 for every other."""
+    """Return the probability of the last class in the tree whose probability is above 0.5, and 0 for other classes."""
     count = len(tree.parents)
-    # An extra class that is certain stands above the roots. Each round doubles the ancestors multiplied in.
+    # The roots get an extra parent with probability 1. Each pass doubles the number of ancestors in the product.
     likely = conditional.pad((0, 0, 0), (0, 0, 1), 1)
     ancestors = np.array([*tree.parents, -1]) % (count + 1)
     while (ancestors != count).any():

@@ -1,4 +1,4 @@
-"""Each op of the graph as ONNX nodes."""
+"""Translation of each op of the graph to ONNX operators."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -31,7 +31,7 @@ class _Translation:
         self._builder = builder
         self._values = {0: builder.input}
         self._known: dict[int, FloatArray] = {}
-        """The nodes that do not depend on the input, as a batch of one."""
+        """The values of the nodes that do not depend on the input, each as a batch of one."""
         self._param = cache(self._store)  # layers may share weights
 
     def outputs(self) -> list[OnnxTensor]:
@@ -48,11 +48,11 @@ class _Translation:
         return self._builder.value(param.value(self._weights))
 
     def _operand(self, position: int) -> OnnxTensor:
-        """A node's output, for an op that broadcasts."""
+        """Return a node's output for an op that broadcasts. A constant keeps its batch size of 1."""
         return self._builder.value(self._known[position]) if position in self._known else self._values[position]
 
     def _batch(self, position: int) -> OnnxTensor:
-        """A node's output for every image, even if it is the same for all."""
+        """Return a node's output for the whole batch. A constant is repeated for every image."""
         if position not in self._known:
             return self._values[position]
         count = self._builder.input.apply("Shape").slice(0, 0, 1)
@@ -101,11 +101,19 @@ class _Translation:
                 moved = x.reshape(*op.view).transpose(0, *(axis + 1 for axis in op.axes)) if len(op.view) > 1 else x
                 return moved.reshape(*op.shape)
             case ops.Yolo():
-                squashed, gains, shifts = (table.reshape(1, -1, 1, 1) for table in op.coefficients(source.channels))
-                if op.logistic:  # a blend, since not every runtime broadcasts a Where
-                    return (x.apply("Sigmoid") * (squashed * gains) + x * (1 - squashed)).affine(1, shifts)
-                return x.affine(gains, shifts)
-        raise TypeError(f"no ONNX form of {op}")
+                return _yolo(x, source.channels, op)
+        raise TypeError(f"The op {op} cannot be converted to ONNX.")
+
+
+def _yolo(x: OnnxTensor, channels: int, op: ops.Yolo) -> OnnxTensor:
+    is_logistic, gains, shifts = op.coefficients(channels)
+    is_logistic = is_logistic.reshape(1, -1, 1, 1)
+    gains = gains.reshape(1, -1, 1, 1)
+    shifts = shifts.reshape(1, -1, 1, 1)
+    if not op.logistic:
+        return x.affine(gains, shifts)
+    # A weighted sum selects the channels, because some runtimes cannot broadcast a Where.
+    return (x.apply("Sigmoid") * (is_logistic * gains) + x * (1 - is_logistic)).affine(1, shifts)
 
 
 def _geometry(window: Window) -> dict[str, Any]:
@@ -137,7 +145,7 @@ def _normalize(x: OnnxTensor, kind: str) -> OnnxTensor:
 
 
 def _response_norm(x: OnnxTensor, channels: int, op: ops.ResponseNorm) -> OnnxTensor:
-    """Not ONNX's LRN, because Darknet takes one channel off every sum."""
+    """Compute [lrn] with a convolution. ONNX's LRN does not match, as Darknet subtracts one channel from every sum."""
     distance = np.arange(channels) - np.arange(channels)[:, None]
     summed = ((distance >= -((op.size - 1) // 2)) & (distance <= op.size // 2)).astype(np.float32)
     summed[:, op.size // 2] -= 1
@@ -146,7 +154,7 @@ def _response_norm(x: OnnxTensor, channels: int, op: ops.ResponseNorm) -> OnnxTe
 
 
 def _softmax(x: OnnxTensor, shape: Shape, runs: Sequence[int]) -> OnnxTensor:
-    """Runs of one length share a node, since a class tree has thousands."""
+    """Apply a softmax to each run of channels. Runs of equal length share a node, as a class tree has thousands."""
     if len(runs) == 1:
         return x.apply("Softmax", axis=1)
     lengths = np.repeat(runs, runs)
@@ -164,7 +172,7 @@ def _pool(x: OnnxTensor, source: Shape, op: ops.Pool) -> OnnxTensor:
         return x.apply(f"Global{name}")
     if np.all(np.maximum(window.before, window.after) < window.size):
         return x.apply(name, **_geometry(window))
-    # Runtimes refuse a pool whose own padding is as large as its window, and some fold zeros back into it.
+    # Runtimes reject a pool whose padding is as large as its window. Some also merge a separate Pad of zeros into it.
     if op.kind == "max":
         return _padded(x, window, _LOWEST).apply(name, kernel_shape=window.size, strides=window.stride)
 

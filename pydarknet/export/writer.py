@@ -1,4 +1,4 @@
-"""From a model's files to a checked .onnx file."""
+"""Loading a model, converting it to ONNX, checking the result and writing the .onnx file."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -11,13 +11,13 @@ from pydarknet.models.load import ModelSpec, Names, SizeLike, load_model
 from pydarknet.support.ownership import OwnFile, starts_with
 from pydarknet.support.reading import PathLike
 
-_EARLIER_EXPORT = rb"(?s).{0,23}" + PRODUCER.encode()  # which can be made again
+_EARLIER_EXPORT = rb"(?s).{0,23}" + PRODUCER.encode()  # an earlier export can be made again, so it may be replaced
 
 
 class Export(NamedTuple):
     path: Path
     error: float | None
-    """How far ONNX Runtime's outputs were from pydarknet's, relative to their size; None if that was not checked."""
+    """The largest relative error of ONNX Runtime's outputs against pydarknet's, or None if there was no check."""
 
 
 def export_onnx(
@@ -33,10 +33,11 @@ def export_onnx(
     raw: bool = False,
     check: bool = True,
 ) -> Export:
-    """Write a model, chosen as for `Detector`, to `path`: by default, its name with .onnx in the working folder.
+    """Export a model to an ONNX file. The arguments that choose the model are the same as for `Detector`.
 
-    A detector's outputs are `boxes` and `scores` or, with `raw`, its detection layers as `Network.forward` gives them.
-    With `check`, and ONNX Runtime installed, the file is written only if it gives the right answers there.
+    The default `path` is the cfg's name with the extension .onnx, in the working folder. A detector's outputs are
+    `boxes` and `scores`. With `raw`, they are the outputs of its detection layers, as `Network.forward` returns them.
+    If `check` is true and ONNX Runtime is installed, the file is written only if it gives correct outputs there.
 
     >>> export_onnx("codes").path.name
     'codes.onnx'
@@ -44,7 +45,7 @@ def export_onnx(
     loaded = load_model(ModelSpec(model, weights, names, size, data, allow_long_weights))
     target = Path(f"{Path(loaded.architecture.config.net.place.file).stem}.onnx" if path is None else path)
     if target.suffix.lower() != ".onnx":
-        raise ArgumentError(f"{target}: the name of an ONNX file must end in .onnx.")
+        raise ArgumentError(f"{target}: The name of an ONNX file must end in .onnx.")
     output = OwnFile(target, "Choose another name", starts_with(_EARLIER_EXPORT))
     output.claim()
     contents = to_onnx(loaded, raw, letterbox)

@@ -1,4 +1,4 @@
-"""The routes. None reads a path or fetches a URL for a client."""
+"""The HTTP routes. No route reads a file or downloads a URL that a client names."""
 
 from importlib.resources import files
 from typing import Annotated
@@ -37,7 +37,7 @@ _Fraction = Annotated[float, Query(ge=0, le=1)]
 
 
 def create_app(service: Service, options: ServeOptions) -> FastAPI:
-    # FastAPI's own documentation pages load their scripts from elsewhere.
+    # FastAPI's documentation pages are turned off, because they load scripts from other sites.
     app = FastAPI(title="pydarknet", version=__version__, docs_url=None, redoc_url=None, redirect_slashes=False)
     registry = CollectorRegistry()
     app.add_middleware(MetricsMiddleware, service=service, registry=registry)
@@ -45,7 +45,7 @@ def create_app(service: Service, options: ServeOptions) -> FastAPI:
     app.include_router(_information_routes(service, options, registry))
     app.include_router(deepstack_routes(service, options))
     for kind in (HTTPException, RequestValidationError, DarknetError, Exception):
-        app.add_exception_handler(kind, _refusal)
+        app.add_exception_handler(kind, _error_response)
     return app
 
 
@@ -61,7 +61,11 @@ def _detect_route(service: Service, options: ServeOptions) -> APIRouter:
         classes: str | None = None,
         tile: bool = False,
     ) -> Response:
-        """The record that `pydarknet detect --format jsonl` gives; for `Accept: image/jpeg`, the drawn picture."""
+        """Detect objects in an image.
+
+        The response is the JSON record that `pydarknet detect --format jsonl` prints. With the header
+        `Accept: image/jpeg`, it is the annotated image.
+        """
         with service.admitted():
             upload = await read_upload(request, service.limits)
             check_key(options.api_key, request, upload)
@@ -89,12 +93,12 @@ def _information_routes(service: Service, options: ServeOptions, registry: Colle
 
     @routes.get("/health")
     async def health() -> Record:
-        """It answers only once every model is warm."""
+        """Report that the server is ready. It responds only after every model is loaded and warmed up."""
         return {"status": "ok"}
 
     @routes.get("/models", responses={401: ERRORS[401]})
     async def models(request: Request) -> Response:
-        """The first is the default."""
+        """List the models. The first one is the default."""
         check_key(options.api_key, request)
         listed = [
             {"name": name, "size": each.network.size, "precision": each.network.precision, "classes": each.names}
@@ -110,14 +114,17 @@ def _information_routes(service: Service, options: ServeOptions, registry: Colle
     return routes
 
 
-async def _refusal(_: Request, error: Exception) -> Response:
-    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
-    message = str(error) if isinstance(error, DarknetError) else "the server failed."
-    headers = {"Retry-After": "1"} if status == 503 else {}
+async def _error_response(_: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        status, message, headers = error.status_code, error.detail, dict(error.headers or {})
-    elif isinstance(error, RequestValidationError):
-        status, message = 400, "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
+        return _failure(error.detail, error.status_code, dict(error.headers or {}))
+    if isinstance(error, RequestValidationError):
+        return _failure("; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors()), 400)
+    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
+    message = str(error) if isinstance(error, DarknetError) else "The server had an internal error."
+    return _failure(message, status, {"Retry-After": "1"} if status == 503 else None)
+
+
+def _failure(message: str, status: int, headers: dict[str, str] | None = None) -> Response:
     return _json({"success": False, "error": message}, status, headers)
 
 

@@ -1,4 +1,4 @@
-"""The API of DeepStack and CodeProject.AI, which Home Assistant, Frigate and Blue Iris speak."""
+"""The API of DeepStack and CodeProject.AI, which Home Assistant, Frigate and Blue Iris use."""
 
 import time
 from contextlib import suppress
@@ -35,7 +35,7 @@ def deepstack_routes(service: Service, options: ServeOptions) -> APIRouter:
 
     @routes.post("/detection", openapi_extra=DEEPSTACK_BODY)
     async def detection(request: Request) -> Record:
-        """The default model's boxes, in whole pixels and best first."""
+        """Detect objects with the default model. Boxes are in whole pixels, with the highest score first."""
         return await answer(request, None)
 
     @routes.get("/custom/list")
@@ -53,8 +53,10 @@ def deepstack_routes(service: Service, options: ServeOptions) -> APIRouter:
 
 
 def _confidence(upload: Upload) -> float:
-    """Some clients write it in their own locale."""
+    """Return the request's `min_confidence`. Some clients write it with a decimal comma."""
+    text = upload.fields.get("min_confidence") or _DEFAULT_CONFIDENCE
     with suppress(ValueError):
-        if 0 <= (value := float(upload.fields.get("min_confidence", "").replace(",", ".") or _DEFAULT_CONFIDENCE)) <= 1:
+        value = float(text.replace(",", "."))
+        if 0 <= value <= 1:
             return value
     raise HTTPException(400, "min_confidence must be a number from 0 to 1.")

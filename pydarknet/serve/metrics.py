@@ -9,16 +9,18 @@ from pydarknet.serve.service import Service
 
 
 class MetricsMiddleware:
-    """Middleware. Requests are counted by route, never by path, so that no client can make the labels grow."""
+    """Counts and times requests by route. Counting by path would let a client create any number of labels."""
 
     def __init__(self, app: ASGIApp, service: Service, registry: CollectorRegistry) -> None:
         self._app = app
         self._requests = Counter("pydarknet_requests", "Requests answered", ["route", "status"], registry=registry)
-        self._seconds = Histogram("pydarknet_request_seconds", "Time to answer", ["route"], registry=registry)
-        active_requests = Gauge(
-            "pydarknet_requests_in_hand", "Requests arriving, waiting or running", registry=registry
+        self._seconds = Histogram(
+            "pydarknet_request_seconds", "Time until the response starts", ["route"], registry=registry
         )
-        active_requests.set_function(lambda: service.active_requests)
+        active = Gauge(
+            "pydarknet_requests_in_hand", "Requests that are uploading, waiting or running", registry=registry
+        )
+        active.set_function(lambda: service.active_requests)
         ProcessCollector(registry=registry)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

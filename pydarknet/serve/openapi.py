@@ -1,16 +1,16 @@
-"""What /openapi.json says of the bodies, which the routes read for themselves."""
+"""The request and error bodies for /openapi.json. The routes parse bodies themselves, so FastAPI cannot infer them."""
 
 from typing import Any
 
 _FILE = {"type": "string", "format": "binary"}
 _KEY = {"api_key": {"type": "string"}}
 _STATUSES: dict[int | str, str] = {
-    400: "A bad image or option",
-    401: "A bad key",
-    404: "No such model",
-    413: "Too many bytes, pixels or tiles",
-    503: "The queue is full",
-    "4XX": "Any other refusal",
+    400: "The image or an option is invalid.",
+    401: "The API key is missing or wrong.",
+    404: "The model does not exist.",
+    413: "The request has too many bytes, pixels or tiles.",
+    503: "The queue is full.",
+    "4XX": "The request was rejected for another reason.",
 }
 _ERROR = {"type": "object", "properties": {"success": {"type": "boolean"}, "error": {"type": "string"}}}
 

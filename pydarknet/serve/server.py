@@ -1,4 +1,4 @@
-"""Listening, until a signal says stop."""
+"""Running the HTTP server until a signal stops it."""
 
 import ipaddress
 import logging
@@ -22,29 +22,36 @@ def is_loopback(host: str) -> bool:
 
 
 def serve(load: Callable[[], Mapping[str, Detector]], host: str, port: int, options: ServeOptions) -> None:
-    """The port is taken first, to fail at once, but answers only when the models are warm."""
+    """Serve the models that `load` returns.
+
+    The port is bound first, so that a port in use is reported at once. It accepts connections only after the models
+    are warmed up.
+    """
     try:
         import uvicorn
 
         from pydarknet.serve.app import create_app
     except ModuleNotFoundError as error:
-        raise DarknetError("serving needs an extra: pip install 'pydarknet[serve]'") from error
+        message = (
+            "The server needs the packages of the 'serve' extra. Install them with: pip install 'pydarknet[serve]'"
+        )
+        raise DarknetError(message) from error
 
     with _bound(host, port) as listener:
         service = Service(load(), options.limits)
         app = create_app(service, options)
-        # No access log: a client may put its key in the query.
+        # The access log is off, because a client might put its API key in the URL.
         config = uvicorn.Config(app, log_level="error", access_log=False, timeout_graceful_shutdown=_SECONDS_TO_FINISH)
         listener.listen()
         address = f"[{host}]" if ":" in host else host
         _log.info("Serving %s at http://%s:%d", ", ".join(service.models), address, listener.getsockname()[1])
-        with suppress(KeyboardInterrupt):  # uvicorn passes the signal on once the requests in hand are answered
+        with suppress(KeyboardInterrupt):  # uvicorn raises the signal again after it answers the active requests
             uvicorn.Server(config).run([listener])
 
 
 def _bound(host: str, port: int) -> socket.socket:
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
-    if os.name != "nt":  # there, it would let two servers share the port
+    if os.name != "nt":  # on Windows, this option would let two servers share the port
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
         listener.bind((host, port))
@@ -52,6 +59,6 @@ def _bound(host: str, port: int) -> socket.socket:
         listener.close()
         cause = getattr(error, "strerror", error)
         raise DarknetError(
-            f"cannot listen on {host}, port {port}: {cause}. Choose another --host or --port."
+            f"The server cannot listen on {host}, port {port}: {cause}. Choose another --host or --port."
         ) from error
     return listener

@@ -1,4 +1,4 @@
-"""The models, and the workers that run them. Nothing here knows HTTP."""
+"""The served models and the worker threads that run them. This module does not depend on HTTP."""
 
 import asyncio
 from collections.abc import Callable, Iterator, Mapping
@@ -29,13 +29,13 @@ class NoSuchModel(DarknetError):
 
 
 class QueueFull(DarknetError):
-    """As many requests are in hand as may be."""
+    """The server already has the maximum number of active requests."""
 
 
 @dataclass(frozen=True)
 class RequestLimits:
     queue: int = 64
-    """Requests that may wait for a worker, or still be arriving."""
+    """The number of requests that may be uploading or waiting for a worker."""
     body_bytes: int = 32_000_000
     pixels: int = 100_000_000
     tiles: int = 500
@@ -47,37 +47,38 @@ class ServeOptions:
     api_key: str | None = field(default=None, repr=False)
     limits: RequestLimits = RequestLimits()
     renames: Mapping[str, str] = field(default_factory=dict)
-    """For DeepStack's routes, as is `max_boxes`."""
+    """New class names, by old name. Only DeepStack's routes use them."""
     max_boxes: int | None = None
+    """The maximum number of boxes that DeepStack's routes return."""
 
 
 class Service:
-    """Make it on any thread; then use it only from the event loop's."""
+    """Runs detections on worker threads. Any thread may create it, but only the event loop's thread may use it."""
 
     def __init__(self, models: Mapping[str, Detector], limits: RequestLimits) -> None:
-        """Returns when every model is warm. The first is the default."""
+        """Warm up every model. The first model is the default."""
         self.models = models
         self.limits = limits
         self.active_requests = 0
         spread = {name: share_cores(detector) for name, detector in models.items()}
-        self._single = {name: finder for name, (finder, _) in spread.items()}
+        self._single = {name: detector for name, (detector, _) in spread.items()}
         self._workers = max(workers for _, workers in spread.values())
         self._pool = ThreadPoolExecutor(self._workers, "pydarknet-worker")
         keep_freed_memory()
-        for finder in (*models.values(), *self._single.values()):
-            finder.detect(np.zeros((8, 8, finder.network.channels), np.uint8))
+        for detector in (*models.values(), *self._single.values()):
+            detector.detect(np.zeros((8, 8, detector.network.channels), np.uint8))
 
     def model_named(self, name: str | None) -> str:
         if name and name not in self.models:
-            hint = suggestion(name, self.models) or f" There are: {', '.join(self.models)}."
-            raise NoSuchModel(f"there is no model '{quoted(name)}'.{hint}")
+            hint = suggestion(name, self.models) or f" The models are: {', '.join(self.models)}."
+            raise NoSuchModel(f"This server has no model '{quoted(name)}'.{hint}")
         return name or next(iter(self.models))
 
     @contextmanager
     def admitted(self) -> Iterator[None]:
-        """Take it before the body is read, so that memory is bounded too."""
+        """Reserve a place in the queue. Enter this before reading the body, so that the queue also limits memory."""
         if self.active_requests >= self._workers + self.limits.queue:
-            raise QueueFull("the queue is full. Try again in a moment.")
+            raise QueueFull("The queue is full. Try again in a moment.")
         self.active_requests += 1
         try:
             yield
@@ -85,10 +86,10 @@ class Service:
             self.active_requests -= 1
 
     async def detect(self, model: str, data: bytes, options: DetectOptions) -> Detections:
-        # A request that is alone gets every core; in a crowd, each gets one.
-        finder = self.models[model] if self.active_requests == 1 else self._single[model]
-        stage = DetectStage(finder, options)
-        return await self._on_a_worker(lambda: stage.detect(self._decode(data, finder.network.channels)))
+        # A single request uses every core. Concurrent requests use one core each.
+        detector = self.models[model] if self.active_requests == 1 else self._single[model]
+        stage = DetectStage(detector, options)
+        return await self._on_a_worker(lambda: stage.detect(self._decode(data, detector.network.channels)))
 
     async def drawn(self, found: Detections, data: bytes) -> bytes:
         return await self._on_a_worker(lambda: cv2.imencode(".jpg", found.draw(self._decode(data, 3)))[1].tobytes())

@@ -1,4 +1,4 @@
-"""Reading a request's body, within limits, and checking its key."""
+"""Reading a request's body within the size and time limits, and checking its API key."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -25,7 +25,7 @@ class Upload:
 
     def require_image(self) -> bytes:
         if not self.image:
-            raise HTTPException(400, "there is no image. Send it as the file `image` of a form.")
+            raise HTTPException(400, "The request has no image. Send it in a multipart form, as a file named `image`.")
         return self.image
 
 
@@ -34,20 +34,25 @@ def check_key(key: str | None, request: Request, upload: Upload | None = None) -
         return
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     given = [token.strip().encode("latin-1") if scheme.lower() == "bearer" else b""]
-    given += [upload.fields.get("api_key", "").encode(errors="replace")] if upload else []
+    if upload:
+        given.append(upload.fields.get("api_key", "").encode(errors="replace"))
     if not any(compare_digest(each, key.encode()) for each in given):
-        advice = "Send it as `Authorization: Bearer KEY`, or as the field `api_key`"
-        raise HTTPException(401, f"the key is missing or wrong. {advice}.", {"WWW-Authenticate": "Bearer"})
+        advice = "Send it in the header `Authorization: Bearer KEY`, or in the form field `api_key`"
+        raise HTTPException(401, f"The API key is missing or wrong. {advice}.", {"WWW-Authenticate": "Bearer"})
 
 
 async def read_upload(request: Request, limits: RequestLimits, is_form: bool = False) -> Upload:
-    """A multipart form, or else a bare image, whatever curl calls it. If `is_form`, it is a plain form instead."""
+    """Read the body of a request.
+
+    A body that is not a multipart form is taken as the image itself, whatever its content type, because curl labels
+    raw data as a form. With `is_form`, such a body is read as a URL-encoded form instead.
+    """
     try:
         body = await asyncio.wait_for(_read_body(request, limits.body_bytes), limits.upload_seconds)
     except asyncio.TimeoutError:
-        raise HTTPException(408, f"the body did not arrive within {limits.upload_seconds:g} seconds.") from None
+        raise HTTPException(408, f"The request body did not arrive within {limits.upload_seconds:g} seconds.") from None
     except ClientDisconnect:
-        raise HTTPException(400, "the body is cut short.") from None
+        raise HTTPException(400, "The request body is cut short, because the client disconnected.") from None
     kind = request.headers.get("content-type", "").lower()
     if kind.startswith("multipart/form-data"):
         return await _multipart(request, body)
@@ -57,18 +62,18 @@ async def read_upload(request: Request, limits: RequestLimits, is_form: bool = F
     return Upload(body)
 
 
-async def _read_body(request: Request, most: int) -> bytes:
-    _check_length(int(request.headers.get("content-length", 0)), most)
+async def _read_body(request: Request, max_bytes: int) -> bytes:
+    _check_length(int(request.headers.get("content-length", 0)), max_bytes)
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        _check_length(len(body), most)
+        _check_length(len(body), max_bytes)
     return bytes(body)
 
 
-def _check_length(length: int, most: int) -> None:
-    if length > most:
-        raise HTTPException(413, f"the body is past the limit of {most / 1e6:g} MB.")
+def _check_length(length: int, max_bytes: int) -> None:
+    if length > max_bytes:
+        raise HTTPException(413, f"The request body exceeds the limit of {max_bytes / 1e6:g} MB.")
 
 
 async def _multipart(request: Request, body: bytes) -> Upload:
@@ -76,11 +81,11 @@ async def _multipart(request: Request, body: bytes) -> Upload:
         yield body
 
     parser = MultiPartParser(request.headers, whole(), max_files=_MAX_PARTS, max_fields=_MAX_PARTS)
-    parser.spool_max_size = len(body)  # it is in memory already
+    parser.spool_max_size = len(body)  # the body is already in memory, so a temporary file would not help
     try:
         form = await parser.parse()
     except (MultiPartException, ValueError) as error:
-        raise HTTPException(400, "the body is not a valid multipart form.") from error
+        raise HTTPException(400, "The request body is not a valid multipart form.") from error
     try:
         fields = {key: value for key, value in form.items() if isinstance(value, str)}
         file = form.get("image")

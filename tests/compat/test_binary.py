@@ -89,7 +89,7 @@ def test_map_of_a_models_own_labels_and_difficult_objects(cli, model):
     assert after < before
     assert "FN = 0" in lenient
     Path("difficult.txt").write_text("a.png\nb.png\n")
-    assert "one for each" in cli("detector", "map", *model, code=1).stderr
+    assert "one line for each" in cli("detector", "map", *model, code=1).stderr
 
 
 def test_map_counts_an_unreadable_image_as_missed(cli, model):

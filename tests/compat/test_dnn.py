@@ -163,7 +163,7 @@ def test_mistakes_are_opencv_errors_that_say_what_to_do(net, tiny, photo):
         "cannot be read": lambda: dnn.readNet("missing.weights", tiny.cfg),
         "swapped": lambda: dnn.readNetFromDarknet(tiny.weights, tiny.cfg),
         "cut short": lambda: dnn.readNetFromDarknet(tiny.cfg, tiny.weights.read_bytes()[:999]),
-        "got int": lambda: dnn.readNetFromDarknet(3),
+        "not int": lambda: dnn.readNetFromDarknet(3),
         "needs a cfg": lambda: dnn.readNet(tiny.weights),
         "without weights": lambda: run(dnn.readNetFromDarknet(tiny.cfg)),
         "Call setInput": net.forward,

@@ -127,7 +127,7 @@ def test_zoo_runs_in_opencv_and_openvino(name, monkeypatch):
 
 def test_trained_model_finds_the_detectors_boxes(cli, monkeypatch):
     monkeypatch.setenv("PYDARKNET_MODELS", str(shared("models")))
-    assert "ONNX Runtime gives the same answers" in cli("export").stderr
+    assert "ONNX Runtime gives the same outputs" in cli("export").stderr
     image = cv2.imread(str(shared("images/dog.jpg")))
     detector = Detector()
     outputs = in_onnx_runtime("yolo-fastest-1.1-xl.onnx", prepare(image, detector.network.size, "stretch")[0][None])
@@ -168,7 +168,7 @@ def test_a_wrong_export_is_not_written(cli, tiny, monkeypatch):
     from pydarknet.export.activations import ACTIVATIONS
 
     monkeypatch.setitem(ACTIVATIONS, "leaky", ACTIVATIONS["relu"])
-    assert "is off by" in cli("export", "-m", tiny.cfg, code=1).stderr
+    assert "has a relative error of" in cli("export", "-m", tiny.cfg, code=1).stderr
     assert not Path("tiny.onnx").exists()
     cli("export", "-m", tiny.cfg, "--no-check")
     assert Path("tiny.onnx").exists()
@@ -176,7 +176,7 @@ def test_a_wrong_export_is_not_written(cli, tiny, monkeypatch):
 
 def test_without_onnx_runtime(cli, tiny, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    assert "Not checked" in cli("export", "-m", tiny.cfg).stderr
+    assert "was not checked" in cli("export", "-m", tiny.cfg).stderr
     assert Path("tiny.onnx").exists()
 
 

@@ -71,10 +71,10 @@ def test_real_clients(url, jpeg, module, name, custom, model):
 @pytest.mark.parametrize(
     ("path", "settings", "status", "message"),
     [
-        ("/detect", {}, 400, "there is no image"),
+        ("/detect", {}, 400, "has no image"),
         ("/detect", {"data": b"<html>"}, 400, "HTML"),
         ("/detect", {"data": str(ROOT / "docs/sample.jpg")}, 400, "not an image"),
-        ("/detect", {"files": {"image": (None, "http://127.0.0.1:1/a.jpg")}}, 400, "there is no image"),
+        ("/detect", {"files": {"image": (None, "http://127.0.0.1:1/a.jpg")}}, 400, "has no image"),
         ("/detect", {"data": b"x", "headers": {"Content-Type": "multipart/form-data; boundary=b"}}, 400, "multipart"),
         ("/detect?conf=nan", {"data": png(8, 8)}, 400, "conf"),
         ("/detect?classes=dog", {"data": png(8, 8)}, 400, "no class 'dog'"),

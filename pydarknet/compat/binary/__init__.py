@@ -1,1 +1,1 @@
-"""What `darknet detector test`, `valid` and `map` print and write. Scripts parse it, so every space matters."""
+"""The commands of the darknet binary. Users' scripts parse their output, so it must match Darknet's exactly."""

@@ -1,4 +1,4 @@
-"""An image's boxes as the darknet binary holds them after NMS: in its order, each with a score for every class."""
+"""An image's boxes as the darknet binary stores them after NMS: in the same order, and with a score for every class."""
 
 from typing import NamedTuple
 
@@ -14,14 +14,14 @@ _NMS = 0.45
 
 class DarknetBoxes(NamedTuple):
     xywh: FloatArray
-    """Centre and size, relative to the image."""
+    """The centre and size of each box, as fractions of the image's size."""
     scores: FloatArray
-    """(boxes, classes), with 0 for what is below the threshold or suppressed."""
+    """The scores, of shape (boxes, classes). A score that is suppressed or below the threshold is 0."""
     size: tuple[int, int]
-    """The image's."""
+    """The image's width and height."""
 
     def candidates(self) -> Candidates:
-        """One for every score above 0."""
+        """Return one candidate for every score above 0."""
         box, label = np.nonzero(self.scores)
         return Candidates.of(label, self.scores[box, label], self.xywh[box])
 
@@ -29,7 +29,11 @@ class DarknetBoxes(NamedTuple):
 def find_boxes(
     detector: Detector, image: Image, threshold: float, nms: float = _NMS, in_pixels: bool = False
 ) -> DarknetBoxes:
-    """`in_pixels` is where NMS measures the distance between centres, for the kinds that do."""
+    """Detect objects, and apply NMS as Darknet does.
+
+    Some kinds of NMS use the distance between box centres. With `in_pixels`, they measure it in pixels instead of in
+    fractions of the image's size.
+    """
     found = detector.candidates(image, threshold)
     size = (image.shape[1], image.shape[0])
     labels = found.class_id
@@ -38,10 +42,10 @@ def find_boxes(
     xywh = found.xywh[starts]
     scores = np.zeros((np.count_nonzero(starts), len(detector.names)), np.float32)
     scores[np.cumsum(starts) - 1, labels] = found.score
-    # Darknet sorts all boxes by each class in turn, and leaves them so. Its printed counts depend on that order.
+    # Darknet sorts all boxes by each class in turn, and keeps the final order. Its printed counts depend on it.
     order = np.lexsort(-scores.T)
     xywh = xywh[order]
     scores = scores[order]
     zero_suppressed(xywh * (size * 2) if in_pixels else xywh, scores, nms, detector.network.architecture.nms_exponent)
-    left = scores.any(axis=1)
-    return DarknetBoxes(xywh[left], scores[left], size)
+    kept = scores.any(axis=1)
+    return DarknetBoxes(xywh[kept], scores[kept], size)

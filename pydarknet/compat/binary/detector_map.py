@@ -16,77 +16,83 @@ from pydarknet.evaluate.matching import average_precision, best_matches, first_m
 from pydarknet.support.arrays import BoolArray, FloatArray, IntArray
 from pydarknet.support.diagnostics import Report, refusal
 from pydarknet.support.reading import PathLike, find_named_file, is_file
+from pydarknet.support.text import plural
 from pydarknet.vision.boxes import Candidates, Labels
 
 _THRESHOLD = 0.005
 
 
 class _Matches(NamedTuple):
-    """Parallel arrays, with an entry for each detection."""
+    """Arrays of equal length, with one entry for each detection."""
 
     label: IntArray
     score: FloatArray
     iou: FloatArray
-    right: BoolArray
-    """No better detection claims its truth. Average precision goes by this."""
+    correct: BoolArray
+    """Whether it has the highest score of the detections that match its labelled box. Average precision uses this."""
     first: BoolArray
-    """No detection before it in Darknet's order does, however weak. The printed counts go by this."""
+    """Whether it is the first in Darknet's order to match that box, whatever its score. The printed counts use this."""
 
 
 def map_report(detector: Detector, data: PathLike, threshold: float, iou: float, points: int, on_error: OnError) -> str:
-    """What Darknet prints for the .data file's `valid` list. `threshold` affects only the counts."""
+    """Return the text that Darknet prints for the .data file's `valid` list. `threshold` does not affect AP."""
     dataset = open_validation_set(data)
     report = Report()
     classes = len(detector.names)
     truths = [truth.labels for truth in dataset.truths(detector.names, report)]
     difficult = _difficult(data, dataset, classes, report)
     emit_briefly(report)
-    parts = [_judge(Candidates.none(), truths[0], difficult[0], iou)]  # in case no image can be read
+    parts = [_match(Candidates.none(), truths[0], difficult[0], iou)]  # in case no image can be read
     for index, image in readable_images(dataset.images, detector.network.channels, on_error):
-        parts.append(_judge(find_boxes(detector, image, _THRESHOLD).candidates(), truths[index], difficult[index], iou))
+        found = find_boxes(detector, image, _THRESHOLD).candidates()
+        parts.append(_match(found, truths[index], difficult[index], iou))
     matches = _Matches(*map(np.concatenate, zip(*parts, strict=True)))
     counts = np.bincount(Labels.join(truths).class_id, minlength=classes).tolist()
     return "".join(_lines(matches, detector.names, counts, threshold, iou, points))
 
 
 def _difficult(data: PathLike, dataset: Dataset, classes: int, report: Report) -> list[Labels]:
-    """For each image, the labels of the objects that it is no mistake to find and no fault to miss."""
+    """Return each image's difficult objects. Neither finding nor missing one of these counts as an error."""
     option = read_data(data).get("difficult")
     nothing = Labels.from_lines()
     if option is None:
         return [nothing] * len(dataset.images)
     listed = read_image_list(find_named_file(option.value or "", data))
     if len(listed) != len(dataset.images):
-        message = f"this list has {len(listed)} lines for the {len(dataset.images)} of 'valid'. Give one for each."
+        message = (
+            f"The 'difficult' list has {plural(len(listed), 'line')}, but the 'valid' list has "
+            f"{plural(len(dataset.images), 'image')}. Give one line for each image."
+        )
         raise refusal(option.place, "data-list", message)
     return [read_labels(path, classes, report) if is_file(path) else nothing for path in map(label_path, listed)]
 
 
-def _judge(found: Candidates, truth: Labels, difficult: Labels, iou: float) -> _Matches:
+def _match(found: Candidates, truth: Labels, difficult: Labels, iou: float) -> _Matches:
     matched, overlap = best_matches(found, truth, iou)
     counted = (matched >= 0) | (best_matches(found, difficult, iou)[0] < 0)
     found = found[counted]
     matched = matched[counted]
     overlap = overlap[counted]
     best_first = np.argsort(-found.score, kind="stable")
-    right = np.zeros(len(found), bool)
-    right[best_first] = first_matches(matched[best_first])
-    return _Matches(found.class_id, found.score, overlap, right, first_matches(matched))
+    correct = np.zeros(len(found), bool)
+    correct[best_first] = first_matches(matched[best_first])
+    return _Matches(found.class_id, found.score, overlap, correct, first_matches(matched))
 
 
 def _lines(
     matches: _Matches, names: Sequence[str], truths: Sequence[int], threshold: float, iou: float, points: int
 ) -> Iterator[str]:
     best_first = np.argsort(-matches.score, kind="stable")
-    labels, scores, overlaps, right, first = (column[best_first] for column in matches)
-    confident = scores > np.float32(threshold)
-    hits, misses = (np.bincount(labels[confident & kind], minlength=len(names)) for kind in (first, ~first))
+    ranked = _Matches._make(column[best_first] for column in matches)
+    confident = ranked.score > np.float32(threshold)
+    hits = np.bincount(ranked.label[confident & ranked.first], minlength=len(names))
+    misses = np.bincount(ranked.label[confident & ~ranked.first], minlength=len(names))
     precisions = [
-        average_precision(*precision_recall_curve(right[labels == label], count), points)
+        average_precision(*precision_recall_curve(ranked.correct[ranked.label == label], count), points)
         for label, count in enumerate(truths)
     ]
 
-    yield f" detections_count = {len(labels)}, unique_truth_count = {sum(truths)}  \n"
+    yield f" detections_count = {len(ranked.label)}, unique_truth_count = {sum(truths)}  \n"
     for label, (name, ap) in enumerate(zip(names, precisions, strict=True)):
         yield f"class_id = {label}, name = {name}, ap = {ap:.2%}   \t (TP = {hits[label]}, FP = {misses[label]}) \n"
     tp = int(hits.sum())
@@ -95,7 +101,7 @@ def _lines(
     precision = _ratio(tp, tp + fp)
     recall = _ratio(tp, sum(truths))
     f1 = _ratio(2 * tp, tp + fp + sum(truths))
-    mean_iou = _ratio(overlaps[confident & first].sum(), tp + fp)
+    mean_iou = _ratio(ranked.iou[confident & ranked.first].sum(), tp + fp)
     given = f" for conf_thresh = {threshold:.2f},"
     yield f"\n{given} precision = {precision:.2f}, recall = {recall:.2f}, F1-score = {f1:.2f} \n"
     yield f"{given} TP = {tp}, FP = {fp}, FN = {sum(truths) - tp}, average IoU = {100 * mean_iou:.2f} % \n"

@@ -1,4 +1,4 @@
-"""`detector test`: an image's boxes as text, JSON, labels and a picture."""
+"""`detector test`: reports an image's boxes as text, JSON, a label file and an annotated image."""
 
 import logging
 import math
@@ -19,15 +19,18 @@ from pydarknet.pipeline import darknet_json
 from pydarknet.support.arrays import Image
 from pydarknet.vision.boxes import xywh_to_xyxy
 
-_PICTURE = Path("predictions.jpg")
+_ANNOTATED_PATH = Path("predictions.jpg")
 _LAYER_TYPES = {"detection": 5, "region": 27, "yolo": 28, "Gaussian_yolo": 29}
-_LEAST_IN_JSON = 0.005
+_MIN_SCORE_IN_JSON = 0.005
 _log = logging.getLogger("pydarknet")
 
 
 @dataclass
 class ImageReporter:
-    """Use it in a `with` block, at whose end the JSON is written, however the run ends."""
+    """Runs `detector test` on one image at a time.
+
+    Use it in a `with` block. The JSON file is written when the block ends, even after an error.
+    """
 
     detector: Detector
     threshold: float
@@ -35,13 +38,13 @@ class ImageReporter:
     save_labels: bool
     json_path: Path | None
     _frames: list[str] = field(default_factory=list)
-    _picture: Path = _PICTURE
+    _last_saved: Path = _ANNOTATED_PATH
 
     def __enter__(self) -> "ImageReporter":
         if self.json_path:
             json_results(self.json_path).claim()
             if not self.json_path.exists():
-                self._write_json(self.json_path)  # to fail now, not after the last image
+                self._write_json(self.json_path)  # an unwritable path fails now, not after the last image
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -49,7 +52,7 @@ class ImageReporter:
             self._write_json(self.json_path)
 
     def report(self, path: str) -> str:
-        """Look at an image, save what is to be saved, and return what Darknet would print."""
+        """Detect objects in an image, save the output files, and return the text that Darknet would print."""
         image = load_image(path, self.detector.network.channels)
         start = time.perf_counter()
         boxes = find_boxes(self.detector, image, self.threshold)
@@ -58,7 +61,7 @@ class ImageReporter:
             self._frames.append(self._frame(path, boxes))
         if self.save_labels:
             save_labels(Path(path), _labels(boxes))
-        self._save_picture(image, boxes, Path(path))
+        self._save_annotated(image, boxes, Path(path))
         heads = (
             f" Detection layer: {layer.index} - type = {_LAYER_TYPES[layer.section.kind]} \n"
             for layer in self.detector.network.architecture.outputs
@@ -70,7 +73,7 @@ class ImageReporter:
         return boxes._replace(scores=np.where(hidden, 0, boxes.scores))
 
     def _lines(self, boxes: DarknetBoxes) -> Iterator[str]:
-        """Boxes from left to right, each with its best class first."""
+        """Yield a line for each class of each box. Boxes go from left to right, and each has its best class first."""
         width, height = boxes.size
         shown = self._shown(boxes).scores
         edges = xywh_to_xyxy(boxes.xywh)
@@ -78,9 +81,9 @@ class ImageReporter:
             if not shown[box].any():
                 continue
             pixels = np.multiply([*edges[box, :2], *boxes.xywh[box, 2:]], [width, height] * 2).tolist()
-            where = POSITION.format(*map(_round, pixels))
+            position = POSITION.format(*map(_round, pixels)) if self.ext_output else ""
             for label in dict.fromkeys([shown[box].argmax(), *np.flatnonzero(boxes.scores[box])]):
-                yield f"{self.detector.names[label]}: {100 * boxes.scores[box, label]:.0f}%{where * self.ext_output}\n"
+                yield f"{self.detector.names[label]}: {100 * boxes.scores[box, label]:.0f}%{position}\n"
 
     def _frame(self, path: str, boxes: DarknetBoxes) -> str:
         found = self._shown(boxes).candidates()
@@ -89,22 +92,22 @@ class ImageReporter:
             for label, xywh, score in zip(
                 found.class_id.tolist(), found.xywh.tolist(), found.score.tolist(), strict=True
             )
-            if score > _LEAST_IN_JSON
+            if score > _MIN_SCORE_IN_JSON
         )
         return darknet_json.frame_text(len(self._frames) + 1, path, objects)
 
     def _write_json(self, path: Path) -> None:
         json_results(path).write(encoded(f"[\n{darknet_json.SEPARATOR.join(self._frames)}\n]"))
 
-    def _save_picture(self, image: Image, boxes: DarknetBoxes, source: Path) -> None:
+    def _save_annotated(self, image: Image, boxes: DarknetBoxes, source: Path) -> None:
         shown = self._shown(boxes).candidates()
         shown = shown[np.argsort(-shown.score)]
         xyxy = xywh_to_xyxy(shown.xywh).clip(0, 1) * (boxes.size * 2)
         found = Detections(xyxy, shown.score, shown.class_id, self.detector.names, *boxes.size)
-        saved = save_image(found.draw(image), _PICTURE, source)
-        if saved not in (_PICTURE, self._picture):
-            _log.warning("warning: %s is kept as it is; the picture is in %s.", _PICTURE, saved)
-        self._picture = saved
+        saved = save_image(found.draw(image), _ANNOTATED_PATH, source)
+        if saved not in (_ANNOTATED_PATH, self._last_saved):
+            _log.warning("warning: %s is kept unchanged. The annotated image is in %s.", _ANNOTATED_PATH, saved)
+        self._last_saved = saved
 
 
 def _labels(boxes: DarknetBoxes) -> str:
@@ -113,5 +116,5 @@ def _labels(boxes: DarknetBoxes) -> str:
 
 
 def _round(value: float) -> float:
-    """As C does: halves away from zero, and to -0 from just below it."""
+    """Round as C does: halves go away from zero, and small negative numbers become -0."""
     return math.copysign(math.floor(abs(value) + 0.5), value)

@@ -23,10 +23,14 @@ _NMS = 0.6
 
 
 def write_results(detector: Detector, data: PathLike, stem: str | None, on_error: OnError) -> list[Path]:
-    """Run the .data file's `valid` list, and return the files written: one for `eval=coco`, else one a class."""
+    """Detect objects in the .data file's `valid` list, and return the paths of the results files.
+
+    There is one file for `eval=coco`, and otherwise one for each class.
+    """
     options = SectionOptions(Section("data", Place(str(data)), read_data(data)), Report())
     if options.text("map"):
-        options.refuse("map", "bad-value", "a map from a class tree to a data set is not supported. Remove the line.")
+        message = "Mapping a class tree to a data set's classes with 'map=' is not supported. Remove the line."
+        options.refuse("map", "bad-value", message)
     kind = options.choice("eval", ("coco", "voc"), "voc")
     folder = Path(options.text("results") or "results")
     paths = open_validation_set(data).images
@@ -51,13 +55,15 @@ def _write_coco(results: Iterator[tuple[Path, DarknetBoxes]], path: Path, classe
     with json_results(path).writing() as file:
         file.write(b"[\n")
         for number, record in enumerate(records):
-            file.write(b",\n" * (number > 0) + record.encode())
+            if number > 0:
+                file.write(b",\n")
+            file.write(record.encode())
         file.write(b"\n]\n")
     return path
 
 
 def _write_voc(results: Iterator[tuple[Path, DarknetBoxes]], paths: Sequence[Path]) -> list[Path]:
-    contents = {path: bytearray() for path in paths}  # classes of one name share a file
+    contents = {path: bytearray() for path in paths}  # classes with the same name share a file
     for path in contents:
         voc_results(path).claim()
     for image, boxes in results:
@@ -69,7 +75,7 @@ def _write_voc(results: Iterator[tuple[Path, DarknetBoxes]], paths: Sequence[Pat
 
 
 def _in_pixels(boxes: DarknetBoxes, origin: int) -> Iterator[tuple[int, float, list[float]]]:
-    """Class, score and corners within the image, whose first pixel is number `origin`."""
+    """Return each box's class, score and corners, clipped to the image. Pixels are numbered from `origin`."""
     found = boxes.candidates()
     limits = boxes.size * 2
     xyxy = np.clip(xywh_to_xyxy(found.xywh) * limits + origin, origin, limits)
@@ -77,6 +83,9 @@ def _in_pixels(boxes: DarknetBoxes, origin: int) -> Iterator[tuple[int, float, l
 
 
 def _image_id(path: Path) -> int:
-    """The number that starts the name. Where Darknet gives 0, as for COCO_val2014_..., the one that ends it."""
+    """Return the number at the start of the file's name, as Darknet does.
+
+    If there is none, as in COCO_val2014_000042.jpg, return the number at the end. Darknet gives 0 in that case.
+    """
     match = re.match("[0-9]+", path.name)
     return int(match[0]) if match else image_id(path) or 0

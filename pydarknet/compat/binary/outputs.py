@@ -1,4 +1,4 @@
-"""Where results and labels go. Darknet writes over anything; here a user's file is never lost."""
+"""The result and label files of Darknet's commands. Unlike Darknet, pydarknet never overwrites a user's file."""
 
 import re
 import warnings
@@ -11,8 +11,8 @@ from pydarknet.support.ownership import OwnFile, claim_first, holds, starts_with
 from pydarknet.support.writing import write_file
 
 POSITION = "\t(left_x: {:4.0f}   top_y: {:4.0f}   width: {:4.0f}   height: {:4.0f})"
-_ANOTHER_OUT = "Choose another -out"
-# Darknet's own layouts, to the space: a user's annotations are an array of objects too.
+_ANOTHER_OUT = "Choose another name with -out"
+# These match Darknet's exact spacing, because a user's own annotations can also be a JSON array of objects.
 _JSON_RESULTS = starts_with(
     rb'\s*\[\s*(\]\s*$|$|\{\r?\n "frame_id":\d+, \r?\n "filename":'
     rb'|\{"image_id":\d+, "category_id":\d+, "bbox":\[[^]]*\], "score":)'
@@ -31,19 +31,21 @@ def voc_results(path: Path) -> OwnFile:
 
 
 def encoded(text: str) -> bytes:
-    """Bytes of a file name that are not UTF-8 become escapes, which keeps JSON valid."""
+    """Encode text as UTF-8. Bytes of a file name that are not UTF-8 become escapes, so that JSON stays valid."""
     return text.encode("utf-8", "backslashreplace")
 
 
 def save_labels(image: Path, text: str) -> None:
-    """Write where Darknet would or, if the image already has other labels, beside that."""
+    """Write an image's labels where Darknet would. If it already has different labels, write NAME.detected.txt."""
     usual = Path(re.sub(_LABEL_FOLDERS, "labels", image.with_suffix(".txt").as_posix(), count=1))
     data = text.encode()
-    own = usual if usual.exists() else label_path(image)  # which a new file must not hide, either
+    # The image's labels may be in another folder, and a new file at the usual path would hide them.
+    existing = usual if usual.exists() else label_path(image)
     spares = (usual.with_suffix(f".detected{number if number > 1 else ''}.txt") for number in count(1))
-    candidates = chain([own if own.exists() else usual], spares)
+    candidates = chain([existing if existing.exists() else usual], spares)
     path = claim_first(candidates, holds(data))
     if not path.exists():
         write_file(path, data, "Leave out -save_labels")
-    if path not in (usual, own):
-        warnings.warn(f"{own} is kept as it is; the new labels are in {path}.", DarknetWarning, stacklevel=2)
+    if path not in (usual, existing):
+        message = f"{existing} is kept because it holds different labels. The new labels are in {path}."
+        warnings.warn(message, DarknetWarning, stacklevel=2)

@@ -16,23 +16,25 @@ from pydarknet.support.progress import progress_bar
 from pydarknet.support.reading import PathLike, find_named_file
 
 OnError: TypeAlias = Callable[[ImageError], None]
-"""Is told of each image that cannot be read. The run goes on without it."""
+"""A function that is called for each image that cannot be read. The run continues without that image."""
 
 
 def open_validation_set(data: PathLike) -> Dataset:
-    """Darknet's first argument is a .data file, whatever its name ends in."""
+    """Open the `valid` list of a .data file. As in Darknet, the file's name may have any extension."""
     option = read_data(data).get("valid")
     if option is None:
-        raise refusal(Place(str(data)), "data-list", "has no 'valid=' line. Add one that names a list of images.")
+        message = "This file has no 'valid=' line. Add one that names a list of images."
+        raise refusal(Place(str(data)), "data-list", message)
     listing = find_named_file(option.value or "", data)
     report = Report()
     dataset = open_split(find_splits(listing, report), "valid", listing)
     report.emit()
-    return replace(dataset, names=None) if type(dataset) is Dataset else dataset  # Darknet goes by ids alone
+    # Darknet matches classes by id, never by name.
+    return replace(dataset, names=None) if type(dataset) is Dataset else dataset
 
 
 def readable_images(paths: Sequence[Path], channels: int, on_error: OnError) -> Iterator[tuple[int, Image]]:
-    """Each image that can be read, after its position in the list. A terminal shows the progress."""
+    """Yield the index and the pixels of each image that can be read, and show a progress bar on a terminal."""
     with progress_bar(len(paths), "image") as bar:
         for index, path in enumerate(paths):
             try:

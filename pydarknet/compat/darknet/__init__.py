@@ -1,4 +1,4 @@
-"""darknet.py, of all three forks: `from pydarknet.compat import darknet`."""
+"""A replacement for the darknet.py of AlexeyAB, hank-ai and pjreddie: `from pydarknet.compat import darknet`."""
 
 from ctypes import POINTER, byref, c_char_p, c_float, c_int, c_void_p, pointer
 

@@ -1,4 +1,4 @@
-"""The functions of AlexeyAB's darknet.py, with its argument orders and return types."""
+"""The functions of AlexeyAB's darknet.py, with the same arguments and return types."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -42,21 +42,22 @@ _Colour: TypeAlias = tuple[int, int, int]
 
 @dataclass
 class Handle:
-    """What darknet.py's `void *` points to."""
+    """A loaded network. It takes the place of darknet.py's `void *` network pointer."""
 
     network: Network
     outputs: list[FloatArray] = field(default_factory=list, repr=False)
-    """Of the last prediction, for `get_network_boxes`."""
+    """The outputs of the last prediction, which `get_network_boxes` reads."""
     skipped: set[int] = field(default_factory=set)
-    """Classes that are never found."""
+    """The ids of the classes that are never reported."""
 
 
 def load_network(
     config_file: AnyPath, data_file: AnyPath, weights: AnyPath, batch_size: int = 1
 ) -> tuple[Handle, list[str], dict[str, _Colour]]:
-    """The network, its class names and a colour for each. Any batch size works, whatever is given here."""
-    cfg, data, weights = map(os.fsdecode, (config_file, data_file, weights))
-    model = load_model(ModelSpec(cfg, weights, data=data, allow_long_weights=True))
+    """Return the network, its class names and their colours. `batch_size` is ignored, because any batch size works."""
+    cfg = os.fsdecode(config_file)
+    data = os.fsdecode(data_file)
+    model = load_model(ModelSpec(cfg, os.fsdecode(weights), data=data, allow_long_weights=True))
     return Handle(Network(model.architecture, model.weights)), [*model.names], class_colors(model.names)
 
 
@@ -68,7 +69,7 @@ load_net = load_net_custom
 
 
 def load_meta(data_file: AnyPath) -> METADATA:
-    # With no model there is no class count to check, so the warning about it goes unread.
+    # There is no model to check the number of classes against, so the report with that warning is discarded.
     names = read_names(names_file_in(os.fsdecode(data_file), 0, Report()))
     return METADATA(len(names), [name.encode() for name in names])
 
@@ -83,12 +84,15 @@ def network_height(net: Handle) -> int:
 
 def make_image(w: int, h: int, c: int) -> IMAGE:
     if min(w, h, c) < 1:
-        raise ImageError(f"an image needs a width, height and channels above 0; got {w}, {h} and {c}.")
+        raise ImageError(f"An image's width, height and channel count must be above 0, but they are {w}, {h} and {c}.")
     return image_of(np.zeros((c, h, w), np.float32))
 
 
 def load_image(path: AnyPath, w: int = 0, h: int = 0, c: int = 0) -> IMAGE:
-    """A file, resized unless `w` or `h` is 0. It is in colour, unless `c`, which only hank-ai's takes, is 1."""
+    """Read an image file, and resize it to `w` by `h` unless either is 0.
+
+    The image is in colour, or grey if `c` is 1. Only hank-ai's darknet.py has the argument `c`.
+    """
     pixels = read.load_image(os.fsdecode(path), c or 3)
     size = (w, h) if w > 0 and h > 0 else (pixels.shape[1], pixels.shape[0])
     return image_of(prepare(pixels, size, "stretch")[0])
@@ -106,11 +110,12 @@ def rgbgr_image(im: IMAGE) -> None:
 
 
 def copy_image_from_bytes(image: IMAGE, data: bytes) -> None:
-    """Fill an image from rows of 8-bit pixels. Channels keep their order, so give RGB."""
+    """Fill an image from rows of 8-bit pixels. The channels are not reordered, so `data` must be RGB."""
     planes = planes_of(image)
     pixels = np.frombuffer(data, np.uint8)
     if pixels.size != planes.size:
-        raise ImageError(f"a {image.w}x{image.h}x{image.c} image takes {planes.size:,} bytes; got {pixels.size:,}.")
+        shape = f"{image.w}x{image.h}x{image.c}"
+        raise ImageError(f"A {shape} image takes {planes.size:,} bytes, but the data has {pixels.size:,}.")
     np.divide(pixels.reshape(image.h, image.w, image.c).transpose(2, 0, 1), np.float32(255), out=planes)
 
 
@@ -122,7 +127,10 @@ def detect_image(
     hier_thresh: float = 0.5,
     nms: float = 0.45,
 ) -> list[tuple[str, str, _Box]]:
-    """Name, percentage and centre-form box in the image's pixels. The percentage is text, and is sorted as text."""
+    """Return each detection's class name, confidence and box (centre and size, in the image's pixels).
+
+    As in darknet.py, the confidence is a percentage in a string, and the list is sorted by that string.
+    """
     outputs = _predict(network, planes_of(image)[None], "stretch")
     table = _table(network, [output[0] for output in outputs], (image.w, image.h), thresh)
     zero_suppressed(table.xywh, table.scores, nms or 0)
@@ -131,7 +139,7 @@ def detect_image(
 
 
 def network_predict(net: Handle, data: Any) -> Any:
-    """As `predict_image`, for a pointer to floats of the network's own size."""
+    """Do the same as `predict_image`, given a pointer to the floats of an image of the network's input size."""
     floats = cast(data, POINTER(c_float))
     return predict_image(net, IMAGE(*net.network.size, net.network.channels, floats))
 
@@ -140,7 +148,7 @@ predict = network_predict
 
 
 def predict_image(net: Handle, im: IMAGE) -> Any:
-    """A pointer to the floats of the network's last output."""
+    """Run the network, and return a pointer to the floats of its last output."""
     return pointer_to(_predict(net, planes_of(im)[None], "stretch")[-1])
 
 
@@ -149,19 +157,19 @@ def predict_image_letterbox(net: Handle, im: IMAGE) -> Any:
 
 
 def make_network_boxes(net: Handle, thresh: float = 0.5, num: Any = None) -> list[DETECTION]:
-    """Darknet only makes room for the last prediction's boxes. Here they are filled in too, relative to the image."""
+    """Return the last prediction's boxes, as fractions of the image's size. Darknet only allocates memory for them."""
     return get_network_boxes(net, *net.network.size, thresh, 0, None, 1, num) if net.outputs else []
 
 
 def get_network_boxes(
     net: Handle, w: int, h: int, thresh: float, hier: float, map: None, relative: int, num: Any, letter: int = 0
 ) -> list[DETECTION]:
-    """The last prediction's boxes, for an image of `w` by `h`. Their count goes in `num[0]`."""
+    """Return the last prediction's boxes for an image of `w` by `h` pixels, and store their count in `num[0]`."""
     if not net.outputs:
-        raise ArgumentError("there is no prediction to take boxes from. Call predict_image first.")
+        raise ArgumentError("There is no prediction to take boxes from. Call predict_image first.")
     table = _table(net, [output[0] for output in net.outputs], (w, h), thresh, relative, letter)
     if num is not None:
-        cast(num, POINTER(c_int))[0] = len(table)  # `byref` gives no pointer to write through
+        cast(num, POINTER(c_int))[0] = len(table)  # the result of `byref` cannot be indexed without a cast
     return _detections(table)
 
 
@@ -177,9 +185,10 @@ def network_predict_batch(
     relative: int,
     letter: int,
 ) -> list[DETNUMPAIR]:
-    """The boxes of each of `batch_size` images, whose floats follow each other in `im`.
+    """Return the boxes of each of `batch_size` images, which are stored one after another in `im`.
 
-    As in Darknet they have the network's size, whatever `im` says: its own example puts the photographs' size there.
+    As in Darknet, the images must have the network's input size, and the size in `im` is ignored. Darknet's own
+    example puts the size of the original images there.
     """
     fitted = IMAGE(*net.network.size, net.network.channels, im.data) if isinstance(im, IMAGE) else im
     images = zip(*_predict(net, planes_of(fitted, batch_size), "stretch"), strict=True)
@@ -188,7 +197,7 @@ def network_predict_batch(
 
 
 def do_nms_sort(detections: list[DETECTION], total: int, classes: int, thresh: float) -> None:
-    """Zero each class's score in the boxes that overlap a better one of that class."""
+    """Apply NMS to each class: set a box's score to 0 if it overlaps a box with a higher score for that class."""
     if detections := detections[:total]:
         scores = np.array([detection.prob[:classes] for detection in detections], np.float32)
         zero_suppressed(_boxes(detections), scores, thresh)
@@ -197,7 +206,7 @@ def do_nms_sort(detections: list[DETECTION], total: int, classes: int, thresh: f
 
 
 def do_nms_obj(detections: list[DETECTION], total: int, classes: int, thresh: float) -> None:
-    """Zero every score of the boxes that overlap one of higher objectness, whatever their classes."""
+    """Apply NMS across classes: set all of a box's scores to 0 if it overlaps a box with higher objectness."""
     detections = detections[:total]
     objectness = np.array([detection.objectness for detection in detections], np.float32)
     kept = survivors(xywh_to_xyxy(_boxes(detections)), objectness, np.zeros(len(detections), np.int64), thresh, None)
@@ -209,7 +218,7 @@ def do_nms_obj(detections: list[DETECTION], total: int, classes: int, thresh: fl
 def remove_negatives(
     detections: Sequence[DETECTION], class_names: Sequence[str], num: int
 ) -> list[tuple[str, float, _Box]]:
-    """Name, score and box for every score above 0."""
+    """Return the class name, score and box for every score above 0."""
     return [
         (name, score, astuple(detection.bbox))
         for detection in detections[:num]
@@ -221,7 +230,7 @@ def remove_negatives(
 def remove_negatives_faster(
     detections: Sequence[DETECTION], class_names: Sequence[str], num: int
 ) -> list[tuple[str, float, _Box]]:
-    """Only each box's best class. As there, one that NMS has removed stays, with a score of 0."""
+    """Return only the best class of each box. As in darknet.py, a box that NMS suppressed stays, with a score of 0."""
     return [
         (class_names[each.best_class_idx], each.prob[each.best_class_idx], astuple(each.bbox))
         for each in detections[:num]
@@ -230,9 +239,13 @@ def remove_negatives_faster(
 
 
 def non_max_suppression_fast(detections: Sequence[Any], overlap_thresh: float) -> list[Any]:
-    """Of tuples that end in a box. The lowest box wins, whatever the scores, over each that it covers by that share."""
+    """Remove overlapping detections, each of which is a tuple that ends with a box.
+
+    Scores are ignored, and boxes are taken from the bottom of the image upwards. A box is removed if one that was kept
+    covers more than `overlap_thresh` of its area.
+    """
     corners = xywh_to_xyxy(np.array([each[-1] for each in detections], np.float64).reshape(-1, 4))
-    pixels = np.add(corners, (0, 0, 1, 1))  # both edges count
+    pixels = np.add(corners, (0, 0, 1, 1))  # a box includes the pixels of both its edges
     kept: list[int] = []
     for index in np.argsort(corners[:, 3], kind="stable")[::-1].tolist():
         if not (area(intersection(pixels[kept], pixels[index])) > overlap_thresh * area(pixels[index])).any():
@@ -245,7 +258,7 @@ def decode_detection(detections: Iterable[tuple[str, float, _Box]]) -> list[tupl
 
 
 def bbox2points(bbox: Sequence[float]) -> tuple[int, int, int, int]:
-    """Centre and size to left, top, right and bottom."""
+    """Convert a box's centre and size to its left, top, right and bottom."""
     x, y, w, h = map(float, bbox)
     return round(x - w / 2), round(y - h / 2), round(x + w / 2), round(y + h / 2)
 
@@ -255,7 +268,7 @@ def class_colors(names: Iterable[str]) -> dict[str, _Colour]:
 
 
 def draw_boxes(detections: Iterable[tuple[str, Any, _Box]], image: Image, colors: Mapping[str, _Colour]) -> Image:
-    """Draw on the image itself, and return it."""
+    """Draw the boxes on `image` in place, and return it."""
     for name, confidence, box in detections:
         left, top, right, bottom = bbox2points(box)
         cv2.rectangle(image, (left, top), (right, bottom), colors[name], 1)
@@ -265,7 +278,7 @@ def draw_boxes(detections: Iterable[tuple[str, Any, _Box]], image: Image, colors
 
 
 def print_detections(detections: Iterable[tuple[str, Any, _Box]], coordinates: bool = False) -> None:
-    """As in darknet.py, what is printed as `left_x` and `top_y` is the centre."""
+    """Print the detections. As in darknet.py, the values labelled `left_x` and `top_y` are really the box's centre."""
     print("\nObjects:")
     for name, confidence, (x, y, w, h) in detections:
         where = f"    (left_x: {x:.0f}   top_y:  {y:.0f}   width:   {w:.0f}   height:  {h:.0f})" if coordinates else ""
@@ -273,29 +286,29 @@ def print_detections(detections: Iterable[tuple[str, Any, _Box]], coordinates: b
 
 
 def _free(thing: object, count: int = 0) -> None:
-    """Does nothing: memory is freed when the last reference to it goes."""
+    """Do nothing, because Python frees an object when the last reference to it is gone."""
 
 
 free_image = free_detections = free_batch_detections = free_network_ptr = free_ptrs = _free
 
 
 def set_gpu(index: int) -> None:
-    """Does nothing: this runs on the CPU."""
+    """Do nothing, because this module always runs on the CPU."""
 
 
 def init_cpu() -> None:
-    """Does nothing: the processor's features are found on first use."""
+    """Do nothing, because the processor's features are detected on first use."""
 
 
 def reset_rnn(net: Handle) -> None:
-    """Does nothing: no network here keeps a state."""
+    """Do nothing, because pydarknet runs no recurrent networks."""
 
 
 def _predict(net: Handle, images: FloatArray, fit: Fit) -> list[FloatArray]:
     network = net.network
     if images.shape[1] < network.channels:
-        raise ImageError(f"the network needs {network.channels} channels, but the image has {images.shape[1]}.")
-    images = images[:, : network.channels]  # as in Darknet, a grey network sees the first plane
+        raise ImageError(f"The network needs {network.channels} channels, but the image has {images.shape[1]}.")
+    images = images[:, : network.channels]  # as in Darknet, a one-channel network uses the first channel
     if images.shape[:1:-1] != network.size:
         images = np.stack([prepare(pixels_of(planes), network.size, fit)[0] for planes in images])
     net.outputs = outputs = network.forward(images)
@@ -310,11 +323,11 @@ def _table(
     relative: int = 0,
     letter: int = 0,
 ) -> BoxTable:
-    """The boxes whose objectness or any score is above `thresh`."""
+    """Return the boxes whose objectness or any score is above `thresh`."""
     heads = net.network.architecture.heads
     size = net.network.size
     if not heads:
-        raise ArgumentError("the network has no detection layer, such as [yolo]. For a classifier, use predict_image.")
+        raise ArgumentError("The network has no detection layer, such as [yolo]. For a classifier, use predict_image.")
     table = BoxTable.join(tabulate(head, output, size, thresh) for head, output in zip(heads, outputs, strict=True))
     table.scores[:, [index for index in net.skipped if 0 <= index < table.scores.shape[1]]] = 0
     table = table[np.maximum(table.objectness, table.scores.max(axis=1)) > thresh]
@@ -328,11 +341,8 @@ def _table(
 
 def _detections(table: BoxTable) -> list[DETECTION]:
     best = np.where(table.scores.any(axis=1), table.scores.argmax(axis=1), -1)
-    columns = (column.tolist() for column in (table.xywh, best, table.scores, table.objectness))
-    return [
-        DETECTION(BOX(*xywh), len(scores), label, scores, objectness)
-        for xywh, label, scores, objectness in zip(*columns, strict=True)
-    ]
+    rows = zip(table.xywh.tolist(), best.tolist(), table.scores.tolist(), table.objectness.tolist(), strict=True)
+    return [DETECTION(BOX(*xywh), len(scores), label, scores, objectness) for xywh, label, scores, objectness in rows]
 
 
 def _boxes(detections: Sequence[DETECTION]) -> FloatArray:

@@ -1,4 +1,4 @@
-"""What the darknet.py of hank-ai and that of pjreddie have, and AlexeyAB's lacks."""
+"""The functions that hank-ai's and pjreddie's versions of darknet.py have, but AlexeyAB's does not."""
 
 import random
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from pydarknet.compat.darknet import alexeyab
 from pydarknet.compat.darknet.alexeyab import AnyPath, Handle
 from pydarknet.compat.darknet.structures import IMAGE, METADATA
 
-# hank-ai's
+# From hank-ai's darknet.py
 
 
 def version_short() -> bytes:
@@ -27,15 +27,15 @@ def show_version_info() -> None:
 
 
 def set_verbose(flag: bool) -> None:
-    """Does nothing: loading and running print nothing here."""
+    """Do nothing, because this module prints no messages while it loads or runs a network."""
 
 
 def set_output_stream(filename: AnyPath) -> None:
-    """Does nothing, and leaves the file alone: there are no messages to divert."""
+    """Do nothing, because there are no messages to redirect. The file is not created or changed."""
 
 
 def network_dimensions(net: Handle, *pointers: Any) -> tuple[int, int]:
-    """Width and height. As in C, these and the channels also go into any pointers that are given."""
+    """Return the input's width and height. As in C, also store the width, height and channel count in any pointers."""
     for target, value in zip(pointers, (*net.network.size, net.network.channels), strict=False):
         if target is not None:
             cast(target, POINTER(c_int))[0] = value
@@ -54,7 +54,7 @@ def clear_skipped_classes(net: Handle) -> None:
     net.skipped.clear()
 
 
-# pjreddie's
+# From pjreddie's darknet.py
 
 
 def detect(
@@ -65,10 +65,14 @@ def detect(
     hier_thresh: float = 0.5,
     nms: float = 0.45,
 ) -> list[tuple[bytes, float, tuple[float, ...]]]:
-    """Name, score and centre-form box in pixels, best first. That Darknet letterboxes, and its NMS ignores classes."""
-    picture = image if isinstance(image, IMAGE) else alexeyab.load_image(image)
-    alexeyab.predict_image_letterbox(net, picture)
-    boxes = alexeyab.get_network_boxes(net, picture.w, picture.h, thresh, hier_thresh, None, 0, None, letter=1)
+    """Return each detection's class name, score and box (centre and size, in pixels), with the highest score first.
+
+    As in pjreddie's Darknet, the image is letterboxed and NMS ignores classes.
+    """
+    if not isinstance(image, IMAGE):
+        image = alexeyab.load_image(image)
+    alexeyab.predict_image_letterbox(net, image)
+    boxes = alexeyab.get_network_boxes(net, image.w, image.h, thresh, hier_thresh, None, 0, None, letter=1)
     if nms:
         alexeyab.do_nms_obj(boxes, len(boxes), meta.classes, nms)
     found = [
@@ -81,7 +85,7 @@ def detect(
 
 
 def classify(net: Handle, meta: METADATA, im: IMAGE) -> list[tuple[bytes, float]]:
-    """Every class's name and score, best first."""
+    """Return the name and score of every class, with the highest score first."""
     alexeyab.predict_image_letterbox(net, im)
     return sorted(zip(meta.names, net.outputs[-1].ravel().tolist(), strict=False), key=lambda each: -each[1])
 
@@ -91,5 +95,5 @@ def c_array(ctype: Any, values: Sequence[Any]) -> Any:
 
 
 def sample(probs: Sequence[float]) -> int:
-    """An index, drawn in proportion to its weight."""
+    """Return a random index. The probability of each index is proportional to its value in `probs`."""
     return random.choices(range(len(probs)), probs)[0]

@@ -1,4 +1,4 @@
-"""The structures that darknet.py's callers build and read, as Python objects that free themselves."""
+"""The C structures of darknet.py, as Python objects that do not need to be freed."""
 
 import ctypes
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from pydarknet.support.arrays import FloatArray, Image
 
 @dataclass
 class BOX:
-    """Centre and size."""
+    """A box's centre and size."""
 
     x: float
     y: float
@@ -25,7 +25,7 @@ class DETECTION:
     bbox: BOX
     classes: int
     best_class_idx: int
-    """-1 if no class is above the threshold."""
+    """The id of the class with the highest score, or -1 if no score is above the threshold."""
     prob: list[float]
     objectness: float
 
@@ -48,11 +48,11 @@ class IMAGE:
     h: int
     c: int
     data: Any = field(repr=False)
-    """A ctypes pointer to planes of floats from 0 to 1: red, green and blue."""
+    """A ctypes pointer to the red, green and blue planes, which hold floats from 0 to 1."""
 
 
 def pointer_to(array: FloatArray) -> Any:
-    """A `float *` that keeps its array alive."""
+    """Return a `float *` that holds a reference to the array, so that its memory is not freed."""
     return array.ctypes.data_as(ctypes.POINTER(ctypes.c_float))
 
 
@@ -62,14 +62,14 @@ def image_of(planes: FloatArray) -> IMAGE:
 
 
 def planes_of(image: IMAGE, *batch: int) -> FloatArray:
-    """A view of an image's floats, or of those of a `batch` of images that start there."""
+    """Return a view of an image's floats. With `batch`, the view covers that many consecutive images."""
     if not isinstance(image, IMAGE):
         advice = "Use load_image, or make_image and copy_image_from_bytes."
-        raise ImageError(f"expected a darknet IMAGE, not {type(image).__name__}. {advice}")
+        raise ImageError(f"The image must be a darknet IMAGE, not {type(image).__name__}. {advice}")
     return np.ctypeslib.as_array(image.data, (*batch, image.c, image.h, image.w))
 
 
 def pixels_of(planes: FloatArray) -> Image:
-    """The bytes that the planes were made from, in the order that resizing expects."""
+    """Convert float planes back to 8-bit pixels, in the BGR order that resizing expects."""
     order = [2, 1, 0, *range(3, len(planes))] if len(planes) >= 3 else slice(None)
     return np.ascontiguousarray(np.rint(planes[order].clip(0, 1) * 255).astype(np.uint8).transpose(1, 2, 0))

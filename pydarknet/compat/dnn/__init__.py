@@ -1,4 +1,4 @@
-"""`cv2.dnn` with the Darknet reader that OpenCV 5 removed. Every name that is not defined here is OpenCV's own."""
+"""`cv2.dnn` with the Darknet reader that OpenCV 5 removed. Any name that is not defined here comes from OpenCV."""
 
 from typing import Any
 
@@ -12,13 +12,13 @@ from pydarknet.media.opencv import cv2
 __all__ = ["ClassificationModel", "DetectionModel", "Model", "NMSBoxes", "install", "readNet", "readNetFromDarknet"]
 
 DNN_BACKEND_HALIDE = 1
-"""OpenCV 5 dropped it, but its samples and their copies list it."""
+"""OpenCV 5 removed this constant, but OpenCV's sample scripts, and programs copied from them, still use it."""
 
 
 def install(precision: str = "float32") -> None:
-    """Put the readers and models into `cv2`, for this process. Other model formats still go to OpenCV.
+    """Add this module's readers and model classes to `cv2`, for the current process.
 
-    Darknet models that are read from now on run in `precision`.
+    Darknet models that are read after this call run in `precision`. OpenCV still reads all other model formats.
     """
     net.Net.options = EngineOptions(precision=precision)
     vars(cv2.dnn).setdefault("DNN_BACKEND_HALIDE", DNN_BACKEND_HALIDE)
@@ -31,5 +31,5 @@ def install(precision: str = "float32") -> None:
 
 def __getattr__(name: str) -> Any:
     if name.startswith("_") or not hasattr(cv2.dnn, name):
-        raise AttributeError(f"neither {__name__} nor cv2.dnn has {name!r}")
+        raise AttributeError(f"Neither {__name__} nor cv2.dnn has an attribute {name!r}.")
     return getattr(cv2.dnn, name)

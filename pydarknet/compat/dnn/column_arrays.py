@@ -1,4 +1,8 @@
-"""Until 4.5.3, OpenCV gave lists of numbers as columns, so tutorials say `i[0]`. These arrays suit both styles."""
+"""One-dimensional arrays that can also be indexed as a column.
+
+Up to version 4.5.3, OpenCV returned lists of numbers with shape (N, 1), so older scripts write `i[0]` where newer ones
+write `i`. These arrays work with both.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,11 +12,11 @@ from numpy.typing import NDArray
 
 from pydarknet.media.opencv import cv2
 
-_opencv_nms = cv2.dnn.NMSBoxes  # taken before `install` can replace it
+_opencv_nms = cv2.dnn.NMSBoxes  # saved before `install` can replace it
 
 
 class _IntCell(np.int32):
-    """A number that is also a row of one."""
+    """An integer that can also be indexed as an array of one element."""
 
     def __getitem__(self, index: Any) -> Any:
         return np.array([int(self)], np.int32)[index]
@@ -48,6 +52,6 @@ def as_column(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def NMSBoxes(*arguments: Any, **keywords: Any) -> Any:
-    """OpenCV's own, but each index `i` also answers to `i[0]`."""
+    """Call OpenCV's `NMSBoxes`. Each index `i` in the result can also be read as `i[0]`."""
     kept = _opencv_nms(*arguments, **keywords)
     return as_column(np.asarray(kept)) if len(kept) else kept

@@ -1,4 +1,7 @@
-"""A cfg's layers under OpenCV's names. It splits off batch norm and activation, so one cfg layer may be three."""
+"""OpenCV's names for the layers of a cfg.
+
+OpenCV makes separate layers for batch norm and activation, so one cfg layer can become three.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +13,7 @@ from pydarknet.darknet.options import SectionOptions
 from pydarknet.graph.ops import Activation, BatchNorm, Concat, Normalize
 from pydarknet.support.diagnostics import Report
 
-# Stems of names, and types. A section that OpenCV could not read is called by its own name.
+# OpenCV's name prefix and layer type for each section. A section that OpenCV cannot read keeps its own name.
 _SECTIONS = {
     "convolutional": ("conv", "Convolution"),
     "connected": ("fullyConnected", "InnerProduct"),
@@ -32,23 +35,23 @@ _ENDS_IN_ACTIVATION = ("convolutional", "deconvolutional", "connected", "local",
 
 @dataclass(frozen=True)
 class NamedLayer:
-    """What `Net.getLayer` returns. Only `name`, `type` and its method are OpenCV's."""
+    """The result of `Net.getLayer`. Only `name`, `type` and `outputNameToIndex` also exist in OpenCV."""
 
     name: str
     type: str
     node: int
     """The node of the graph that holds the output."""
     layout: Literal["planes", "pixels", "vector", "rows"] = "planes"
-    """How OpenCV lays that out: channels first, channels last, flat, or decoded into a row a box."""
+    """OpenCV's layout of the output: channels first, channels last, flat, or decoded into one row for each box."""
     head: Layer | None = None
 
     def outputNameToIndex(self, outputName: str) -> int:
-        """No layer of Darknet's names its outputs."""
+        """Return -1, because the outputs of Darknet layers have no names."""
         return -1
 
 
 def name_layers(network: Architecture) -> list[NamedLayer]:
-    """Layers in the order of their ids. The first is the input, which has no part in `getLayerNames`."""
+    """Return the layers in the order of their ids. The first is the input, which `getLayerNames` leaves out."""
     by_layer = groupby(range(len(network.nodes)), lambda node: network.nodes[node].layer)
     nodes_of = {index: [*nodes] for index, nodes in by_layer}
     layers = [NamedLayer("_input", "", 0)]
@@ -58,14 +61,14 @@ def name_layers(network: Architecture) -> list[NamedLayer]:
 
 
 def unconnected(network: Architecture, layers: list[NamedLayer]) -> list[int]:
-    """The ids of the layers that nothing reads."""
+    """Return the ids of the detection layers, and of any other layer whose output is not used."""
     read = {source for node in network.nodes for source in node.inputs}
     last_of = {layer.node: number for number, layer in enumerate(layers)}
     return sorted(number for node, number in last_of.items() if node not in read or layers[number].head)
 
 
 def sources_of(network: Architecture, layers: list[NamedLayer]) -> list[list[int]]:
-    """The ids of the layers that each one reads."""
+    """Return, for each layer, the ids of the layers that are its inputs."""
     ids: dict[int, int] = {}
     sources = []
 
@@ -87,13 +90,18 @@ def _stages(network: Architecture, layer: Layer, nodes: list[int], previous: Nam
         yield NamedLayer("detection_out" if kind == "region" else f"yolo_{index}", "Region", layer.node, "rows", layer)
         return
     if kind == "route":
-        stem = "identity" if not nodes else "concat" if isinstance(network.nodes[nodes[-1]].op, Concat) else "slice"
+        if not nodes:
+            stem = "identity"
+        elif isinstance(network.nodes[nodes[-1]].op, Concat):
+            stem = "concat"
+        else:
+            stem = "slice"
         yield NamedLayer(f"{stem}_{index}", stem.title(), layer.node)
         return
 
     is_flat = kind == "connected" or (previous.layout == "vector" and kind in ("softmax", "dropout", "cost"))
     stem, type_name = _SECTIONS.get(kind, (kind, kind.title()))
-    # Walk back from the output, taking off what OpenCV makes a layer of its own.
+    # Work back from the output, and split off the activation and the batch norm as OpenCV does.
     stages = []
     node = layer.node
     options = SectionOptions(layer.section, Report())
@@ -112,4 +120,5 @@ def _stages(network: Architecture, layer: Layer, nodes: list[int], previous: Nam
 
 def _is_activation(network: Architecture, node: int) -> bool:
     op = network.nodes[node].op
-    return isinstance(op, Activation | Normalize) and op != Activation("sign")  # which is xnor's, before its filters
+    # "sign" is not the layer's activation: an xnor layer applies it to its input, before the convolution.
+    return isinstance(op, Activation | Normalize) and op != Activation("sign")

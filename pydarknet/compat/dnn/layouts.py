@@ -1,4 +1,4 @@
-"""A layer's output in the form that OpenCV gives it."""
+"""Conversion of a layer's output to the layout in which OpenCV returns it."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from pydarknet.vision.decoding import tabulate
 
 
 def in_opencv_layout(layer: NamedLayer, output: FloatArray, size: Size, nms: bool) -> FloatArray:
-    """`size` is that of the network's input. Without `nms`, a detection layer leaves out its own."""
+    """Convert one output. `size` is the network's input size. If `nms` is false, a detection layer skips its NMS."""
     if layer.head:
         return _box_rows(layer.head, output, size, nms)
     if layer.layout == "pixels":

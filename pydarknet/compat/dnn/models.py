@@ -1,4 +1,4 @@
-"""OpenCV's high-level models, which turn a frame into a blob and read the network's answer."""
+"""OpenCV's high-level models, which turn a frame into a blob and interpret the network's output."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar, TypeVar
@@ -17,12 +17,12 @@ _Self = TypeVar("_Self", bound="Model")
 
 
 class Model:
-    """Takes a `Net`, or a model's two files. For a model that is not Darknet's, the result is OpenCV's own class."""
+    """A model made from a `Net` or from its two files. For other formats than Darknet's, OpenCV's class is used."""
 
     _opencv_class: ClassVar[Any] = cv2.dnn.Model
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Any:
-        is_subclass = "_opencv_class" not in vars(cls)  # whose arguments may mean anything
+        is_subclass = "_opencv_class" not in vars(cls)  # a user's subclass can take any arguments
         has_net = any(isinstance(given, Net) for given in (*arguments, *keywords.values()))
         if is_subclass or has_net or darknet_sources(*arguments, **keywords):
             return super().__new__(cls)
@@ -32,7 +32,7 @@ class Model:
         net = network or (model if isinstance(model, Net | cv2.dnn.Net) else readNet(model, config))
         if not isinstance(net, Net):
             raise DnnError(
-                f"{type(self).__name__} is built on pydarknet's {Model.__name__}, so it needs Darknet files."
+                f"{type(self).__name__} is a subclass of pydarknet's {Model.__name__}, so it needs a Darknet model."
             )
         self._net = net
         self._names: Sequence[str] = net.getUnconnectedOutLayersNames()
@@ -46,11 +46,11 @@ class Model:
         swapRB: bool = False,
         crop: bool = False,
     ) -> None:
-        """Set all five: those left out go back to their defaults."""
+        """Set all five input parameters. Any that is not given returns to its default."""
         self._blob: dict[str, Any] = {"scalefactor": scale, "size": size, "mean": mean, "swapRB": swapRB, "crop": crop}
 
     def setInputSize(self: _Self, size: int | Sequence[int] = 0, height: int | None = None, *, width: int = 0) -> _Self:
-        """Takes (width, height), or the two apart."""
+        """Set the input size, given as a (width, height) pair or as two arguments."""
         return self._with(size=size if height is None else (width or size, height))
 
     def setInputScale(self: _Self, scale: Scalar) -> _Self:
@@ -92,9 +92,9 @@ class Model:
     def _set_input(self, frame: Image) -> None:
         frame = on_host(frame)
         if frame is None:
-            raise DnnError("the frame is None, which cv2.imread gives for a file that it cannot read.")
+            raise DnnError("The frame is None. cv2.imread returns None for a file that it cannot read.")
         if not np.all(self._blob["size"]):
-            raise DnnError("the input size is not set. Call setInputParams(size=(416, 416), scale=1/255, swapRB=True).")
+            raise DnnError("The input size is not set. Call setInputParams(size=(416, 416), scale=1/255, swapRB=True).")
         if np.ndim(scales := self._blob["scalefactor"]) == 0:
             self._net.setInput(cv2.dnn.blobFromImage(frame, **self._blob))
         else:
@@ -115,7 +115,7 @@ class ClassificationModel(Model):
         return self._softmax
 
     def classify(self, frame: Image) -> tuple[int, float]:
-        """The best class and its score."""
+        """Return the id and the score of the best class."""
         scores = self.predict(frame)[0].ravel()
         best = int(scores.argmax())
         return best, float(1 / np.exp(scores - scores[best]).sum() if self._softmax else scores[best])
@@ -134,13 +134,17 @@ class DetectionModel(Model):
 
     def predict(self, frame: Image) -> tuple[FloatArray, ...]:
         self._set_input(frame)
-        return self._net.run_layers(self._names, nms=False)  # `detect` does its own
+        return self._net.run_layers(self._names, nms=False)  # `detect` applies NMS itself
 
     def detect(self, frame: Image, confThreshold: float = 0.5, nmsThreshold: float = 0.0) -> tuple[Any, Any, Any]:
-        """Each row's best class, its score, and left, top, width and height in pixels; three `()` if there are none."""
+        """Return the class ids, the scores and the boxes (left, top, width and height, in pixels).
+
+        Each box has only its best class. If nothing is found, the result is three empty tuples.
+        """
         frame = on_host(frame)
         if not all(self._net.getLayer(name).head for name in self._names):
-            raise DnnError(f"detect needs outputs that are all detection layers; got {', '.join(self._names)}.")
+            names = ", ".join(self._names)
+            raise DnnError(f"detect needs outputs that are all detection layers, but the outputs are {names}.")
         table = BoxTable.join(_confident(BoxTable(rows), confThreshold) for rows in self.predict(frame))
         ids = table.scores.argmax(axis=1).astype(np.int32)
         scores = table.scores.max(axis=1)
@@ -166,7 +170,7 @@ def _confident(table: BoxTable, threshold: float) -> BoxTable:
 
 
 def _pixel_boxes(boxes: FloatArray, width: int, height: int) -> NDArray[np.int32]:
-    """As OpenCV does it: a box that overhangs the left or top is moved in, not cut."""
+    """Convert boxes to pixels. As in OpenCV, a box that crosses the left or top edge is moved inside, not clipped."""
     frame = np.array([width, height], np.int32)
     scaled = np.nan_to_num(boxes * np.tile(frame, 2).astype(np.float32))
     whole = scaled.clip(-(2**30), 2**30).astype(np.int32)

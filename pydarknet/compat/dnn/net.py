@@ -22,7 +22,7 @@ from pydarknet.support.arrays import FloatArray
 from pydarknet.support.text import suggestion
 
 Scalar: TypeAlias = float | Sequence[float]
-"""As in OpenCV: a number for each channel, and 0 for those left out."""
+"""One number for each channel. As in OpenCV, the channels that are left out get 0."""
 
 _EPSILON = 1e-6
 
@@ -44,17 +44,17 @@ def as_opencv_errors() -> Iterator[None]:
 
 
 class Net:
-    """Made by `readNetFromDarknet`. Like OpenCV's, it holds its input, so each thread needs its own."""
+    """The result of `readNetFromDarknet`. As in OpenCV, it stores its input, so each thread needs its own `Net`."""
 
     options: ClassVar[EngineOptions] = EngineOptions()
-    """For networks yet to be read. OpenCV's functions have no argument for them, so `install` sets them here."""
+    """The options for networks that are read later. `install` sets them, because OpenCV's API has no such argument."""
 
     def __init__(self, architecture: Architecture, weights: Weights | None) -> None:
         options = replace(Net.options, threads=max(cv2.getNumThreads(), 1))
         self._engine = Engine(architecture, _for_opencv(architecture, weights) if weights else {}, options)
         self._lacks_weights = weights is None and bool(architecture.blobs)
         self._size = architecture.size
-        """Of the last input. The layers' nodes are for that size, though their names and ids never change."""
+        """The size of the last input. The layers' graph nodes depend on it, but their names and ids do not."""
         self._layers = name_layers(architecture)
         self._ids = {layer.name: number for number, layer in enumerate(self._layers)}
         self._outputs = unconnected(architecture, self._layers)
@@ -69,7 +69,7 @@ class Net:
         return tuple(layer.name for layer in self._layers[1:])
 
     def getLayerId(self, layer: str) -> int:
-        """Ids count from 1; an unknown name gives -1."""
+        """Return a layer's id, counted from 1, or -1 if the name is unknown."""
         return self._ids.get(layer, -1)
 
     def getLayer(self, layerId: int | str) -> NamedLayer:
@@ -88,12 +88,12 @@ class Net:
         return tuple(self._layers[number].name for number in self._outputs)
 
     def getFLOPS(self, netInputShape: Any, netInputType: Any = None) -> int:
-        """As Darknet counts them, which is a little fewer than OpenCV did."""
+        """Return the number of operations as Darknet counts them, which is slightly lower than OpenCV's count."""
         batch, architecture = self._at(netInputShape)
         return batch * sum(layer.flops for layer in architecture.layers)
 
     def getLayersShapes(self, netInputShape: Any, netInputType: Any = None) -> tuple[Any, Any, Any]:
-        """The ids, and for each layer the shapes of its inputs and of its outputs."""
+        """Return the layer ids, the input shapes of each layer, and the output shapes of each layer."""
         batch, architecture = self._at(netInputShape)
         layers = name_layers(architecture)
         shapes = [opencv_shape(layer, architecture.nodes[layer.node].shape, batch) for layer in layers]
@@ -109,17 +109,17 @@ class Net:
             _warn_cpu_only(f"target {targetId}")
 
     def enableFusion(self, fusion: bool) -> None:
-        """Has no effect: layers are fused wherever their outputs are not asked for."""
+        """Do nothing. Layers are always fused unless their outputs are requested."""
 
     def enableWinograd(self, useWinograd: bool) -> None:
-        """Has no effect: each layer gets the fastest method."""
+        """Do nothing. The fastest method is always chosen for each layer."""
 
     def setInput(self, blob: NDArray[Any], name: str = "", scalefactor: float = 1.0, mean: Scalar = 0) -> None:
-        """Keep `(blob - mean) * scalefactor`. The blob sets the input size, not the cfg."""
+        """Store `(blob - mean) * scalefactor` as the input. The input size comes from the blob, not from the cfg."""
         blob = np.asarray(on_host(blob))
         if blob.ndim != 4 or blob.shape[1] != self._channels or blob.size == 0 or blob.dtype.kind not in "fiu":
-            expected = f"numbers of shape (batch, {self._channels}, height, width), as blobFromImage gives"
-            raise DnnError(f"setInput needs {expected}; got {blob.dtype} of shape {blob.shape}.")
+            expected = f"numbers of shape (batch, {self._channels}, height, width), as blobFromImage returns"
+            raise DnnError(f"setInput needs {expected}, but the blob is {blob.dtype} of shape {blob.shape}.")
         self._blob = own = blob.astype(np.float32, order="C")
         for channel, level in enumerate(np.atleast_1d(mean)[: self._channels]):
             if level:
@@ -136,9 +136,10 @@ class Net:
     def forward(
         self, outputName: str | Sequence[str] | None = None, *, outBlobNames: Sequence[str] | None = None
     ) -> FloatArray | tuple[FloatArray, ...]:
-        """A new array for a name, or by default for the last layer; a tuple of them for several names.
+        """Run the network, and return the named layer's output as a new array. The default is the last layer.
 
-        A detection layer gives (rows, 5 + classes), after a batch axis if the blob holds more than one image.
+        For a list of names, the result is a tuple of arrays. A detection layer's output has shape (rows, 5 + classes),
+        with a batch axis in front if the blob holds more than one image.
         """
         names = outputName if outBlobNames is None else outBlobNames
         if names is None or isinstance(names, str):
@@ -146,22 +147,23 @@ class Net:
         return self.run_layers(names)
 
     def getPerfProfile(self) -> tuple[int, NDArray[np.float64]]:
-        """The last `forward` in `cv2.getTickCount` ticks, then by layer.
+        """Return the time of the last `forward`, in total and for each layer, in ticks of `cv2.getTickCount`.
 
-        OpenCV gives 0 for a layer that is fused into another. Here all are one program, so the last has the total.
+        OpenCV reports 0 for a layer that is fused into another. Here all layers run as one program, so the last layer
+        has the total time and the others have 0.
         """
         by_layer = np.zeros(len(self._layers) - 1)
         by_layer[-1] = self._ticks
         return self._ticks, by_layer
 
     def run_layers(self, names: Sequence[str], nms: bool = True) -> tuple[FloatArray, ...]:
-        """Not OpenCV's: `forward`, but a `DetectionModel` can leave out the layers' own NMS."""
+        """Do the same as `forward`, but let `DetectionModel` skip the layers' NMS. OpenCV has no such method."""
         if self._blob is None:
-            raise DnnError("there is no input. Call setInput(blob) before forward().")
+            raise DnnError("The network has no input. Call setInput(blob) before forward().")
         start = cv2.getTickCount()
         ids = [*map(self._id_of, names)]
         if self._lacks_weights:
-            raise DnnError("the network was read without weights. Use readNetFromDarknet(cfg, weights).")
+            raise DnnError("The network was read without weights. Use readNetFromDarknet(cfg, weights).")
         size = (self._blob.shape[3], self._blob.shape[2])
         with as_opencv_errors():
             if size != self._size:
@@ -178,7 +180,7 @@ class Net:
     def _at(self, shape: Any) -> tuple[int, Architecture]:
         sides = np.ravel(shape).tolist()  # one shape, or a list of one
         if len(sides) != 4 or sides[1] != self._channels or min(sides) < 1:
-            raise DnnError(f"the input's shape must be (batch, {self._channels}, height, width); got {shape!r}.")
+            raise DnnError(f"The input shape must be (batch, {self._channels}, height, width), but it is {shape!r}.")
         with as_opencv_errors():
             return sides[0], self._engine.architecture_at((sides[3], sides[2]))
 
@@ -186,7 +188,8 @@ class Net:
         number = self._ids.get(layer, -1) if isinstance(layer, str) else layer
         if not (isinstance(number, int | np.integer) and 0 <= number < len(self._layers)):
             outputs = ", ".join(self.getUnconnectedOutLayersNames())
-            raise DnnError(f"there is no layer {layer!r}.{suggestion(str(layer), self._ids)} The outputs: {outputs}.")
+            hint = suggestion(str(layer), self._ids)
+            raise DnnError(f"The network has no layer {layer!r}.{hint} Its output layers are: {outputs}.")
         return int(number)
 
 
@@ -195,10 +198,12 @@ def on_host(array: Any) -> Any:
 
 
 def _for_opencv(architecture: Architecture, weights: Weights) -> Weights:
-    """OpenCV's batch norm adds a smaller epsilon than Darknet's, which moves scores by as much as 0.001."""
+    """Adjust the variances for OpenCV's smaller batch-norm epsilon, which changes scores by up to 0.001."""
     variances = (blob.name for blob in architecture.blobs if blob.role == "variance")
     return {**weights, **{name: weights[name] + (_EPSILON - BATCH_NORM_EPSILON) for name in variances}}
 
 
 def _warn_cpu_only(wanted: str) -> None:
-    warnings.warn(f"OpenCV's {wanted} is not available here, so the CPU is used.", DarknetWarning, stacklevel=3)
+    warnings.warn(
+        f"OpenCV's {wanted} is not available for Darknet models, so the CPU is used.", DarknetWarning, stacklevel=3
+    )

@@ -1,4 +1,4 @@
-"""Darknet's files, or their bytes, to a `Net`. Other formats are OpenCV's business."""
+"""Reading a `Net` from Darknet's files or from their contents. Other model formats are passed to OpenCV."""
 
 import io
 import os
@@ -18,7 +18,7 @@ from pydarknet.support.reading import PathLike
 FileOrBytes: TypeAlias = PathLike | bytes | bytearray | memoryview | NDArray[Any]
 """A path, or a file's contents."""
 
-_opencv_read_net = cv2.dnn.readNet  # taken before `install` can replace it
+_opencv_read_net = cv2.dnn.readNet  # saved before `install` can replace it
 
 
 def readNetFromDarknet(
@@ -28,13 +28,18 @@ def readNetFromDarknet(
     bufferCfg: FileOrBytes = "",
     bufferModel: FileOrBytes = "",
 ) -> Net:
-    """Without weights, a network can list its layers but not run. Weights left over get a warning."""
+    """Read a Darknet model.
+
+    Without weights, the network can list its layers but cannot run. A weights file that is longer than the cfg needs
+    causes a warning.
+    """
     cfg = _either(cfgFile, bufferCfg)
     weights = _either(darknetModel, bufferModel)
     report = Report()
     if isinstance(cfg, str) and not cfg:
-        raise DnnError("a Darknet model needs a cfg as well as its weights. Use readNetFromDarknet(cfg, weights).")
-    architecture = arrays = None
+        raise DnnError("A Darknet model needs a cfg as well as its weights. Use readNetFromDarknet(cfg, weights).")
+    architecture = None
+    arrays = None
     with report.catching():
         if isinstance(cfg, str | os.PathLike):
             config = read_config(cfg, report)
@@ -54,8 +59,10 @@ def readNetFromDarknet(
 
 
 def readNet(*arguments: Any, **keywords: Any) -> Any:
-    """`readNet(model, config, framework)`, with the two files in either order, or `readNet("darknet", weights, cfg)`
-    with their contents. Any other format goes to OpenCV.
+    """Read a Darknet model, or pass a model in any other format to OpenCV.
+
+    Call `readNet(model, config, framework)` with the two paths in either order, or `readNet("darknet", weights, cfg)`
+    with the contents of the files.
     """
     sources = darknet_sources(*arguments, **keywords)
     return _opencv_read_net(*arguments, **keywords) if sources is None else readNetFromDarknet(*sources)
@@ -70,8 +77,8 @@ def darknet_sources(
     bufferConfig: Any = "",
     **__: Any,
 ) -> tuple[FileOrBytes, FileOrBytes] | None:
-    """The cfg and the weights, if these arguments of `readNet` name a Darknet model."""
-    if _is_darknet(model):  # the form for buffers puts the framework first
+    """Return the cfg and the weights if these arguments of `readNet` describe a Darknet model, or else None."""
+    if _is_darknet(model):  # OpenCV's overload for buffers has the framework as its first argument
         return _either(framework, bufferConfig), _either(config, bufferModel)
     first = _suffix(model)
     second = _suffix(config)
@@ -98,4 +105,4 @@ def _contents(buffer: Any) -> bytes:
     try:
         return bytes(memoryview(buffer))
     except TypeError:
-        raise DnnError(f"expected a path, or a file's bytes; got {type(buffer).__name__}.") from None
+        raise DnnError(f"The argument must be a path or a file's bytes, not {type(buffer).__name__}.") from None
