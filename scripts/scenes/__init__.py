@@ -1,1 +1,1 @@
-"""Seeded scenes of QR codes, barcodes and ArUco markers: the training data of the bundled model."""
+"""Generates the training data of the bundled model: scenes with QR codes, barcodes and ArUco markers."""

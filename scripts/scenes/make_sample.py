@@ -1,4 +1,4 @@
-"""Write the README's picture, its labels, and the bundled model's view of it. Every pixel is generated.
+"""Generate docs/sample.jpg, its labels, and the copy in the README that shows the bundled model's detections.
 
 pip install '.[scenes]'
 python -m scripts.scenes.make_sample
@@ -36,8 +36,8 @@ def cards_on_a_desk(seed: int) -> tuple[Image, list[list[float]]]:
 
 
 if __name__ == "__main__":
-    picture, rows = cards_on_a_desk(SEED)
-    cv2.imwrite(str(SAMPLE), picture, [cv2.IMWRITE_JPEG_QUALITY, 85])
+    image, rows = cards_on_a_desk(SEED)
+    cv2.imwrite(str(SAMPLE), image, [cv2.IMWRITE_JPEG_QUALITY, 85])
     SAMPLE.with_suffix(".txt").write_text(label_text(rows), newline="\n")
     drawn = Detector(BUNDLED_MODEL).detect(SAMPLE).draw(SAMPLE)
     cv2.imwrite(str(SAMPLE.with_suffix(".detected.jpg")), drawn, [cv2.IMWRITE_JPEG_QUALITY, 85])

@@ -1,7 +1,8 @@
-"""Write a data set of generated scenes, with YOLO labels.
+"""Write a data set of generated scenes, with YOLO labels, to a new or empty FOLDER.
 
+\b
 pip install '.[scenes]'
-python -m scripts.scenes.make_scenes OUT --count 1000 --seed 1
+python -m scripts.scenes.make_scenes FOLDER --count 1000 --seed 1
 """
 
 from concurrent.futures import ProcessPoolExecutor
@@ -16,7 +17,7 @@ from pydarknet import Detector
 from scripts.scenes.camera import scene
 from scripts.scenes.codes import NAMES
 
-_LEAST_SUSPICION = 0.15
+_FALSE_DETECTION_CONF = 0.15
 
 
 def label_text(rows: list[list[float]]) -> str:
@@ -29,23 +30,27 @@ def _detector(model: str) -> Detector:
 
 
 def write_scene(folder: Path, seed: int, index: int, fooling: str | None = None, **settings: Any) -> None:
-    picture, labels = scene(seed, index, has_codes=not fooling, **settings)
-    if fooling and not len(_detector(fooling).detect(picture, _LEAST_SUSPICION)):
+    image, labels = scene(seed, index, has_codes=not fooling, **settings)
+    if fooling and not len(_detector(fooling).detect(image, _FALSE_DETECTION_CONF)):
         return
     stem = folder / f"{seed}-{index:06d}"
-    cv2.imwrite(f"{stem}.jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 45 + 7 * index % 51])
+    cv2.imwrite(f"{stem}.jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 45 + 7 * index % 51])
     stem.with_suffix(".txt").write_text(label_text(labels))
 
 
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--count", default=1000, show_default=True)
-@click.option("--seed", default=1, show_default=True)
-@click.option("--fooling", metavar="MODEL", help="Make scenes with no codes, and keep those in which MODEL sees one.")
-@click.option("--smallest", default=1.0, show_default=True, help="Scales the least size of a code.")
+@click.option("--count", default=1000, show_default=True, help="Generate this many scenes.")
+@click.option("--seed", default=1, show_default=True, help="Use this random seed. The same seed gives the same scenes.")
+@click.option(
+    "--fooling",
+    metavar="MODEL",
+    help="Generate scenes without codes, and keep only those in which MODEL wrongly detects one.",
+)
+@click.option("--smallest", default=1.0, show_default=True, help="Multiply the minimum size of a code by this factor.")
 def main(folder: Path, count: int, seed: int, **settings: Any) -> None:
     if folder.exists() and any(folder.iterdir()):
-        raise click.ClickException(f"{folder} is not empty.")
+        raise click.ClickException(f"{folder}: This folder is not empty. Choose a new or empty one.")
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "codes.names").write_text("\n".join(NAMES) + "\n")
     with ProcessPoolExecutor(initializer=cv2.setNumThreads, initargs=(1,)) as pool:

@@ -1,4 +1,4 @@
-"""Small random things to paint with."""
+"""Helpers for drawing scenes: random numbers, colours, text and noise."""
 
 import string
 from functools import cache
@@ -18,31 +18,36 @@ Colour = tuple[int, ...]
 _FACES = "DejaVuSans DejaVuSans-Bold DejaVuSansMono-Bold DejaVuSerif-Bold STIXGeneral STIXGeneralBol cmss10".split()
 
 
-def whole(random: Random, low: float, high: float) -> int:
-    """From low to high, inclusive."""
+def random_int(random: Random, low: float, high: float) -> int:
+    """Return a random integer from `low` to `high`, inclusive."""
     return int(random.integers(int(low), int(high) + 1))
 
 
-def spread(random: Random, low: float, high: float) -> float:
-    """As likely in each octave."""
+def log_uniform(random: Random, low: float, high: float) -> float:
+    """Return a random number from `low` to `high` whose logarithm is uniformly distributed."""
     return float(np.exp(random.uniform(np.log(low), np.log(high))))
 
 
+def sometimes(random: Random, value: int, probability: float) -> int:
+    """Return `value` with the given probability, and otherwise 0."""
+    return value if random.random() < probability else 0
+
+
 def colour(random: Random, low: float = 0, high: float = 255) -> Colour:
-    """Mostly muted, as the world is."""
-    return tuple(
-        np.clip(random.uniform(low, high) + random.normal(0, spread(random, 3, 60), 3), 0, 255).astype(int).tolist()
-    )
+    """Return a random colour. Most have low saturation, like the colours in real photographs."""
+    brightness = random.uniform(low, high)
+    tint = random.normal(0, log_uniform(random, 3, 60), 3)
+    return tuple(np.clip(brightness + tint, 0, 255).astype(int).tolist())
 
 
 def ink_and_paper(random: Random) -> tuple[Colour, Colour]:
     if random.random() < 0.7:
-        return (whole(random, 0, 50),) * 3, (whole(random, 200, 255),) * 3
+        return (random_int(random, 0, 50),) * 3, (random_int(random, 200, 255),) * 3
     return colour(random, 0, 55), colour(random, 195, 255)
 
 
 def two_tone(mask: Image, ink: Colour, paper: Colour) -> Image:
-    """`mask` is 255 for ink and 0 for paper."""
+    """Colour a mask, in which 255 means ink and 0 means paper."""
     return cv2.applyColorMap(mask, np.linspace(paper, ink, 256).astype(np.uint8)[:, None])
 
 
@@ -56,11 +61,11 @@ def _font(face: str, height: int) -> ImageFont.FreeTypeFont:
 
 
 def typeface(random: Random) -> str:
-    return _FACES[whole(random, 0, len(_FACES) - 1)]
+    return _FACES[random_int(random, 0, len(_FACES) - 1)]
 
 
 def lettering(text: str, height: int, face: str = _FACES[0]) -> Image:
-    """A mask of one line of text."""
+    """Draw one line of text as a mask."""
     font = _font(face, height)
     strip = Canvas.new("L", (round(font.getlength(text)) + 2, round(1.25 * height)))
     ImageDraw.Draw(strip).text((1, 0), text, fill=255, font=font)
@@ -68,13 +73,13 @@ def lettering(text: str, height: int, face: str = _FACES[0]) -> Image:
 
 
 def stamp(mask: Image, strip: Image, left: int, top: int) -> None:
-    """Add the part of `strip` that fits."""
+    """Draw `strip` onto `mask` in place, leaving out any part that does not fit."""
     area = mask[top : top + len(strip), left : left + strip.shape[1]]
     np.maximum(area, strip[: len(area), : area.shape[1]], out=area)
 
 
 def clouds(random: Random, side: int, channels: int = 3, finest: int = 64) -> Image:
-    """Noise with detail at every scale."""
+    """Return a square of noise that has detail at every scale."""
     total = random.normal(size=(2, 2, channels)).astype(np.float32)
     cells = 2
     roughness = random.uniform(0.45, 0.9)

@@ -1,14 +1,14 @@
-"""What light and a camera do to a scene."""
+"""Lighting and camera effects that make a generated scene look like a photograph."""
 
 import cv2
 import numpy as np
 
 from pydarknet.support.arrays import FloatArray, Image
-from scripts.scenes.paint import Random, clouds, colour, spread, whole
+from scripts.scenes.paint import Random, clouds, colour, log_uniform, random_int
 
 
 def photograph(random: Random, canvas: Image) -> Image:
-    """A screen, uneven light, glare, blur, exposure, highlights and sensor noise."""
+    """Apply random effects: a screen pattern, uneven light, glare, blur, exposure, highlights and sensor noise."""
     size = canvas.shape[1::-1]
 
     def field(levels: FloatArray) -> Image:
@@ -18,49 +18,54 @@ def photograph(random: Random, canvas: Image) -> Image:
         canvas = _on_a_screen(random, canvas)
     if random.random() < 0.7:
         light = clouds(random, 64, 1, 8).astype(np.float32) - 128
-        light = np.tanh(light / 6) * 40 if random.random() < 0.3 else light  # a shadow with an edge
+        if random.random() < 0.3:
+            light = np.tanh(light / 6) * 40  # This gives the shadows sharp edges.
         canvas = cv2.multiply(canvas, field(128 + light * random.uniform(0.2, 0.9)), scale=1 / 135)
     if random.random() < 0.2:
         canvas = cv2.add(canvas, field((clouds(random, 64, 1, 8) - 150.0) * random.uniform(0.4, 1.5)))
     blur = random.random()
     if blur < 0.35:
-        canvas = cv2.GaussianBlur(canvas, (0, 0), spread(random, 0.4, 1.9))
+        canvas = cv2.GaussianBlur(canvas, (0, 0), log_uniform(random, 0.4, 1.9))
     elif blur < 0.42:
-        streak = cv2.line(np.zeros((5, 5), np.float32), (0, whole(random, 0, 4)), (4, whole(random, 0, 4)), (1,))
-        canvas = cv2.filter2D(canvas, -1, np.rot90(streak, whole(random, 0, 1)) / streak.sum())
-    white = spread(random, 35, 200) if random.random() < 0.22 else 255
+        streak = cv2.line(
+            np.zeros((5, 5), np.float32), (0, random_int(random, 0, 4)), (4, random_int(random, 0, 4)), (1,)
+        )
+        canvas = cv2.filter2D(canvas, -1, np.rot90(streak, random_int(random, 0, 1)) / streak.sum())
+    white = log_uniform(random, 35, 200) if random.random() < 0.22 else 255
     canvas = _exposed(random, canvas, white)
     if random.random() < (0.5 if white < 255 else 0.05):
         canvas = cv2.add(canvas, _highlights(random, canvas.shape))
     grain = random.integers(0, 256, canvas.shape, np.uint8)
-    strength = spread(random, 0.005, 0.1) * (white / 255) ** 0.5
+    strength = log_uniform(random, 0.005, 0.1) * (white / 255) ** 0.5
     return cv2.addWeighted(canvas, 1, grain, strength, -128 * strength)
 
 
 def _exposed(random: Random, canvas: Image, white: float) -> Image:
-    """A tone curve up to `white`, under light that may be coloured."""
-    cast = np.exp(random.normal(0, spread(random, 0.02, 0.3)) * np.array([-1, 0, 1]))
-    curve = np.linspace(0, 1, 256) ** spread(random, 0.65, 1.5)
+    """Apply a random tone curve and colour cast. `white` is the brightest value in the result."""
+    cast = np.exp(random.normal(0, log_uniform(random, 0.02, 0.3)) * np.array([-1, 0, 1]))
+    curve = np.linspace(0, 1, 256) ** log_uniform(random, 0.65, 1.5)
     return cv2.LUT(canvas, (white * np.outer(curve, cast / cast.max())).astype(np.uint8)[None])
 
 
 def _highlights(random: Random, shape: tuple[int, ...]) -> Image:
-    """Lamps and glints, far brighter than all else, and the haze round them."""
+    """Draw very bright lamps and reflections on black, with a haze around them."""
     lights = np.zeros(shape, np.uint8)
     size = shape[1::-1]
-    for _ in range(whole(random, 1, 12)):
+    for _ in range(random_int(random, 1, 12)):
         start = random.uniform(0, size)
-        end = start + random.normal(0, spread(random, 1, 120), 2)
+        end = start + random.normal(0, log_uniform(random, 1, 120), 2)
         is_lamp = random.random() < 0.12
         path = np.array([start, start if is_lamp else end], np.int32)
-        thickness = round(spread(random, 8, 70) if is_lamp else spread(random, 1, 5))
+        thickness = round(log_uniform(random, 8, 70) if is_lamp else log_uniform(random, 1, 5))
         cv2.polylines(lights, [path], False, colour(random, 220, 320), thickness, cv2.LINE_AA)
-    haze = cv2.GaussianBlur(cv2.resize(lights, (80, 80), interpolation=cv2.INTER_AREA), (0, 0), spread(random, 0.7, 5))
+    haze = cv2.GaussianBlur(
+        cv2.resize(lights, (80, 80), interpolation=cv2.INTER_AREA), (0, 0), log_uniform(random, 0.7, 5)
+    )
     return cv2.addWeighted(lights, 1, cv2.resize(haze, size), random.uniform(0, 1.5), 0)
 
 
 def _on_a_screen(random: Random, canvas: Image) -> Image:
-    """A display's grid of pixels, and the coloured bands where it beats against the camera's."""
+    """Imitate a photograph of a screen, by adding its pixel grid and coloured moire bands."""
     y, x = np.indices(canvas.shape[:2], np.float32)
     turn = random.normal(0, 0.15)
     bow = random.normal(0, 4e-4)
@@ -70,7 +75,8 @@ def _on_a_screen(random: Random, canvas: Image) -> Image:
     for place, period, most in ((along, (2, 9), 0.35), (down, (2, 9), 0.25), (along + down * turn, (8, 60), 0.2)):
         phases = np.arange(3, dtype=np.float32) * random.choice((0, 0.6, 2.1))
         wave = np.sin(
-            (place * (2 * np.pi / spread(random, *period))).astype(np.float32)[..., None] + phases.astype(np.float32)
+            (place * (2 * np.pi / log_uniform(random, *period))).astype(np.float32)[..., None]
+            + phases.astype(np.float32)
         )
         gain *= 1 + random.uniform(0, most) * wave
     return cv2.convertScaleAbs(canvas * gain * random.uniform(0.65, 1), beta=random.uniform(0, 45))
