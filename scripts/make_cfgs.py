@@ -1,4 +1,4 @@
-"""Write cfg/: each zoo architecture, built from its blocks.
+"""Write the cfg file of each zoo architecture to cfg/.
 
 python scripts/make_cfgs.py
 """
@@ -20,8 +20,12 @@ STEPS: dict[str, Value] = {"max_batches": 500000, "policy": "steps", "steps": (4
 CIOU: dict[str, Value] = {"iou_loss": "ciou", "iou_normalizer": 0.07, "nms_kind": "greedynms"}
 
 
+def _format_value(value: Value) -> str:
+    return str(value) if isinstance(value, int | float | str) else ",".join(map(str, value))
+
+
 class Cfg:
-    """Appends sections. Each method returns the index of the last layer that it added."""
+    """Builds a cfg section by section. Each method returns the index of the last layer that it added."""
 
     def __init__(self, side: int, anchors: Sequence[int], classes: int = 80, **net: Value) -> None:
         self.anchors = anchors
@@ -36,11 +40,9 @@ class Cfg:
         return len(self.sections) - 2
 
     def add(self, kind: str, **options: Value) -> int:
-        values = (
-            value if isinstance(value, int | float | str) else ",".join(map(str, value)) for value in options.values()
-        )
         title = f"# layer {self.last + 1}\n" if self.sections else ""
-        self.sections.append(f"{title}[{kind}]\n" + "".join(map("{}={}\n".format, options, values)))
+        lines = [f"{key}={_format_value(value)}\n" for key, value in options.items()]
+        self.sections.append(f"{title}[{kind}]\n" + "".join(lines))
         return self.last
 
     def conv(self, filters: int, size: int = 1, stride: int = 1, activation: str = "", **more: Value) -> int:
@@ -78,8 +80,9 @@ class Cfg:
         )
 
     def pyramid(self, *sizes: int) -> int:
-        """Spatial pyramid pooling: the input beside its maxima over ever larger windows."""
-        branches = [source := self.last]
+        """Add spatial pyramid pooling, which concatenates the input with its max pools at each window size."""
+        source = self.last
+        branches = [source]
         for size in sizes:
             if len(branches) > 1:
                 self.route(source)
@@ -95,20 +98,23 @@ class Cfg:
         return self.last
 
     def neck(self, filters: int, convs: int = 5) -> int:
-        """1x1 and twice as wide 3x3 convolutions, in turn."""
+        """Add 1x1 convolutions that alternate with 3x3 convolutions of twice as many filters."""
         for index in range(convs):
-            self.conv(2 * filters, 3) if index % 2 else self.conv(filters)
+            if index % 2:
+                self.conv(2 * filters, 3)
+            else:
+                self.conv(filters)
         return self.last
 
     def lateral(self, filters: int, layer: int) -> int:
-        """Join the last map, enlarged, to a finer one from the backbone."""
+        """Upsample the last feature map, and concatenate it with a finer one from the backbone."""
         self.conv(filters)
         enlarged = self.upsample()
         self.route(layer)
         return self.route(self.conv(filters), enlarged)
 
     def inverted_residuals(self, wide: int, narrow: int, count: int = 1, stride: int = 1, dropout: float = 0) -> int:
-        """Expand, filter depthwise and project; with a residual sum if there is dropout."""
+        """Add blocks that expand, filter depthwise and project. A block with dropout also gets a shortcut."""
         for _ in range(count):
             source = self.last
             self.conv(wide)
@@ -124,7 +130,8 @@ def yolo_fastest(scale: int, dropout: float) -> Cfg:
     cfg = Cfg(320, FASTEST_ANCHORS, batch=32, subdivisions=1, momentum=0.949, burn_in=4000)
     cfg.conv(8 * scale, 3, 2)
     ends = []
-    # Each stage: the width and stride of its first block, its output, and the width and number of the rest.
+    # Each row is one stage: the expanded channels and the stride of its first block, its output channels,
+    # and the expanded channels and the number of its other blocks.
     for first, stride, narrow, wide, count in (
         (8, 1, 4, 8, 1),
         (24, 2, 8, 32, 2),
@@ -183,10 +190,12 @@ def yolov4_tiny() -> Cfg:
         cfg.route(whole, groups=2, group_id=1)
         first = cfg.conv(filters // 2, 3)
         cfg.route(cfg.conv(filters // 2, 3), first)
-        cfg.route(whole, fine := cfg.conv(filters))
+        fine = cfg.conv(filters)
+        cfg.route(whole, fine)
         cfg.pool()
     cfg.conv(512, 3)
-    return tiny_heads(cfg, fine, 1, scale_x_y=1.05, resize=1.5, **CIOU)  # published with anchors 1 to 3
+    # The published model's fine head uses anchors 1 to 3, not 0 to 2.
+    return tiny_heads(cfg, fine, 1, scale_x_y=1.05, resize=1.5, **CIOU)
 
 
 def yolov7_tiny() -> Cfg:
@@ -286,7 +295,7 @@ def yolov4() -> Cfg:
 
 
 def codes(pools: tuple[int, int], **augmentation: Value) -> Cfg:
-    """pydarknet's own. Plain 3x3 convolutions are the cheapest to train on a CPU for what they learn."""
+    """Build pydarknet's own model. On a CPU, ordinary 3x3 convolutions learn the most for their training time."""
     recipe: dict[str, Value] = {"batch": 16, "subdivisions": 2, "adam": 1, "learning_rate": 0.003, "decay": 0.0005}
     recipe |= {"burn_in": 100, "power": 1, "max_batches": 6000, "policy": "poly", "hue": 0.5}
     cfg = Cfg(320, CODES_ANCHORS, classes=3, letter_box=1, **recipe)
@@ -296,7 +305,9 @@ def codes(pools: tuple[int, int], **augmentation: Value) -> Cfg:
     for filters, count in ((40, 1), (64, 1), (96, 2)):
         cfg.conv(filters, 3, 2)
         for _ in range(count):
-            backbone[filters] = cfg.shortcut(cfg.conv(filters, 3) - 1)
+            source = cfg.last
+            cfg.conv(filters, 3)
+            backbone[filters] = cfg.shortcut(source)
     cfg.conv(48)
     cfg.pyramid(*pools)
     for filters, finer, first_anchor in ((96, 64, 6), (64, 40, 3), (32, 0, 0)):

@@ -1,1 +1,1 @@
-"""Mutated model files."""
+"""Fuzz tests that load mutated cfg and weights files."""

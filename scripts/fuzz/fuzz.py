@@ -1,4 +1,4 @@
-"""Coverage-guided fuzzing of cfg and weights files, under a memory cap. Arguments go to libFuzzer.
+"""Fuzz cfg and weights files, guided by coverage and under a memory limit. Arguments are passed to libFuzzer.
 
 pip install atheris
 python -m scripts.fuzz.fuzz -max_total_time=600
@@ -15,7 +15,7 @@ import atheris
 
 from pydarknet.engine.cpu import jit, kernels
 
-# Numba reads their bytecode, and cannot compile the instrumented kind.
+# These modules are not instrumented, because Numba cannot compile instrumented bytecode.
 KERNELS = [
     module.name
     for package in (jit, kernels)
@@ -39,9 +39,8 @@ def main() -> None:
     shutil.copytree(SEEDS, folder / "corpus", ignore=shutil.ignore_patterns("*.npz"))
     shutil.copy(SEEDS / "region-tree.tree", folder)
     words = [f"\\x0a[{kind}]\\x0a" for kind in KEYS] + [*ACTIVATIONS, "\\x0a%%"]
-    words += [
-        f"\\x0a{key}=2\\x0a" for key in sorted(set().union(*(keys for kind, keys in KEYS.items() if kind != "net")))
-    ]
+    layer_keys = {key for kind, keys in KEYS.items() if kind != "net" for key in keys}
+    words += [f"\\x0a{key}=2\\x0a" for key in sorted(layer_keys)]
     (folder / "words").write_text("".join(f'"{word}"\n' for word in words))
 
     def trial(data: bytes) -> None:

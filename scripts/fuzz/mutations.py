@@ -1,4 +1,4 @@
-"""What must hold for any bytes offered as a model: they run, or they raise DarknetError."""
+"""The rule that fuzzing checks: any bytes that are given as a model must either run or raise a DarknetError."""
 
 import warnings
 from contextlib import suppress
@@ -11,12 +11,16 @@ from pydarknet.diagnose.validation import examine
 from pydarknet.models.load import ModelSpec
 from scripts.benchmarks.seeded import write_seeded_weights
 
-_MOST_FLOATS = 200_000  # larger networks are checked but not run, to keep each trial short
+_MOST_FLOATS = 200_000  # Larger networks are validated but not run, to keep each trial short.
 _MOST_FLOPS = 20_000_000
 
 
 def try_model(folder: Path, cfg_bytes: bytes, weights_patch: bytes, backend: str) -> bool:
-    """Whether the model ran. `weights_patch` damages weights that would fit: an offset, a new length, then bytes."""
+    """Try to load and run a model, and return whether it ran.
+
+    `weights_patch` damages a weights file that matches the cfg. Its first byte sets an offset, its second byte sets
+    the file's new length, and its other bytes are written at the offset.
+    """
     cfg = folder / "model.cfg"
     weights = folder / "trial.weights"
     cfg.write_bytes(cfg_bytes)
