@@ -1,1 +1,1 @@
-"""Darknet's model files, and the lowering of their sections to a graph."""
+"""Reads Darknet's model files, and lowers (converts) the sections of a cfg to a graph of ops."""

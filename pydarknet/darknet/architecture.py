@@ -1,4 +1,4 @@
-"""What a cfg means at one input size: its graph, its layers and heads, and the layout of its weights file."""
+"""A model's structure at one input size: its graph, its layers and heads, and the layout of its weights file."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -21,9 +21,9 @@ class Blob:
     role: str
     shape: tuple[int, ...]
     stored: int
-    """How many of its floats the file holds: all, unless the layer has `dontload` or the like."""
+    """The number of its floats that are in the file. This is all of them, unless a key such as `dontload` is set."""
     fill: float = 0.0
-    """The value of the rest."""
+    """The value of the floats that are not in the file."""
 
     @property
     def name(self) -> str:
@@ -36,28 +36,28 @@ class Blob:
 
 @dataclass(frozen=True, kw_only=True)
 class Head:
-    """What it takes to turn a detection layer's output into boxes."""
+    """The settings that are needed to decode a detection layer's output into boxes."""
 
     classes: int
     nms_exponent: float | None = None
-    """NMS compares IoU less the normalised centre distance to this power; None for plain IoU."""
+    """NMS subtracts the normalised centre distance, raised to this power, from the IoU. None means plain IoU."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class YoloHead(Head):
     anchors: tuple[tuple[float, float], ...]
-    """Width and height in network pixels, of all heads."""
+    """The width and height, in network pixels, of the anchors of all heads. `mask` selects those of this head."""
     mask: tuple[int, ...]
     scale_x_y: float
     new_coords: bool
     gaussian: bool
     point: str
-    """What x and y locate: "center", "left_top" or "right_bottom"."""
+    """The point of the box that x and y give: "center", "left_top" or "right_bottom"."""
     loss: Mapping[str, float | str] = field(default_factory=dict)
     """The training keys that the section sets, such as `ignore_thresh`."""
 
     def coding(self, size: Size) -> BoxCoding:
-        """For a network whose input has that size."""
+        """Return how this head encodes boxes when the network's input has the given size."""
         width, height = size
         anchors = tuple((self.anchors[index][0] / width, self.anchors[index][1] / height) for index in self.mask)
         return BoxCoding(anchors, self.classes, self.gaussian, self.new_coords, self.point)
@@ -66,14 +66,14 @@ class YoloHead(Head):
 @dataclass(frozen=True, kw_only=True)
 class RegionHead(Head):
     anchors: tuple[tuple[float, float], ...]
-    """Width and height in grid cells."""
+    """The width and height of each anchor, in grid cells."""
     min_objectness: float
     tree: Tree | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class GridHead(Head):
-    """YOLOv1's `[detection]`."""
+    """The `[detection]` head of YOLOv1."""
 
     side: int
     boxes: int
@@ -89,9 +89,9 @@ class Layer:
     input: Shape
     shape: Shape
     flops: int
-    """As Darknet counts them."""
+    """The number of floating-point operations, counted as Darknet counts them."""
     detail: str
-    """A few words for the layer table."""
+    """A short description for the layer table."""
     head: Head | None
     tree: Tree | None
 
@@ -118,29 +118,29 @@ class Architecture:
 
     @cached_property
     def outputs(self) -> list[Layer]:
-        """The detection layers, or else the last layer that computes something."""
+        """The detection layers. If there are none, this is the last layer that is not a `[cost]` layer."""
         computing = [layer for layer in self.layers if layer.section.kind != "cost"] or self.layers
         return [layer for layer in self.layers if layer.head] or [computing[-1]]
 
     @cached_property
     def codings(self) -> tuple[BoxCoding, ...]:
-        """Of every head; or none, if any head is of an older kind, which the `Decode` op does not cover."""
+        """The box coding of every head. It is empty if any head is of an older kind that `Decode` does not support."""
         codings = tuple(head.coding(self.size) for head in self.heads if isinstance(head, YoloHead))
         return codings if len(codings) == len(self.heads) else ()
 
     @property
     def nms_exponent(self) -> float | None:
-        """As in Darknet, the last head's serves for all."""
+        """The NMS exponent of the last head, which is used for all heads, as in Darknet."""
         return self.heads[-1].nms_exponent if self.heads else None
 
     @property
     def classes(self) -> int:
-        """A detector's classes, or the length of any other network's output."""
+        """The number of classes of a detector, or the length of the output of any other network."""
         return self.heads[-1].classes if self.heads else self.outputs[0].shape.size
 
     @property
     def floats(self) -> int:
-        """How many floats the weights file holds."""
+        """The number of floats in the weights file."""
         return sum(blob.stored for blob in self.blobs)
 
     @property
@@ -148,7 +148,7 @@ class Architecture:
         return sum(layer.flops for layer in self.layers) / 1e9
 
     def nodes_of(self, layers: Iterable[int] | None = None) -> tuple[int, ...]:
-        """The nodes that hold those layers' outputs; by default, those of `outputs`."""
+        """Return the nodes that hold the outputs of the given layers. The default layers are `outputs`."""
         chosen = self.outputs if layers is None else (self.layers[index] for index in layers)
         return tuple(layer.node for layer in chosen)
 

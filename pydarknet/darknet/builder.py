@@ -1,4 +1,4 @@
-"""What a section's lowering function works with: its options, the layers before it, and the growing graph."""
+"""The context of a section's lowering function: its options, the earlier layers, and the graph so far."""
 
 from dataclasses import dataclass, field
 from math import prod
@@ -14,9 +14,9 @@ from pydarknet.graph.params import Stored
 from pydarknet.graph.shapes import Shape
 from pydarknet.support.diagnostics import ModelError, Report
 from pydarknet.support.reading import find_named_file, is_file, read_lines
-from pydarknet.support.text import quoted
+from pydarknet.support.text import plural, quoted
 
-MAX_FLOATS = 2**31 - 1  # in one tensor or one array of weights; Darknet's own limit
+MAX_FLOATS = 2**31 - 1  # Darknet's own limit for one tensor or one array of weights
 
 
 class Tensor(NamedTuple):
@@ -26,7 +26,7 @@ class Tensor(NamedTuple):
 
 @dataclass
 class Draft:
-    """An architecture under construction."""
+    """An architecture that is still being built."""
 
     config: Config
     report: Report
@@ -37,12 +37,14 @@ class Draft:
     guessed: set[int] = field(default_factory=set)
     """Layers whose shape is a guess, because they or a layer that they read had an error."""
     filters: dict[int, tuple[Conv, BatchNorm | None]] = field(default_factory=dict)
-    """Each convolutional layer's parameters, for `share_index`."""
+    """The parameters of each convolutional layer, which `share_index` can refer to."""
     joined: set[int] = field(default_factory=set)
-    """Layers that a route, shortcut, sam or scale_channels reads."""
+    """Layers whose output is read by a route, shortcut, sam or scale_channels layer."""
 
 
 class LayerBuilder(SectionOptions):
+    """Reads the options of one section, and adds its ops and weight arrays to the draft."""
+
     def __init__(self, draft: Draft, index: int) -> None:
         super().__init__(draft.config.layers[index], draft.report)
         self.draft = draft
@@ -50,7 +52,7 @@ class LayerBuilder(SectionOptions):
         self.input = self.output_of(index - 1)
         self.guessing = index - 1 in draft.guessed
         self.likely_shape = self.input.shape
-        """What later layers should assume if this one fails."""
+        """The output shape that later layers assume if this layer has an error."""
         self.flops = 0
         self.detail = ""
         self.head: Head | None = None
@@ -61,7 +63,7 @@ class LayerBuilder(SectionOptions):
         return Tensor(node, self.draft.nodes[node].shape)
 
     def references(self, key: str) -> list[int]:
-        """The earlier layers that `key` lists, by index or by distance back."""
+        """Return the earlier layers that `key` lists. A negative number counts back from this layer."""
         written = self.integers(key)
         if not written:
             self.refuse(key, "bad-reference", f"[{self.section.kind}] needs '{key}=' to say which layers it reads.")
@@ -69,8 +71,9 @@ class LayerBuilder(SectionOptions):
         for number, layer in zip(written, layers, strict=True):
             if not 0 <= layer < self.index:
                 problem = "does not come before it" if 0 <= layer < len(self.draft.config.layers) else "does not exist"
-                valid = f"Use 0 to {self.index - 1}, or -1 to -{self.index}" if self.index else "It cannot be first"
-                message = f"layer {self.index} reads {number}, that is layer {layer}, which {problem}. {valid}."
+                valid = f"Use 0 to {self.index - 1}, or -1 to -{self.index}"
+                advice = valid if self.index else "This section cannot be the first layer"
+                message = f"Layer {self.index} refers to {number}, that is layer {layer}, which {problem}. {advice}."
                 self.refuse(key, "bad-reference", message)
         self.guessing |= not self.draft.guessed.isdisjoint(layers)
         return layers
@@ -78,25 +81,28 @@ class LayerBuilder(SectionOptions):
     def emit(self, op: Op, *inputs: Tensor) -> Tensor:
         shape = op.output([tensor.shape for tensor in inputs])
         if min(shape) < 1:
-            message = f"layer {self.index} leaves nothing of its {self.input.shape} input. Use a larger network size."
-            self.misfit(None, "size-mismatch", message)
+            message = f"Layer {self.index} gives an empty output for its {self.input.shape} input."
+            self.refuse_shape(None, "size-mismatch", f"{message} Use a larger network size.")
         self._check_limit(shape.size, f"a {shape} tensor")
         self.draft.nodes.append(Node(op, tuple(tensor.node for tensor in inputs), shape, self.index))
         return Tensor(len(self.draft.nodes) - 1, shape)
 
     def stored(self, role: str, *shape: int, rows: int | None = None, fill: float = 0.0) -> Stored:
-        """Claim the next array of the weights file, which holds only its first `rows` if that is given."""
+        """Declare the next array of the weights file. If `rows` is given, the file holds only that many of its rows."""
         self._check_limit(prod(shape), f"{prod(shape):,} weights")
         if self.flag("dontload"):
-            message = f"layer {self.index} is not in the weights file. Darknet leaves it random; here it is all zeros."
-            self.warn("dontload", "not-loaded", f"{message} Remove the line to run a trained model.")
+            message = (
+                f"The weights of layer {self.index} are not read from the weights file. Darknet leaves them random, "
+                "and pydarknet sets them to zero. Remove this line to run a trained model."
+            )
+            self.warn("dontload", "not-loaded", message)
             rows = 0
         blob = Blob(self.index, role, shape, prod(shape) if rows is None else rows * prod(shape[1:]), fill)
         self.draft.blobs.append(blob)
         return Stored(blob.name, shape)
 
     def read_tree(self, classes: int) -> Tree | None:
-        """The class hierarchy that `tree=` names, if it is set."""
+        """Return the class hierarchy in the file that `tree=` names, or None if the key is not set."""
         name = self.text("tree")
         known = self.draft.config.side_files
         if name is None:
@@ -104,18 +110,17 @@ class LayerBuilder(SectionOptions):
         path = find_named_file(name, self.place().file)
         if name not in known:
             if not is_file(path):
-                self.refuse("tree", "unreadable-file", f"'{quoted(name)}' was not found. Put it beside the cfg.")
+                message = f"The tree file '{quoted(name)}' was not found. Put it beside the cfg."
+                self.refuse("tree", "unreadable-file", message)
             known[name] = read_lines(path)
         tree = parse_tree(known[name], str(path))
         if len(tree.parents) != classes:
-            message = (
-                f"the tree has {len(tree.parents)} classes, but the layer has {classes}. Use the model's own tree."
-            )
-            self.misfit("tree", "bad-tree", message)
+            message = f"The tree has {plural(len(tree.parents), 'class', 'classes')}, but the layer has {classes}."
+            self.refuse_shape("tree", "bad-tree", f"{message} Use the tree file that belongs to this model.")
         return tree
 
-    def misfit(self, key: str | None, code: str, message: str) -> NoReturn:
-        """Refuse a shape; in silence if it is only a guess, since the cause has been reported."""
+    def refuse_shape(self, key: str | None, code: str, message: str) -> NoReturn:
+        """Raise an error about a shape. A guessed shape gets no message, because its cause was already reported."""
         if self.guessing:
             raise ModelError([])
         self.refuse(key, code, message)
@@ -123,5 +128,8 @@ class LayerBuilder(SectionOptions):
     def _check_limit(self, floats: int, what: str) -> None:
         if floats > MAX_FLOATS:
             self.likely_shape = self.input.shape
-            message = f"layer {self.index} needs {what}, past the memory limit of {MAX_FLOATS:,} floats in one array."
-            self.misfit(None, "limit", f"{message} Check its numbers and the network size.")
+            message = (
+                f"Layer {self.index} needs {what}, which is over the memory limit of {MAX_FLOATS:,} floats in one "
+                "array. Check the layer's options and the network size."
+            )
+            self.refuse_shape(None, "limit", message)

@@ -1,4 +1,4 @@
-"""Lowering, plus the checks that look at the whole network: which sizes work, and whether it fits in memory."""
+"""Builds an architecture and checks the whole network: whether its input size works and it fits in memory."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -13,12 +13,12 @@ from pydarknet.support.arrays import Size, round_up
 from pydarknet.support.diagnostics import Report
 from pydarknet.support.system import memory_limit
 
-_SEARCH_LAYERS = 40_000  # how many layers the search for a working size may lower, in all
-_SEARCH_REACH = 64
+_SEARCH_LAYERS = 40_000  # The search for a valid input size lowers at most this many layers in total.
+_SEARCH_REACH = 64  # It tries at most this many pixels in each direction.
 
 
 def build(config: Config, size: Size | None, report: Report) -> Architecture | None:
-    """The architecture at `size`, or None if `report` now says why there is none."""
+    """Return the architecture at `size`. If it has errors, add them to `report` and return None."""
     found = Report()
     architecture = lower(config, size, found)
     if any(error.code == "size-mismatch" for error in found.errors):
@@ -35,16 +35,16 @@ def build(config: Config, size: Size | None, report: Report) -> Architecture | N
 
 
 def _size_advice(config: Config, size: Size) -> str:
-    """Find sizes that work by trying them: which do depends on every stride and padding in the network."""
+    """Suggest valid input sizes. They are found by trial, because they depend on every stride and padding."""
     tries = min(_SEARCH_REACH, _SEARCH_LAYERS // (4 * len(config.layers)))
-    verdicts: dict[Size, bool] = {}
+    results: dict[Size, bool] = {}
 
     def works(candidate: Size) -> bool:
-        if candidate not in verdicts:
+        if candidate not in results:
             report = Report()
             lower(config, candidate, report)
-            verdicts[candidate] = not any(error.code == "size-mismatch" for error in report.errors)
-        return verdicts[candidate]
+            results[candidate] = not any(error.code == "size-mismatch" for error in report.errors)
+        return results[candidate]
 
     def first(sides: Iterable[int]) -> int | None:
         return next((side for side in islice(sides, tries) if works((side, side))), None)
@@ -56,11 +56,12 @@ def _size_advice(config: Config, size: Size) -> str:
     )
     names = [f"{across}x{down}" for across, down in nearest if across and down and works((across, down))]
     if not names:
-        return f"No input size near {width}x{height} mends this, so check the layer numbers and strides."
-    advice = f"The input is {width}x{height}; the nearest that work: {' and '.join(names)}."
+        return f"No input size near {width}x{height} fixes this, so check the layer numbers and strides."
+    subject = "The nearest size that works is" if len(names) == 1 else "The nearest sizes that work are"
+    advice = f"The input size is {width}x{height}. {subject} {' and '.join(names)}."
     usual = (round_up(width, 32), round_up(height, 32))
     if "{}x{}".format(*usual) not in names and works(usual):
-        advice += " So does {}x{}, the next multiple of 32.".format(*usual)
+        advice += " The next multiple of 32, {}x{}, also works.".format(*usual)
     return advice
 
 
@@ -69,6 +70,9 @@ def _check_memory(architecture: Architecture, report: Report) -> None:
     needed = least_bytes(architecture.graph(), weight_bytes)
     limit = memory_limit()
     if needed > limit:
-        message = f"at {architecture.input} the network needs at least {needed / 1e9:.1f} GB of memory"
+        message = (
+            f"With a {architecture.input} input, the network needs at least {needed / 1e9:.1f} GB of memory, "
+            f"but the limit on this machine is {limit / 1e9:.1f} GB. Use a smaller network size."
+        )
         place = SectionOptions(architecture.config.net, report).place("width")
-        report.error(place, "limit", f"{message}, past the limit of {limit / 1e9:.1f} GB here. Use a smaller size.")
+        report.error(place, "limit", message)

@@ -1,4 +1,4 @@
-"""Darknet's vocabulary: section names, and the keys that each section may hold."""
+"""The names of Darknet's sections, and the keys that each section accepts."""
 
 ALIASES = {
     "network": "net",

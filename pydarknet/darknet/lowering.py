@@ -1,4 +1,4 @@
-"""Sections to a graph. Loading and `validate` both come through here, so they cannot disagree."""
+"""Lowers (converts) a cfg's sections to a graph. Loading and `validate` both use it, so they always agree."""
 
 from pydarknet.darknet.architecture import Architecture, Layer
 from pydarknet.darknet.builder import MAX_FLOATS, Draft, LayerBuilder, Tensor
@@ -13,11 +13,11 @@ from pydarknet.support.arrays import Size
 from pydarknet.support.diagnostics import ModelError, Report
 from pydarknet.support.text import quoted, suggestion
 
-_STAND_IN_INPUT = Shape(3, 416, 416)
+_FALLBACK_INPUT = Shape(3, 416, 416)
 
 
 def lower(config: Config, size: Size | None, report: Report, training: bool = False) -> Architecture:
-    """Lower every layer, going on past errors. The result can be run only if `report` gained none."""
+    """Lower every layer, and continue after errors. The result can run only if no error was added to `report`."""
     draft = Draft(config, report, [], training)
     net = SectionOptions(config.net, report)
     try:
@@ -25,7 +25,7 @@ def lower(config: Config, size: Size | None, report: Report, training: bool = Fa
         letterbox = net.flag("letter_box")
     except ModelError as error:
         report.diagnostics += error.diagnostics
-        shape = _STAND_IN_INPUT
+        shape = _FALLBACK_INPUT
         letterbox = False
         draft.guessed.add(-1)
     draft.nodes.append(Node(Input(shape), (), shape, -1))
@@ -42,7 +42,8 @@ def _input_shape(net: SectionOptions, size: Size | None) -> Shape:
     width, height = size or (net.integer("width", 0, least=1), net.integer("height", 0, least=1))
     shape = Shape(net.integer("channels", 0, least=1), height, width)
     if shape.size > MAX_FLOATS:
-        net.refuse("width", "limit", f"a {shape} input is past the memory limit of {MAX_FLOATS:,} floats in one array.")
+        message = f"A {shape} input is over the memory limit of {MAX_FLOATS:,} floats in one array."
+        net.refuse("width", "limit", f"{message} Use a smaller network size.")
     return shape
 
 
@@ -76,25 +77,28 @@ def _dispatch(layer: LayerBuilder) -> Tensor:
         message = f"[{kind}] is not supported: {UNSUPPORTED[kind]}. Run this model with Darknet itself."
         layer.refuse(None, "unsupported-section", message)
     if kind == "net":
-        layer.refuse(None, "unknown-section", "[net] may only be the first section. Were two cfgs joined?")
+        layer.refuse(None, "unknown-section", "[net] must be the first section. Two cfgs may have been joined.")
     if kind not in LOWERINGS:
         hint = suggestion(kind, [*LOWERINGS, *ALIASES]) or " It may come from a fork of Darknet."
-        layer.refuse(None, "unknown-section", f"unknown section '{quoted(kind)}'.{hint}")
+        layer.refuse(None, "unknown-section", f"The section '{quoted(kind)}' is unknown.{hint}")
     for key in GPU_ONLY.get(kind, ()):
         if layer.flag(key):
-            message = f"'{key}' only has an effect in Darknet's GPU build; it is ignored here, as on Darknet's CPU."
-            layer.warn(key, "gpu-only-key", f"{message} Expect other results than on a GPU.")
+            message = (
+                f"'{key}' has an effect only in Darknet's GPU build. It is ignored here, as in Darknet's CPU build, "
+                "so the results will differ from those of the GPU build."
+            )
+            layer.warn(key, "gpu-only-key", message)
     return LOWERINGS[kind](layer)
 
 
 def _joined_layers(config: Config) -> set[int]:
-    """Known before lowering starts, because it changes what an earlier layer with `bin_output` does."""
+    """Return the layers that a later layer refers to. This is needed first, because it affects `bin_output`."""
     joined: set[int] = set()
     for index, section in enumerate(config.layers):
         try:
             numbers = SectionOptions(section, Report()).integers("layers" if section.kind == "route" else "from")
         except ModelError:
-            continue  # reported when the layer is lowered
+            continue  # The error is reported when the layer is lowered.
         joined.update(index + number if number < 0 else number for number in numbers)
     return joined
 
@@ -106,10 +110,16 @@ def _compare_heads(draft: Draft) -> None:
     last_options, last = heads[-1]
     for options, head in heads[:-1]:
         if head.classes != last.classes:
+            line = last_options.place("classes").line
             message = (
-                f"classes={head.classes} here, but classes={last.classes} on line {last_options.place('classes').line}."
+                f"This head has classes={head.classes}, but the last head has classes={last.classes} (line {line}). "
+                "Give every head the same number of classes."
             )
-            draft.report.error(options.place("classes"), "head-classes", f"{message} Give every head the same count.")
+            draft.report.error(options.place("classes"), "head-classes", message)
         if head.nms_exponent != last.nms_exponent:
-            message = f"this head's NMS differs from that of the last (line {last_options.place('nms_kind').line})"
-            options.warn("nms_kind", "head-nms", f"{message}, which is used for all, as in Darknet. Make them agree.")
+            line = last_options.place("nms_kind").line
+            message = (
+                f"The NMS settings of this head differ from those of the last head (line {line}). Those of the last "
+                "head are used for all heads, as in Darknet. Give every head the same settings."
+            )
+            options.warn("nms_kind", "head-nms", message)

@@ -1,6 +1,6 @@
-"""Weights whose large arrays stay in their file.
+"""Weights whose large arrays are read from their file only when they are needed.
 
-A back end reads each array once, to pack it. Holding a large model a second time, as read, would be a waste.
+A back end reads each array once, to pack it. Keeping the unpacked arrays of a large model too would waste memory.
 """
 
 import os
@@ -19,13 +19,16 @@ _LARGE_ARRAY = 1 << 15
 
 
 def leave_on_disk(weights: Weights, offsets: Mapping[str, int], file: BinaryIO) -> Weights:
-    """`offsets` locates the arrays that the file holds just as they are. It may then be renamed or deleted."""
+    """Return weights that read their large arrays from `file` on demand. A small model is returned unchanged.
+
+    `offsets` gives the position of each array that needs no conversion. The file may be renamed or deleted afterwards.
+    """
     if stays_on_disk(sum(array.nbytes for array in weights.values())):
-        return _OnDisk(weights, offsets, file)
+        return _LazyWeights(weights, offsets, file)
     return weights
 
 
-class _OnDisk(Mapping[str, FloatArray]):
+class _LazyWeights(Mapping[str, FloatArray]):
     def __init__(self, weights: Weights, offsets: Mapping[str, int], file: BinaryIO) -> None:
         self._name = file.name
         self._descriptor = os.dup(file.fileno())
@@ -45,7 +48,7 @@ class _OnDisk(Mapping[str, FloatArray]):
         while count := os.preadv(self._descriptor, [array.data.cast("B")[done:]], entry[0] + done):
             done += count
         if done != array.nbytes or self._current_version() != self._version:
-            raise DarknetError(f"{self._name}: has been written over since it was loaded. Load the model again.")
+            raise DarknetError(f"{self._name}: This file was overwritten after it was loaded. Load the model again.")
         return array
 
     def _current_version(self) -> tuple[int, int]:

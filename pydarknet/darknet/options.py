@@ -1,4 +1,4 @@
-"""Typed access to a section's options, read the way Darknet's atoi and atof read them."""
+"""Typed access to a section's options. Numbers are parsed as Darknet parses them, with C's atoi and atof."""
 
 import re
 from collections.abc import Collection
@@ -27,10 +27,8 @@ class SectionOptions:
         text = self.text(key)
         value = default if text is None else self._integer(key, text)
         if least is not None and value < least:
-            problem = (
-                f"is missing: set it to {least} or more" if text is None else f"is {value}, but must be {least} or more"
-            )
-            self.refuse(key, "bad-value", f"'{key}' {problem}.")
+            problem = "is missing" if text is None else f"is {value}, which is too small"
+            self.refuse(key, "bad-value", f"'{key}' {problem}. Set it to {least} or more.")
         return value
 
     def flag(self, key: str) -> bool:
@@ -47,18 +45,19 @@ class SectionOptions:
         return [self._number(key, item) for item in self._items(key)]
 
     def choice(self, key: str, known: Collection[str], default: str, fallback: str | None = None) -> str:
-        """One of the `known` words. Darknet reads any other as `fallback`, or stops if there is none."""
+        """Return one of the `known` words. As in Darknet, another word means `fallback`, or else is an error."""
         word = self.text(key) or default
         if word in known:
             return word
         hint = suggestion(word, known) or f" Use one of: {', '.join(known)}."
+        problem = f"'{quoted(word)}' is not a known value of '{key}'"
         if fallback is None:
-            self.refuse(key, "bad-value", f"unknown {key} '{quoted(word)}'.{hint}")
-        self.warn(key, "unknown-value", f"unknown {key} '{quoted(word)}', so {fallback} is used, as in Darknet.{hint}")
+            self.refuse(key, "bad-value", f"{problem}.{hint}")
+        self.warn(key, "unknown-value", f"{problem}, so {fallback} is used, as in Darknet.{hint}")
         return fallback
 
     def place(self, key: str | None = None) -> Place:
-        """The line that sets `key`, or else the section's header."""
+        """Return the line that sets `key`, or the section's header line if the key is not set."""
         return self.section.options[key].place if key in self.section.options else self.section.place
 
     def warn(self, key: str | None, code: str, message: str) -> None:
@@ -72,7 +71,7 @@ class SectionOptions:
         if text is None:
             return []
         if text.endswith(","):
-            self.warn(key, "trailing-comma", f"the final comma adds a 0 to '{key}', as in Darknet. Remove it.")
+            self.warn(key, "trailing-comma", f"The final comma adds a 0 to '{key}', as in Darknet. Remove the comma.")
             text += "0"
         return text.split(",")
 
@@ -84,10 +83,11 @@ class SectionOptions:
         return self._prefix(key, text, _NUMBER, _MAX_NUMBER)
 
     def _prefix(self, key: str, text: str, pattern: re.Pattern[str], most: float) -> float:
+        """Parse the number at the start of `text`, and warn if anything follows it."""
         match = pattern.match(text)
         value = float(match[0]) if match else 0.0
         if abs(value) > most:
-            self.refuse(key, "bad-value", f"'{quoted(text)}' is too large for '{key}': the limit is {most:.10g}.")
+            self.refuse(key, "bad-value", f"'{quoted(text)}' is too large for '{key}'. The limit is {most:.10g}.")
         if not (_NUMBER.fullmatch(text) and float(text) == value):
             kind = "whole number" if pattern is _INTEGER else "number"
             message = f"'{quoted(text)}' is read as {value:.10g}, as in Darknet. Write a plain {kind}."

@@ -13,15 +13,15 @@ from pydarknet.support.diagnostics import Place, refusal
 @dataclass(frozen=True)
 class Tree:
     parents: tuple[int, ...]
-    """-1 for a root."""
+    """The index of each class's parent, or -1 for a root."""
 
     @property
     def siblings(self) -> tuple[int, ...]:
-        """The length of each run of classes with one parent; each run is a softmax of its own."""
+        """The size of each group of consecutive classes that have the same parent. Each group has its own softmax."""
         return tuple(len(list(run)) for _, run in groupby(self.parents))
 
     def absolute(self, conditional: FloatArray) -> FloatArray:
-        """Turn probabilities given the parent, along the last axis, into plain ones."""
+        """Convert probabilities that are conditional on the parent class to absolute ones, along the last axis."""
         result = np.array(conditional.T, order="C")
         for child, parent in enumerate(self.parents):
             if parent >= 0:
@@ -34,7 +34,7 @@ def parse_tree(lines: list[str], file: str) -> Tree:
     for index, line in enumerate(lines):
         match = re.fullmatch(r"\S.*\s(-1|[0-9]{1,9})", line.strip())
         if not match or int(match[1]) >= index:
-            message = "expected a name, then the index of an earlier line (its parent) or -1."
+            message = "This line must have a name, and then the index of its parent (an earlier line) or -1."
             raise refusal(Place(file, index + 1, line), "bad-tree", message)
         parents.append(int(match[1]))
     return Tree(tuple(parents))

@@ -1,10 +1,10 @@
-"""The .weights file: a short header, then bare floats whose layout only the cfg knows."""
+"""Reads and writes .weights files. They have a short header and then raw floats, whose layout the cfg defines."""
 
 import os
 import struct
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate, groupby, takewhile
+from itertools import accumulate, groupby
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from pydarknet.support.arrays import FloatArray
 from pydarknet.support.diagnostics import ModelError, Place, Report, refusal
 from pydarknet.support.filetypes import mistaken_type
 from pydarknet.support.reading import PathLike, open_regular
-from pydarknet.support.text import decode_lines
+from pydarknet.support.text import decode_lines, plural
 
 HEADER_BYTES = 20
 _OLD_HEADER_BYTES = 16
@@ -27,23 +27,24 @@ _MAX_VERSION = 10_000
 class _Header(NamedTuple):
     size: int
     transposed: bool
-    """Connected layers are stored inputs first."""
+    """Whether the matrices of connected layers are stored as (inputs, outputs)."""
 
 
 def read_weights(path: PathLike, architecture: Architecture, report: Report, allow_long: bool = False) -> Weights:
-    """Every blob by name. The file must fit the cfg exactly, unless `allow_long` permits bytes left over."""
+    """Read every array, by name. The file's size must match the cfg, unless `allow_long` allows extra bytes."""
     place = Place(str(path))
     try:
         with open_regular(path) as file:
             return leave_on_disk(*_decode(file, place, architecture, report, allow_long), file)
     except OSError as error:
-        raise refusal(place, "unreadable-file", f"cannot be read: {error.strerror}. Check the path.") from error
+        message = f"This file cannot be read: {error.strerror}. Check the path."
+        raise refusal(place, "unreadable-file", message) from error
 
 
 def decode_weights(
     file: BinaryIO, place: Place, architecture: Architecture, report: Report, allow_long: bool = False
 ) -> Weights:
-    """`read_weights` for a file that is open, or in memory."""
+    """Do the same as `read_weights`, for a file that is already open or is in memory."""
     return _decode(file, place, architecture, report, allow_long)[0]
 
 
@@ -56,10 +57,10 @@ def dump_weights(file: BinaryIO, architecture: Architecture, weights: Weights, i
 def _decode(
     file: BinaryIO, place: Place, architecture: Architecture, report: Report, allow_long: bool
 ) -> tuple[Weights, dict[str, int]]:
-    """The arrays, and the offsets of those that the file holds just as they are."""
+    """Return the arrays, and the file offsets of those that need no conversion."""
     size = file.seek(0, os.SEEK_END)
     header = _read_header(file, place, spare_bytes=size - 4 * architecture.floats)
-    blobs = _fit(architecture, header, size, place, report, allow_long)
+    blobs = _match_size(architecture, header, size, place, report, allow_long)
     file.seek(header.size)
     weights = {}
     offsets = {}
@@ -68,7 +69,7 @@ def _decode(
             offsets[blob.name] = file.tell()
         weights[blob.name] = _read_blob(file, blob, header)
     _check_values(architecture, weights, place)
-    _check_tail(architecture, blobs, weights, place, report)
+    _check_trailing_zeros(architecture, blobs, weights, place, report)
     return weights, offsets
 
 
@@ -76,25 +77,25 @@ def _read_header(file: BinaryIO, place: Place, spare_bytes: int) -> _Header:
     file.seek(0)
     start = file.read(4096)
     if problem := mistaken_type(start):
-        raise refusal(place, "wrong-file-type", f"is not a weights file: it {problem}.")
+        raise refusal(place, "wrong-file-type", f"This file is not a weights file: it {problem}.")
     major, minor, revision = struct.unpack("<3I", start[:12].ljust(12, b"\0"))
     if max(major, minor, revision) >= _MAX_VERSION:
         if any(line.strip().startswith("[net") for line in decode_lines(start)):
-            problem = "is a cfg. Were cfg and weights swapped?"
+            problem = "is a cfg. The cfg and the weights may be swapped."
         else:
-            problem = f"starts with {start[:12]!r} where Darknet's version numbers belong. Check the path."
-        raise refusal(place, "wrong-file-type", f"is not a weights file: it {problem}")
+            problem = f"starts with {start[:12]!r} instead of Darknet's version numbers. Check the path."
+        raise refusal(place, "wrong-file-type", f"This file is not a weights file: it {problem}")
     stated = HEADER_BYTES if 10 * major + minor >= 2 else _OLD_HEADER_BYTES
-    # PyTorch ports and 32-bit builds write the other size than their version says. The file's length shows that, and
-    # the top half of a 64-bit count, which is zero, tells it from a file with one float too many or too few.
+    # PyTorch ports and 32-bit builds write a header whose size does not match its version. The file's length reveals
+    # this. The top half of a 64-bit image count is zero, so it cannot be confused with an extra or missing float.
     apparent = _OLD_HEADER_BYTES if any(start[_OLD_HEADER_BYTES:HEADER_BYTES]) else HEADER_BYTES
     return _Header(apparent if spare_bytes == apparent else stated, max(major, minor) > 1000)
 
 
-def _fit(
+def _match_size(
     architecture: Architecture, header: _Header, actual: int, place: Place, report: Report, allow_long: bool
 ) -> Sequence[Blob]:
-    """The blobs that the file holds, or an error that says how the file and the cfg differ."""
+    """Return the blobs that the file holds. If its size does not match the cfg, raise an error that explains why."""
     expected = header.size + 4 * architecture.floats
     if actual == expected:
         return architecture.blobs
@@ -103,24 +104,31 @@ def _fit(
     if actual == header.size + 4 * sum(blob.stored for blob in unshifted):
         return unshifted
 
-    sizes = f"has {actual:,} bytes, but {architecture.config.net.place.file} needs {expected:,}"
+    sizes = f"This file has {actual:,} bytes, but {architecture.config.net.place.file} needs {expected:,}."
     if classes := classes_that_fit(architecture, actual - expected):
         message = (
-            f"{sizes}. It fits this network with classes={classes}, not {architecture.classes}. Editing a cfg does not "
-            f"retrain it: restore classes={classes} and its filters, and use --classes to keep only some classes."
+            f"{sizes} The weights fit this network with classes={classes}, not {architecture.classes}. Editing a cfg "
+            f"does not retrain the model, so restore classes={classes} and the matching filters. "
+            "To detect only some of the classes, use `pydarknet detect --classes`."
         )
         raise refusal(place, "weights-classes", message)
     if actual < expected:
         raise _short_file(architecture, actual - header.size, place, sizes)
     if not allow_long:
-        advice = "If the cfg was cut down on purpose, pass --allow-long-weights."
-        raise refusal(place, "weights-long", f"{sizes}. These look like another model's weights. {advice}")
-    report.warn(place, "weights-long", f"{sizes}; the rest is ignored.")
+        message = (
+            f"{sizes} The weights probably belong to another model. If you shortened the cfg on purpose, "
+            "use a command that has --allow-long-weights, such as `pydarknet detect`."
+        )
+        raise refusal(place, "weights-long", message)
+    report.warn(place, "weights-long", f"{sizes} The extra bytes are ignored.")
     return architecture.blobs
 
 
 def classes_that_fit(architecture: Architecture, surplus_bytes: int) -> int | None:
-    """The class count that would explain the difference: each class adds one filter per anchor and head."""
+    """Return the class count that explains a difference in file size, if any does.
+
+    Each class adds one filter for each anchor of each head.
+    """
     anchors = {
         layer.index - 1: len(head.mask if isinstance(head, YoloHead) else head.anchors)
         for layer in architecture.layers
@@ -141,22 +149,24 @@ def _short_file(architecture: Architecture, data_bytes: int, place: Place, sizes
     for layer, end in zip(counts, accumulate(counts.values()), strict=True):
         if data_bytes == 4 * end:
             message = (
-                f"{sizes}. It covers layers 0 to {layer} only: a pre-training file, fit to train from but not to run."
+                f"{sizes} It covers layers 0 to {layer} only, so it is a pre-training file. You can start training "
+                "from it, but you cannot run it. Use the weights that training wrote."
             )
-            return refusal(place, "weights-partial", f"{message} Use the weights that training wrote.")
+            return refusal(place, "weights-partial", message)
         if data_bytes < 4 * end:
-            message = f"{sizes}. The data ends inside {_describe(architecture, layer)}"
-            return refusal(
-                place, "weights-short", f"{message}: the file was cut short, or is another model's. Fetch it again."
+            message = (
+                f"{sizes} The data ends inside {_describe(architecture, layer)}. "
+                "The file was cut short, or it belongs to another model. Download it again."
             )
-    return refusal(place, "weights-short", f"{sizes}. It ends inside the header. Fetch it again.")
+            return refusal(place, "weights-short", message)
+    return refusal(place, "weights-short", f"{sizes} It ends inside the header. Download it again.")
 
 
 def _read_blob(file: BinaryIO, blob: Blob, header: _Header) -> FloatArray:
     values = np.empty(blob.size, "<f4")
     values[blob.stored :] = blob.fill
     if file.readinto(values[: blob.stored].data) != 4 * blob.stored:  # type: ignore[attr-defined]
-        raise OSError(0, "it shrank while it was being read")
+        raise OSError(0, "It became shorter while it was being read")
     if header.transposed and blob.role == "matrix":
         return np.ascontiguousarray(values.reshape(blob.shape[::-1]).T)
     return values.reshape(blob.shape)
@@ -170,23 +180,31 @@ def _check_values(architecture: Architecture, weights: Weights, place: Place) ->
             faults.setdefault(blob.layer, f"{'NaN' if np.isnan(values).any() else 'infinity'} in its {blob.role}")
         elif blob.role == "variance" and (values + BATCH_NORM_EPSILON <= 0).any():
             faults.setdefault(blob.layer, "a negative variance")
-    for layer, fault in faults.items():
-        others = f", and {len(faults) - 1} later layers are damaged too" if len(faults) > 1 else ""
-        message = f"{_describe(architecture, layer)} has {fault}{others}. Training diverged or the file is damaged:"
-        raise refusal(place, "weights-values", f"{message} use an earlier checkpoint.")
+    if not faults:
+        return
+    first, *later = faults
+    message = f"In this file, {_describe(architecture, first)} has {faults[first]}."
+    if later:
+        message += f" There are invalid values in {plural(len(later), 'later layer')} too."
+    advice = "Training diverged, or the file is damaged. Use an earlier checkpoint."
+    raise refusal(place, "weights-values", f"{message} {advice}")
 
 
-def _check_tail(
+def _check_trailing_zeros(
     architecture: Architecture, blobs: Sequence[Blob], weights: Weights, place: Place, report: Report
 ) -> None:
-    """A download that reserved its full size and then stopped ends in zeros. Pruning leaves no whole layer so."""
-    layers = groupby((blob for blob in reversed(blobs) if blob.stored), key=lambda blob: blob.layer)
-    zeroed = [
-        layer for layer, _ in takewhile(lambda pair: not any(weights[blob.name].any() for blob in pair[1]), layers)
-    ]
-    if zeroed:
-        message = f"holds only zeros from {_describe(architecture, zeroed[-1])} on, as a download that stopped does."
-        report.warn(place, "weights-zeros", f"{message} Fetch it again.")
+    """Warn if the last layers are all zeros.
+
+    An interrupted download into a preallocated file causes this. Pruning does not set whole layers to zero.
+    """
+    first_zeroed = None
+    for layer, own in groupby((blob for blob in reversed(blobs) if blob.stored), key=lambda blob: blob.layer):
+        if any(weights[blob.name].any() for blob in own):
+            break
+        first_zeroed = layer
+    if first_zeroed is not None:
+        message = f"This file holds only zeros from {_describe(architecture, first_zeroed)} to its end."
+        report.warn(place, "weights-zeros", f"{message} Its download was probably interrupted. Download it again.")
 
 
 def _describe(architecture: Architecture, layer: int) -> str:

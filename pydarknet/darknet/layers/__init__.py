@@ -1,4 +1,4 @@
-"""One lowering function for each section type. It reads the options, emits ops and returns the output."""
+"""The lowering function of each section type. Each one reads the options, emits ops and returns the output."""
 
 from collections.abc import Callable
 

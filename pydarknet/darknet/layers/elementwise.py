@@ -1,8 +1,9 @@
-"""Activations, normalisations and the sections that do nothing at inference."""
+"""Activations, normalisations, and the sections that do nothing during inference."""
 
 from pydarknet.darknet.builder import LayerBuilder, Tensor
 from pydarknet.graph.ops import Activation, Affine, Dropout, Normalize, Op, Rearrange, ResponseNorm, Softmax
 from pydarknet.graph.shapes import Shape
+from pydarknet.support.text import plural
 
 _ELEMENTWISE = [
     "logistic",
@@ -49,12 +50,12 @@ def scaled(layer: LayerBuilder, x: Tensor, factor: float) -> Tensor:
 
 
 def reshaped(layer: LayerBuilder, x: Tensor, shape: Shape) -> Tensor:
-    """The same floats in the same channel-row-column order, under another shape."""
+    """Give a tensor another shape, and keep its floats in the same channel, row, column order."""
     return x if x.shape == shape else layer.emit(Rearrange(shape, (shape.size,), (0,)), x)
 
 
 def softmax_rows(layer: LayerBuilder, x: Tensor, rows: int) -> Tensor:
-    """Softmax over each of `rows` equal runs of the flat tensor; the result is flat."""
+    """Split the flattened tensor into `rows` equal parts, and apply softmax to each. The result is flat."""
     length = x.shape.size // rows
     flat = Shape(x.shape.size, 1, 1)
     if rows == 1:
@@ -93,7 +94,8 @@ def lrn(layer: LayerBuilder) -> Tensor:
     size = layer.integer("size", 5, least=1)
     channels = layer.input.shape.channels
     if size // 2 >= channels:
-        layer.misfit("size", "channel-mismatch", f"size={size} is too wide for {channels} channels. Make it smaller.")
+        message = f"size={size} is too large for {plural(channels, 'channel')}. Use a smaller size."
+        layer.refuse_shape("size", "channel-mismatch", message)
     op = ResponseNorm(size, layer.number("alpha", 1e-4), layer.number("beta", 0.75), layer.number("kappa", 1))
     return layer.emit(op, layer.input)
 
@@ -103,13 +105,13 @@ def softmax(layer: LayerBuilder) -> Tensor:
     temperature = layer.number("temperature", 1)
     size = layer.input.shape.size
     if abs(temperature) < 1e-30:
-        layer.refuse(
-            "temperature", "bad-value", "'temperature' divides the input, so it cannot be 0. The default is 1."
-        )
+        message = "'temperature' cannot be 0, because the input is divided by it. The default is 1."
+        layer.refuse("temperature", "bad-value", message)
     x = scaled(layer, layer.input, 1 / temperature)
     layer.tree = layer.read_tree(size)
     if layer.tree:
         return layer.emit(Softmax(layer.tree.siblings), reshaped(layer, x, Shape(size, 1, 1)))
     if size % groups:
-        layer.misfit("groups", "indivisible", f"{size} inputs do not split into {groups} groups. Use a divisor.")
+        message = f"The {size} inputs cannot be split into {groups} equal groups. Set groups to a divisor of {size}."
+        layer.refuse_shape("groups", "indivisible", message)
     return softmax_rows(layer, x, groups)

@@ -1,4 +1,4 @@
-"""Sections with learnt weights. The order of the `stored` calls is the order of the weights file."""
+"""Sections that have trained weights. The `stored` calls must be in the same order as the arrays in the file."""
 
 from dataclasses import replace
 from math import prod
@@ -13,6 +13,7 @@ from pydarknet.graph.params import Derived, Fixed, Param
 from pydarknet.graph.passes import fold_batch_norm
 from pydarknet.graph.shapes import Shape, Window
 from pydarknet.support.arrays import FloatArray
+from pydarknet.support.text import plural
 
 
 def convolutional(layer: LayerBuilder) -> Tensor:
@@ -28,11 +29,11 @@ def convolutional(layer: LayerBuilder) -> Tensor:
     padding = _padding(layer, size)
     layer.likely_shape = x.shape._replace(channels=filters)
     if dilation > 1 and 2 * padding != size - 1:
-        message = f"with dilation={dilation}, Darknet is only right for an odd size with pad=1. Use those."
-        layer.refuse("dilation", "bad-dilation", message)
+        message = f"With dilation={dilation}, Darknet gives correct results only for an odd size with pad=1."
+        layer.refuse("dilation", "bad-dilation", f"{message} Use an odd size and set pad=1.")
     if x.shape.channels % groups or filters % groups:
         message = f"groups={groups} must divide both the {x.shape.channels} input channels and the {filters} filters."
-        layer.misfit("groups", "indivisible", message)
+        layer.refuse_shape("groups", "indivisible", message)
 
     margin = (padding * dilation,) * 2
     window = Window((size, size), (1, 1) if blurred else stride, margin, margin, dilation)
@@ -44,16 +45,23 @@ def convolutional(layer: LayerBuilder) -> Tensor:
     if xnor and layer.flag("bin_output") and layer.index not in layer.draft.joined:
         activation = "linear"
     layer.flops = 2 * prod(shape) * x.shape.pixels
-    notes = [f"groups {groups}"] * (groups > 1) + [f"dilation {dilation}"] * (dilation > 1) + ["xnor"] * xnor
-    layer.detail = " ".join([str(filters), describe(size, stride), activation, *notes])
+    layer.detail = f"{filters} {describe(size, stride)} {activation}"
+    if groups > 1:
+        layer.detail += f" groups {groups}"
+    if dilation > 1:
+        layer.detail += f" dilation {dilation}"
+    if xnor:
+        layer.detail += " xnor"
     return antialias(layer, activate(layer, x, activation), stride)
 
 
 def deconvolutional(layer: LayerBuilder) -> Tensor:
-    """A transposed convolution is a plain one, with mirrored filters, over an input spread out with zeros."""
+    """Lower a transposed convolution to a plain one with mirrored filters, on an input with zeros between pixels."""
     activation = _filter_activation(layer)
     channels, height, width = layer.input.shape
-    filters, size, stride = (layer.integer(key, 1, least=1) for key in ("filters", "size", "stride"))
+    filters = layer.integer("filters", 1, least=1)
+    size = layer.integer("size", 1, least=1)
+    stride = layer.integer("stride", 1, least=1)
     padding = _padding(layer, size)
     bias, norm = _bias_and_norm(layer, layer.stored("bias", filters))
     stored = layer.stored("weights", channels, filters, size, size)
@@ -86,11 +94,14 @@ def connected(layer: LayerBuilder) -> Tensor:
 def local(layer: LayerBuilder) -> Tensor:
     activation = activation_name(layer, "logistic")
     source = layer.input.shape
-    filters, size, stride = (layer.integer(key, 1, least=1) for key in ("filters", "size", "stride"))
+    filters = layer.integer("filters", 1, least=1)
+    size = layer.integer("size", 1, least=1)
+    stride = layer.integer("stride", 1, least=1)
     pad = layer.integer("pad", 0, least=0)
     if pad and 2 * pad != size - 1:
         message = (
-            f"[local] pads by {pad} pixels, which Darknet only gets right for size={2 * pad + 1}. Use that, or pad=0."
+            f"[local] pads by {plural(pad, 'pixel')}, and Darknet then gives correct results only for "
+            f"size={2 * pad + 1}. Use that size, or set pad=0."
         )
         layer.refuse("pad", "bad-value", message)
     window = Window((size, size), (stride, stride), (pad, pad), (pad, pad))
@@ -113,8 +124,8 @@ def implicit(layer: LayerBuilder) -> Tensor:
 
 def _filter_activation(layer: LayerBuilder) -> str:
     if "activation" not in layer.section.options:
-        message = "no activation is given, so logistic is used, as in Darknet. Add activation=leaky, linear or another."
-        layer.warn(None, "default-activation", message)
+        message = "This layer has no activation, so logistic is used, as in Darknet."
+        layer.warn(None, "default-activation", f"{message} Add a line such as activation=leaky or activation=linear.")
     return activation_name(layer, "logistic")
 
 
@@ -126,8 +137,11 @@ def _own_filters(layer: LayerBuilder, shape: tuple[int, ...], window: Window) ->
     filters = shape[0]
     rows = min(layer.integer("numload", 0, least=0), filters) or None
     if rows is not None and rows < filters:
-        message = f"only {rows} of {filters} filters are in the weights file. Darknet leaves the rest random; here they"
-        layer.warn("numload", "not-loaded", f"{message} are zeros. Remove the line to run a trained model.")
+        message = (
+            f"Only {rows} of the {filters} filters are read from the weights file. Darknet leaves the others random, "
+            "and pydarknet sets them to zero. Remove this line to run a trained model."
+        )
+        layer.warn("numload", "not-loaded", message)
     bias, norm = _bias_and_norm(layer, layer.stored("bias", filters, rows=rows), rows)
     weights: Param = layer.stored("weights", *shape, rows=rows)
     if layer.flag("flipped"):
@@ -141,13 +155,16 @@ def _shared_filters(layer: LayerBuilder, shape: tuple[int, ...]) -> tuple[Conv, 
     owner = layer.references("share_index")[0]
     shared = layer.draft.filters.get(owner)
     if shared is None or shared[0].weights.shape != shape:
-        message = f"layer {owner} is not a convolution with {shape[0]} filters of {shape[2]}x{shape[3]}x{shape[1]}"
-        layer.misfit("share_index", "bad-reference", f"{message}, so its weights cannot be shared. Name one that is.")
+        message = (
+            f"Layer {owner} is not a convolution with {shape[0]} filters of {shape[2]}x{shape[3]}x{shape[1]}, "
+            "so its weights cannot be shared. Set share_index to a convolution of that shape."
+        )
+        layer.refuse_shape("share_index", "bad-reference", message)
     return shared
 
 
 def _bias_and_norm(layer: LayerBuilder, bias: Param, rows: int | None = None) -> tuple[Param, BatchNorm | None]:
-    """The convolution's own bias, and its batch norm. Darknet adds the stored bias after the norm."""
+    """Return the convolution's bias and its batch norm. Darknet adds the stored bias after the batch norm."""
     if layer.flag("batch_normalize") or layer.flag("cbn"):
         return Fixed((0.0,), bias.shape), _batch_norm(layer, bias, rows)
     return bias, None
@@ -155,11 +172,15 @@ def _bias_and_norm(layer: LayerBuilder, bias: Param, rows: int | None = None) ->
 
 def _batch_norm(layer: LayerBuilder, bias: Param, rows: int | None = None) -> BatchNorm:
     if layer.flag("dontloadscales") and layer.section.kind != "batchnorm":
-        message = f"layer {layer.index}'s batch norm is not in the weights file, so its variance is 0, as in Darknet."
-        layer.warn("dontloadscales", "not-loaded", f"{message} Remove the line to run a trained model.")
+        message = (
+            f"The batch norm of layer {layer.index} is not read from the weights file, so its variance is 0, "
+            "as in Darknet. Remove this line to run a trained model."
+        )
+        layer.warn("dontloadscales", "not-loaded", message)
         rows = 0
     scale = layer.stored("scale", *bias.shape, rows=rows, fill=1)
-    mean, variance = (layer.stored(role, *bias.shape, rows=rows) for role in ("mean", "variance"))
+    mean = layer.stored("mean", *bias.shape, rows=rows)
+    variance = layer.stored("variance", *bias.shape, rows=rows)
     return BatchNorm(scale, mean, variance, bias)
 
 
@@ -168,7 +189,10 @@ def _normalized(layer: LayerBuilder, x: Tensor, norm: BatchNorm | None) -> Tenso
 
 
 def _binary_conv(layer: LayerBuilder, conv: Conv, norm: BatchNorm | None) -> Tensor:
-    """XNOR: signs of the input, padded with -1, against the signs of the filters after batch norm is folded in."""
+    """Lower an XNOR convolution, which convolves the signs of the input with the signs of the filters.
+
+    The input is padded with -1. Batch norm is folded into the filters before their signs are taken.
+    """
     conv = fold_batch_norm(conv, norm) if norm else conv
     channels, height, width = layer.input.shape
     margin = conv.window.before[0]

@@ -1,4 +1,4 @@
-"""Detection layers: the activations go in the graph, and what decoding needs goes in a `Head`."""
+"""Detection layers. Their activations become ops of the graph, and their decoding settings go in a `Head`."""
 
 from pydarknet.darknet.architecture import GridHead, RegionHead, YoloHead
 from pydarknet.darknet.builder import LayerBuilder, Tensor
@@ -7,6 +7,7 @@ from pydarknet.darknet.layers.elementwise import activate, reshaped, softmax_row
 from pydarknet.graph.ops import Activation, Concat, Rearrange, Slice, Softmax, Yolo
 from pydarknet.graph.shapes import Shape
 from pydarknet.support.diagnostics import ModelError
+from pydarknet.support.text import plural
 
 _MAX_ANCHORS = 1000
 _GREEDY_NMS_EXPONENT = 0.6
@@ -20,7 +21,7 @@ def yolo(layer: LayerBuilder) -> Tensor:
     mask = tuple(layer.integers("mask") or range(len(anchors)))
     loss: dict[str, float | str] = {key: layer.number(key, 0) for key in YOLO_LOSS_NUMBERS if layer.text(key)}
     loss |= {key: word for key in YOLO_LOSS_WORDS if (word := layer.text(key))}
-    layer.head = head = YoloHead(
+    head = YoloHead(
         classes=classes,
         nms_exponent=_nms_exponent(layer),
         anchors=anchors,
@@ -31,14 +32,16 @@ def yolo(layer: LayerBuilder) -> Tensor:
         point=layer.choice("yolo_point", ("center", "left_top", "right_bottom"), "center", fallback="center"),
         loss=loss,
     )
+    layer.head = head
     if stray := [index for index in mask if not 0 <= index < len(anchors)]:
-        message = f"mask uses anchor {stray[0]}, but num={len(anchors)} allows only 0 to {len(anchors) - 1}."
+        message = f"The mask uses anchor {stray[0]}, but num={len(anchors)} allows only 0 to {len(anchors) - 1}."
         layer.report.error(layer.place("mask"), "bad-mask", f"{message} Set num to the number of anchors.")
     _check_logistic(layer, new_coords)
     extra = 9 if gaussian else 5
     _check_channels(layer, classes, extra, len(mask))
     layer.detail = f"{classes} classes, {len(mask)} anchors"
-    centre, extent = ((0, 2), (4, 6)) if gaussian else ((0, 1), (2, 3))
+    centre = (0, 2) if gaussian else (0, 1)
+    extent = (4, 6) if gaussian else (2, 3)
     return layer.emit(Yolo(classes + extra, not new_coords, centre, extent, head.scale_x_y), layer.input)
 
 
@@ -55,11 +58,14 @@ def region(layer: LayerBuilder) -> Tensor:
 
     by_entry = Shape(classes + 5, len(anchors), source.pixels)
     x = layer.emit(Rearrange(by_entry, (len(anchors), classes + 5, source.pixels), (1, 0, 2)), layer.input)
-    boxes, objectness, scores = (_channels(layer, x, *span) for span in ((0, 4), (4, 1), (5, classes)))
+    boxes = _channels(layer, x, 0, 4)
+    objectness = _channels(layer, x, 4, 1)
+    scores = _channels(layer, x, 5, classes)
     if tree or layer.flag("softmax"):
         scores = layer.emit(Softmax(tree.siblings if tree else (classes,)), scores)
     x = layer.emit(Concat(), boxes, activate(layer, objectness, "logistic"), scores)
-    return layer.emit(Rearrange(source, by_entry, (2, 1, 0)), x)  # Darknet leaves it as rows, columns, anchors, entries
+    # Darknet's output is ordered by row, column, anchor and entry.
+    return layer.emit(Rearrange(source, by_entry, (2, 1, 0)), x)
 
 
 def detection(layer: LayerBuilder) -> Tensor:
@@ -71,7 +77,7 @@ def detection(layer: LayerBuilder) -> Tensor:
     layer.head = GridHead(classes=classes, side=side, boxes=boxes, squared=layer.flag("sqrt"))
     if inputs != (needed := side**2 * (classes + 5 * boxes)):
         message = f"[detection] needs {side}x{side}x({classes}+5x{boxes}) = {needed} inputs, but gets {inputs}."
-        layer.misfit("classes", "head-filters", f"{message} Set output={needed} in the layer before it.")
+        layer.refuse_shape("classes", "head-filters", f"{message} Set output={needed} in the layer before it.")
     layer.detail = f"{classes} classes, {side}x{side} cells"
     x = reshaped(layer, layer.input, Shape(inputs, 1, 1))
     if not layer.flag("softmax"):
@@ -89,12 +95,17 @@ def _anchors(layer: LayerBuilder) -> tuple[tuple[float, float], ...]:
     count = layer.integer("num", 1, least=1)
     values = layer.numbers("anchors")
     if count > _MAX_ANCHORS:
-        layer.refuse("num", "limit", f"num={count} is past the limit of {_MAX_ANCHORS} anchors.")
-    given = len(values) - (layer.text("anchors") or "").endswith(",")
+        layer.refuse("num", "limit", f"num={count} is over the limit of {_MAX_ANCHORS} anchors.")
+    given = len(values)
+    if (layer.text("anchors") or "").endswith(","):
+        given -= 1  # The 0 that a final comma adds has its own warning.
     if given != 2 * count:
-        outcome = "the missing ones are 0.5" if given < 2 * count else "the rest are ignored"
-        message = f"num={count}, but there are {given / 2:g} anchors ({given} numbers); {outcome}, as in Darknet."
-        layer.warn("anchors", "anchor-count", f"{message} Make the two agree.")
+        outcome = "The missing numbers are set to 0.5" if given < 2 * count else "The extra numbers are ignored"
+        message = (
+            f"This layer has num={count}, but it lists {given / 2:g} anchors ({plural(given, 'number')}). "
+            f"{outcome}, as in Darknet. Make num equal to the number of anchors."
+        )
+        layer.warn("anchors", "anchor-count", message)
     values += [0.5] * (2 * count - len(values))
     return tuple(zip(values[0 : 2 * count : 2], values[1 : 2 * count : 2], strict=True))
 
@@ -106,21 +117,21 @@ def _nms_exponent(layer: LayerBuilder) -> float | None:
 
 def _check_coords(layer: LayerBuilder, default: int) -> None:
     if (coords := layer.integer("coords", default)) != 4:
-        layer.refuse("coords", "bad-value", f"a box has 4 coordinates, but 'coords' is {coords}. Set coords=4.")
+        layer.refuse("coords", "bad-value", f"A box has 4 coordinates, but 'coords' is {coords}. Set coords=4.")
 
 
 def _check_logistic(layer: LayerBuilder, new_coords: bool) -> None:
-    """The logistic function must be applied exactly once: by the head, or before it with new_coords=1."""
-    squashed = layer.draft.nodes[layer.input.node].op == Activation("logistic")
-    if squashed == new_coords or layer.guessing:
+    """Warn unless the logistic function is applied exactly once: by the head, or before it if new_coords=1."""
+    is_logistic = layer.draft.nodes[layer.input.node].op == Activation("logistic")
+    if is_logistic == new_coords or layer.guessing:
         return
     if new_coords:
-        problem = "new_coords=1, but the layer before has no logistic activation"
-        fix = "logistic there, or remove new_coords"
+        problem = "This head has new_coords=1, but the previous layer has no logistic activation"
+        advice = "Set activation=logistic in that layer, or remove new_coords."
     else:
-        problem = "the layer before is logistic, but new_coords is not 1"
-        fix = "linear there, or new_coords=1 here"
-    layer.warn("new_coords", "new-coords", f"{problem}, so scores will be wrong. Set activation={fix}.")
+        problem = "The previous layer has a logistic activation, but this head does not have new_coords=1"
+        advice = "Set activation=linear in that layer, or set new_coords=1 here."
+    layer.warn("new_coords", "new-coords", f"{problem}, so scores will be wrong. {advice}")
 
 
 def _check_channels(layer: LayerBuilder, classes: int, extra: int, anchors: int) -> None:
@@ -131,10 +142,11 @@ def _check_channels(layer: LayerBuilder, classes: int, extra: int, anchors: int)
     rule = f"classes={classes} (line {layer.place('classes').line}) needs ({classes}+{extra})x{anchors} = {needed}"
     before = layer.draft.layers[-1].section if layer.index else None
     if before is None or before.kind != "convolutional" or "filters" not in before.options:
-        layer.misfit("classes", "head-filters", f"the head gets {found} channels, but {rule}. Change one of them.")
-    if layer.index - 1 not in layer.draft.filters:  # its filters were never read
+        message = f"The head gets {found} channels, but {rule}. Change the channels or the classes."
+        layer.refuse_shape("classes", "head-filters", message)
+    if layer.index - 1 not in layer.draft.filters:  # That layer had an error, which is already reported.
         raise ModelError([])
     fits = found // anchors - extra
     other = f", or classes={fits}" if found % anchors == 0 and fits > 0 else ""
-    message = f"filters={found}, but {rule}. Set filters={needed}{other}."
+    message = f"This layer has filters={found}, but {rule}. Set filters={needed}{other}."
     layer.report.error(before.options["filters"].place, "head-filters", message)

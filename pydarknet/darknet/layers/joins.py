@@ -1,4 +1,4 @@
-"""Sections that read earlier layers."""
+"""Sections that read the outputs of earlier layers."""
 
 import numpy as np
 
@@ -11,23 +11,29 @@ from pydarknet.support.arrays import FloatArray
 
 
 def route(layer: LayerBuilder) -> Tensor:
-    layer.guessing = False  # a route does not read the layer before it, unless it says so
+    layer.guessing = False  # A route reads the previous layer only if `layers` lists it.
     sources = layer.references("layers")
     groups = layer.integer("groups", 1, least=1)
     group = layer.integer("group_id", 0, least=0)
     if group >= groups:
-        layer.refuse("group_id", "bad-value", f"group_id={group}, but groups={groups} allows only 0 to {groups - 1}.")
+        message = f"This layer has group_id={group}, but groups={groups} allows only 0 to {groups - 1}."
+        layer.refuse("group_id", "bad-value", message)
     parts = [layer.output_of(source) for source in sources]
     first = parts[0].shape
     layer.likely_shape = first._replace(channels=max(sum(part.shape.channels for part in parts) // groups, 1))
     layer.detail = " ".join(map(str, sources)) + (f" group {group}/{groups}" if groups > 1 else "")
     for source, (_, shape) in zip(sources, parts, strict=True):
         if shape[1:] != first[1:]:
-            message = f"route {layer.index} joins layer {sources[0]} ({first}) and layer {source} ({shape})"
-            layer.misfit("layers", "size-mismatch", f"{message}, which differ in width or height.")
+            message = (
+                f"The route at layer {layer.index} joins layer {sources[0]} ({first}) and layer {source} ({shape})"
+            )
+            layer.refuse_shape("layers", "size-mismatch", f"{message}, which differ in width or height.")
         if shape.channels % groups:
-            message = f"layer {source}'s {shape.channels} channels do not split into {groups} groups. Use a divisor."
-            layer.misfit("groups", "indivisible", message)
+            message = (
+                f"The {shape.channels} channels of layer {source} cannot be split into {groups} equal groups. "
+                f"Set groups to a divisor of {shape.channels}."
+            )
+            layer.refuse_shape("groups", "indivisible", message)
     if groups > 1:
         shares = [part.shape._replace(channels=part.shape.channels // groups) for part in parts]
         parts = [
@@ -45,9 +51,8 @@ def shortcut(layer: LayerBuilder) -> Tensor:
     def weighted(x: Tensor, row: int) -> Tensor:
         if weights is None:
             return x
-        return layer.emit(
-            Binary("multiply"), x, layer.emit(Slice(Shape(weights.shape.channels, 1, 1), (0, row, 0)), weights)
-        )
+        factor = layer.emit(Slice(Shape(weights.shape.channels, 1, 1), (0, row, 0)), weights)
+        return layer.emit(Binary("multiply"), x, factor)
 
     total = weighted(layer.input, 0)
     for row, source in enumerate(sources, 1):
@@ -77,31 +82,34 @@ def _gate(layer: LayerBuilder, source: int, expected: Shape) -> Tensor:
     layer.detail = str(source)
     if gate.shape != expected:
         code = "size-mismatch" if gate.shape.channels == expected.channels else "channel-mismatch"
-        message = f"to scale layer {source} ({x.shape}), the layer before this one must give {expected}"
-        layer.misfit("from", code, f"{message}, but it gives {gate.shape}.")
+        message = f"To scale layer {source} ({x.shape}), the previous layer must output {expected}"
+        layer.refuse_shape("from", code, f"{message}, but it outputs {gate.shape}.")
     return activate(layer, layer.emit(Binary("multiply"), x, gate), activation)
 
 
 def _addend(layer: LayerBuilder, source: int) -> Tensor:
-    """What a shortcut adds to its input for one source, in the input's shape.
+    """Return what a shortcut adds to its input for one source layer, in the shape of the input.
 
-    Only the channels that both have take part. If the maps differ in size, the larger is stepped through.
+    Only the channels that both tensors have are added. If their sizes differ, the larger is sampled with a stride.
     """
     x = layer.output_of(source)
     shape = layer.input.shape
-    alpha, beta = layer.number("alpha", 1), layer.number("beta", 1)
+    alpha = layer.number("alpha", 1)
+    beta = layer.number("beta", 1)
     common = Shape(*map(min, x.shape, shape))
-    skip, spread = x.shape.width // common.width, shape.width // common.width
+    skip = x.shape.width // common.width
+    spread = shape.width // common.width
+    addition = f"The shortcut at layer {layer.index} adds layer {source} ({x.shape}) to its {shape} input"
     if (skip, spread) != (x.shape.height // common.height, shape.height // common.height):
-        message = f"shortcut {layer.index} adds layer {source} ({x.shape}) to {shape}, which is not in proportion."
-        layer.misfit("from", "size-mismatch", message)
+        layer.refuse_shape("from", "size-mismatch", f"{addition}, but their widths and heights are not in proportion.")
     if x.shape[1:] != shape[1:] and skip == spread == 1 and not layer.guessing:
-        message = f"shortcut {layer.index} adds layer {source} ({x.shape}) to {shape}, so only their corners overlap."
-        layer.warn("from", "partial-shortcut", f"{message} Check the network size.")
+        layer.warn("from", "partial-shortcut", f"{addition}, so they overlap only in part. Check the network size.")
     elif x.shape[1:] != shape[1:] and not layer.guessing and _has_yolo_head(layer):
-        message = f"shortcut {layer.index} adds layer {source} ({x.shape}) to {shape}, a map of another size."
-        advice = "It is sampled as in pjreddie's Darknet, but AlexeyAB's aborts here. Check `from`."
-        layer.warn("from", "shortcut-sizes", f"{message} {advice}")
+        message = (
+            f"{addition}, which has a different size. The larger one is sampled as in pjreddie's Darknet, "
+            "but AlexeyAB's Darknet aborts here. Check the value of 'from'."
+        )
+        layer.warn("from", "shortcut-sizes", message)
 
     def sampled(tensor: Tensor, step: int) -> Tensor:
         return tensor if tensor.shape == common else layer.emit(Slice(common, step=(1, step, step)), tensor)
@@ -113,12 +121,12 @@ def _addend(layer: LayerBuilder, source: int) -> Tensor:
 
 
 def _has_yolo_head(layer: LayerBuilder) -> bool:
-    """pjreddie's ResNets add maps of different sizes on purpose. A detector that does is likelier a slip."""
+    """pjreddie's ResNets add feature maps of different sizes on purpose. In a detector, that is usually a mistake."""
     return any(section.kind == "yolo" for section in layer.draft.config.layers)
 
 
 def _shortcut_weights(layer: LayerBuilder, inputs: int) -> Tensor | None:
-    """A constant with one row for each input, and one channel or as many as the layer has."""
+    """Return the shortcut's weights, if it has any: one row for each input, with one channel or all of the layer's."""
     kind = layer.choice("weights_type", ("none", "per_feature", "per_layer", "per_channel"), "none")
     normalization = layer.choice("weights_normalization", ("none", "relu", "avg_relu", "softmax"), "none")
     if kind == "none":

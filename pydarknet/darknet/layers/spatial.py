@@ -1,4 +1,4 @@
-"""Sections that pool, enlarge, crop or shuffle a map."""
+"""Sections that pool, enlarge, crop or rearrange a feature map."""
 
 from typing import Literal
 
@@ -24,12 +24,19 @@ def describe(size: int, stride: Pair) -> str:
 
 
 def antialias(layer: LayerBuilder, x: Tensor, stride: Pair) -> Tensor:
-    """An antialiased layer runs at stride 1, and this blur then does its striding."""
+    """Add the blur of an antialiased layer. The layer itself runs at stride 1, and the blur applies the stride."""
     mode = layer.integer("antialiasing", 0)
     channels = x.shape.channels
     if mode == 0:
         return x
-    taps, size, margin = ((0.25,), 2, 0) if mode == 2 else (_BLUR, 3, 1)
+    if mode == 2:
+        taps: tuple[float, ...] = (0.25,)
+        size = 2
+        margin = 0
+    else:
+        taps = _BLUR
+        size = 3
+        margin = 1
     window = Window((size, size), stride, (margin, margin), (margin, margin))
     x = layer.emit(Conv(Fixed(taps, (channels, 1, size, size)), Fixed((0.0,), (channels,)), window, channels), x)
     layer.flops += 2 * window.taps * x.shape.size
@@ -66,7 +73,7 @@ def upsample(layer: LayerBuilder) -> Tensor:
 
 
 def reorg(layer: LayerBuilder) -> Tensor:
-    """`[reorg3d]` moves blocks of pixels into channels. `[reorg]` does it with the two shapes mixed up."""
+    """`[reorg3d]` moves blocks of pixels into channels. `[reorg]` does too, but swaps the input and output shapes."""
     stride = layer.integer("stride", 1, least=1)
     reverse = layer.flag("reverse")
     source = layer.input.shape
@@ -97,7 +104,8 @@ def crop(layer: LayerBuilder) -> Tensor:
     shape = Shape(source.channels, layer.integer("crop_height", 1, least=1), layer.integer("crop_width", 1, least=1))
     layer.likely_shape = shape
     if shape.height > source.height or shape.width > source.width:
-        layer.misfit("crop_width", "size-mismatch", f"cannot crop {shape} out of {source}. Use a larger network size.")
+        message = f"This layer cannot crop {shape} out of its {source} input. Use a larger network size."
+        layer.refuse_shape("crop_width", "size-mismatch", message)
     start = (0, (source.height - shape.height) // 2, (source.width - shape.width) // 2)
     x = layer.emit(Slice(shape, start), layer.input)
     return x if layer.flag("noadjust") else layer.emit(Affine(2, -1), x)
@@ -108,11 +116,14 @@ def _pool(layer: LayerBuilder, kind: Literal["max", "mean"], stride: Pair) -> Te
     size = layer.integer("size", layer.integer("stride", 1), least=1)
     total = layer.integer("padding", size - 1, least=0)
     before = total // 2
-    # C's division rounds toward zero, so a window that overhangs by less than a stride still counts once.
-    overhang = (size - source.height - total, size - source.width - total)
-    bottom, right = (
-        total - before + (over if 0 < over < step else 0) for over, step in zip(overhang, stride, strict=True)
-    )
+
+    def padding_after(side: int, step: int) -> int:
+        # C's division rounds toward zero, so a window that overhangs by less than a stride still gives one output.
+        overhang = size - side - total
+        return total - before + (overhang if 0 < overhang < step else 0)
+
+    bottom = padding_after(source.height, stride[0])
+    right = padding_after(source.width, stride[1])
     x = layer.emit(Pool(kind, Window((size, size), stride, (before, before), (bottom, right))), layer.input)
     layer.flops = size**2 * x.shape.size
     layer.detail = describe(size, strides(layer))
@@ -120,7 +131,7 @@ def _pool(layer: LayerBuilder, kind: Literal["max", "mean"], stride: Pair) -> Te
 
 
 def _max_over_channels(layer: LayerBuilder) -> Tensor:
-    """Output channel g is the maximum of channels g, g + G, ...: a pool down the columns of a reshaped tensor."""
+    """Make output channel g the maximum of input channels g, g + out_channels, ..., by pooling a reshaped tensor."""
     source = layer.input.shape
     groups = layer.integer("out_channels", 1, least=1)
     rounds = ceil_div(source.channels, groups)
@@ -135,12 +146,12 @@ def _max_over_channels(layer: LayerBuilder) -> Tensor:
 def _require_whole_blocks(layer: LayerBuilder, block: int) -> None:
     source = layer.input.shape
     if source.height % block or source.width % block:
-        message = f"layer {layer.index}'s {source} input does not split into {block}x{block} blocks."
-        layer.misfit("stride", "size-mismatch", message)
+        message = f"The {source} input of layer {layer.index} cannot be split into {block}x{block} blocks."
+        layer.refuse_shape("stride", "size-mismatch", message)
 
 
 def _split_channels(layer: LayerBuilder, shape: Shape, stride: int) -> int:
     if shape.channels % stride**2:
-        message = f"stride={stride} needs a multiple of {stride**2} channels, but there are {shape.channels}."
-        layer.misfit("stride", "indivisible", message)
+        message = f"stride={stride} needs a multiple of {stride**2} channels, but this layer has {shape.channels}."
+        layer.refuse_shape("stride", "indivisible", message)
     return shape.channels // stride**2
