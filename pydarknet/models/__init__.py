@@ -1,1 +1,1 @@
-"""From a name to a checked model."""
+"""Finds, downloads, checks and loads a model that is given by its name or path."""

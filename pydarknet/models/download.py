@@ -1,4 +1,4 @@
-"""Checked, atomic downloads, from the first of several addresses that delivers."""
+"""Downloads a file from the first of several URLs that works. The file is verified, and is written atomically."""
 
 import hashlib
 import logging
@@ -33,9 +33,9 @@ class _CutShortError(DownloadError):
 
 
 def download(urls: Sequence[str], path: Path, size: int, sha256: str) -> None:
-    """Fetch a file whose size and hash are known. Nothing appears at `path` unless both match."""
+    """Download a file whose size and hash are known. Nothing is written to `path` unless both match."""
     retrying = Retrying(
-        retry=retry_if_exception(_may_pass),
+        retry=retry_if_exception(_is_temporary),
         stop=stop_after_attempt(_ATTEMPTS),
         wait=wait_exponential(_FIRST_PAUSE_SECONDS),
         reraise=True,
@@ -44,38 +44,38 @@ def download(urls: Sequence[str], path: Path, size: int, sha256: str) -> None:
     for url in urls:
         _log.info("Downloading %s (%.1f MB) from %s", path.stem, size / 1e6, url)
         try:
-            return retrying(_fetch, url, path, size, sha256)
+            return retrying(_download_once, url, path, size, sha256)
         except (DownloadError, OSError, HTTPException) as error:
             problems.append(str(error))
     raise DownloadError("; ".join(dict.fromkeys(problems)))
 
 
-def _may_pass(error: BaseException) -> bool:
-    """Whether a server was reached, and may do better next time. With no network, the user should hear at once."""
+def _is_temporary(error: BaseException) -> bool:
+    """Return whether a server was reached and a retry may succeed. With no network, the download fails at once."""
     if isinstance(error, HTTPError):
         return error.code in _BUSY_STATUSES
     return isinstance(error, _CutShortError | HTTPException | ConnectionError | TimeoutError)
 
 
-def _fetch(url: str, path: Path, size: int, sha256: str) -> None:
+def _download_once(url: str, path: Path, size: int, sha256: str) -> None:
     digest = hashlib.sha256()
     received = 0
     with _open(url) as response, atomic_write(path) as file:
         with progress_bar(size, "B", desc=path.name, unit_scale=True) as bar:
             while received <= size and (chunk := response.read(_CHUNK_BYTES)):
                 if received == 0 and (problem := mistaken_type(chunk)):
-                    raise DownloadError(f"what the server sent {problem.split('.')[0]}")
+                    raise DownloadError(f"the file that the server sent {problem.split('.')[0]}")
                 digest.update(chunk)
                 received += file.write(chunk)
                 bar.update(len(chunk))
         if received < size:
-            raise _CutShortError(f"the transfer was cut after {received:,} of {size:,} bytes")
+            raise _CutShortError(f"the transfer was cut short after {received:,} of {size:,} bytes")
         if digest.hexdigest() != sha256:
             raise DownloadError("the server sent a different file: its sha256 hash is wrong")
 
 
 def _open(url: str) -> HTTPResponse:
-    """Connect in a thread of its own: with no network, a name look-up can outlast any socket timeout."""
+    """Connect in a separate thread, because without a network a DNS look-up can outlast any socket timeout."""
     request = urllib.request.Request(url, headers={"User-Agent": f"pydarknet/{__version__}"})
     answer: Future[HTTPResponse] = Future()
 
@@ -83,7 +83,7 @@ def _open(url: str) -> HTTPResponse:
         try:
             answer.set_result(urllib.request.urlopen(request, timeout=_STALL_SECONDS))
         except Exception as error:
-            if isinstance(error, HTTPError):  # which holds the connection
+            if isinstance(error, HTTPError):  # It keeps the connection open.
                 error.close()
             answer.set_exception(error)
 
@@ -91,4 +91,4 @@ def _open(url: str) -> HTTPResponse:
     try:
         return answer.result(_ANSWER_SECONDS)
     except FutureTimeout:
-        raise DownloadError(f"no answer within {_ANSWER_SECONDS} seconds") from None
+        raise DownloadError(f"there was no answer within {_ANSWER_SECONDS} seconds") from None

@@ -1,4 +1,4 @@
-"""Stored runs know their model by its files' hashes, so those of earlier releases must stay known."""
+"""Stored runs identify a cfg by its hash, so a zoo cfg must keep the hash that it had in earlier releases."""
 
 from pathlib import Path
 
@@ -30,9 +30,10 @@ _RELEASED_CFGS = {
         "21d65479b39b53513ca7f012a48ab7b458482f5ca133b844b19fdd9c6fa36005"
     ),
 }
-"""A zoo cfg's hash, and its hash in release 0.1.0. The two differ only in comments and training keys."""
+"""Maps the hash of a zoo cfg to its hash in release 0.1.0. The two files differ only in comments and training keys."""
 
 
 def cfg_identity(cfg: Path) -> str:
+    """Return the hash that identifies a cfg in stored runs."""
     digest = file_sha256(cfg)
     return _RELEASED_CFGS.get(digest, digest)

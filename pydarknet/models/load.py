@@ -1,4 +1,4 @@
-"""Reads and checks a model's files. Running a model and validating it both come through here."""
+"""Reads and checks a model's files. Running a model and validating it both use this module."""
 
 import logging
 import os
@@ -20,7 +20,7 @@ from pydarknet.support.diagnostics import Place, Report
 from pydarknet.support.reading import PathLike
 
 SizeLike: TypeAlias = int | Sequence[int]
-"""One side of a square, or width and height."""
+"""The side of a square, or a width and a height."""
 Names: TypeAlias = PathLike | Sequence[str]
 """A .names file, or the names themselves."""
 
@@ -29,7 +29,7 @@ _log = logging.getLogger("pydarknet")
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """What a user says about a model. What they leave out is found beside it or in it."""
+    """The user's description of a model. Anything that is left out comes from the cfg or from the files beside it."""
 
     model: PathLike
     """A zoo name, a cfg, a weights file or a folder."""
@@ -49,7 +49,7 @@ class LoadedModel:
 
 
 def load_model(spec: ModelSpec, *, named: bool = True) -> LoadedModel:
-    """A model that passed every check. Its class names are looked for only if it is to be `named`."""
+    """Load a model, and raise `ModelError` if any check fails. If `named` is false, class names are not loaded."""
     files = locate(spec.model, spec.weights)
     report = Report()
     architecture = read_architecture(files, spec.size, report)
@@ -78,7 +78,9 @@ def class_names(spec: ModelSpec, files: ModelFiles, classes: int, report: Report
     if names is None:
         if nearby := files.names_nearby(classes):
             _log.warning(
-                "warning: no class names lie beside %s. If these are its own, add --names %s", files.cfg, nearby[0]
+                "warning: No class names were found beside %(cfg)s. If %(found)s belongs to this model, copy it to "
+                "%(expected)s, or add --names %(found)s if the command has that option.",
+                {"cfg": files.cfg, "found": nearby[0], "expected": files.cfg.with_suffix(".names")},
             )
         return tuple(f"class_{index}" for index in range(classes))
     if isinstance(names, str | os.PathLike):
@@ -94,5 +96,5 @@ def class_names(spec: ModelSpec, files: ModelFiles, classes: int, report: Report
 def as_size(size: SizeLike) -> Size:
     sides = [*size] if isinstance(size, Sequence) else [size, size]
     if len(sides) != 2 or not all(isinstance(side, Integral) and side > 0 for side in sides):
-        raise ArgumentError(f"size must be a whole number above 0, or a (width, height) pair of them; got {size!r}.")
+        raise ArgumentError(f"size must be a whole number above 0, or a (width, height) pair of them, not {size!r}.")
     return int(sides[0]), int(sides[1])

@@ -1,4 +1,4 @@
-"""From what the user names as a model to its cfg, weights and names files."""
+"""Finds the cfg, weights and names files of the model that the user names."""
 
 import logging
 import os
@@ -16,6 +16,7 @@ from pydarknet.support.text import suggestion
 _CHECKPOINTS = ("", "_best", "_final", "_last")
 _USUAL_FOLDERS = ("cfg", "weights", "backup", "data")
 _OTHER_CFGS = ("setup.cfg", "pyvenv.cfg")
+_CFGS_SHOWN = 5
 _log = logging.getLogger("pydarknet")
 
 
@@ -23,7 +24,7 @@ _log = logging.getLogger("pydarknet")
 class ModelFiles:
     cfg: Path
     weights: Path | None
-    """None if they have not been found, or not yet downloaded."""
+    """None if the weights were not found, or have not been downloaded yet."""
     zoo: ZooModel | None = None
 
     def require_weights(self) -> Path:
@@ -31,11 +32,15 @@ class ModelFiles:
             return self.weights
         if self.zoo:
             return self.zoo.fetch()
-        tried = f"{self.cfg.stem}.weights, or one with _best, _final or _last,"
-        raise refusal(Place(str(self.cfg)), "no-weights", f"there is no {tried} beside it. Name one with --weights.")
+        stem = self.cfg.stem
+        message = (
+            f"No weights were found beside this cfg. Save them there as {stem}.weights (the name may also end in "
+            "_best, _final or _last), or give their path, which most commands take as --weights."
+        )
+        raise refusal(Place(str(self.cfg)), "no-weights", message)
 
     def find_names(self, classes: int) -> Path | None:
-        """`STEM.names`, or else the only .names file beside the model that has the right count."""
+        """Return `STEM.names`, or else the only .names file beside the model that has the right number of names."""
         if self.zoo:
             return self.zoo.names
         files = [self.cfg, *filter(None, [self.weights])]
@@ -48,14 +53,14 @@ class ModelFiles:
         return None
 
     def names_nearby(self, classes: int) -> list[Path]:
-        """Files that may be its names, but lie too far off to be taken unasked."""
+        """Return .names files in nearby folders that may belong to the model. They are only suggested, never used."""
         above = Path(os.path.normpath(self.cfg.parent / ".."))
         found = dict.fromkeys(_files_near(self.cfg.parent, ".names") + _files_in(above, ".names"))
         return [path for path in found if _count_names(path) == classes]
 
 
 def is_darknet_cfg(path: Path) -> bool:
-    """Whether a file found in a folder is meant as a model. Other programs' settings have sections of other names."""
+    """Return whether a file found in a folder is a Darknet cfg. Other programs' .cfg files have other section names."""
     if path.suffix.lower() != ".cfg" or path.name.startswith(".") or path.name in _OTHER_CFGS:
         return False
     sections = re.findall(rb"(?m)^\s*\[(\w[^]\n]*)\]", read_start(path, 1 << 16) or b"")
@@ -63,23 +68,26 @@ def is_darknet_cfg(path: Path) -> bool:
 
 
 def locate(model: PathLike, weights: PathLike | None = None, find_weights: bool = True) -> ModelFiles:
-    """`model` is a zoo name, a cfg, a weights file, or a folder that holds one model."""
+    """Find a model's files. `model` is a zoo name, a cfg, a weights file, or a folder that holds one model."""
     path = Path(model)
     given = None if weights is None else Path(weights)
     if isinstance(model, str) and model in ZOO:
         return ModelFiles(ZOO[model].cfg, given, ZOO[model])
     if is_folder(path):
-        cfg = _only_cfg(path, "name one of them with -m")
+        cfg = _only_cfg(path, "Give one of them as the model.")
         return ModelFiles(cfg, given or (_weights_beside(cfg, _files_in(path, ".weights")) if find_weights else None))
     if not is_file(path):
         hint = suggestion(str(model), ZOO) if path.suffix not in (".cfg", ".weights") else ""
-        message = f"is neither a file nor a zoo model.{hint} Check the path, or see `pydarknet models`."
+        message = (
+            f"This is neither a file nor a zoo model.{hint} Check the path, or list the zoo with `pydarknet models`."
+        )
         raise refusal(Place(str(model)), "unreadable-file", message)
     if path.suffix.lower() == ".weights" and given is None:
         stems = (path.stem, re.sub(r"_(best|final|last|ema|[0-9]+)$", "", path.stem))
         cfgs = _cfgs_in(path.parent) or _files_near(path.parent, ".cfg")
         named = (cfg for stem in stems for cfg in cfgs if cfg.stem == stem)
-        return ModelFiles(next(named, None) or _only_cfg(path.parent, f"use -m CFG --weights {path}"), path)
+        advice = f"Give both files, as in `pydarknet detect IMAGE -m CFG --weights {path}`."
+        return ModelFiles(next(named, None) or _only_cfg(path.parent, advice), path)
     return ModelFiles(path, given or (_weights_beside(path, []) if find_weights else None))
 
 
@@ -100,9 +108,15 @@ def _only_cfg(folder: Path, advice: str) -> Path:
     if len(cfgs) == 1:
         return cfgs[0]
     if not cfgs:
-        raise refusal(Place(str(folder)), "no-cfg", "holds no .cfg file. A model needs one: use -m CFG --weights FILE.")
-    shown = ", ".join(cfg.name for cfg in cfgs[:5]) + ", ..." * (len(cfgs) > 5)
-    raise refusal(Place(str(folder)), "no-cfg", f"holds {len(cfgs)} cfgs ({shown}): {advice}.")
+        message = (
+            "This folder holds no .cfg file, and a model needs one. "
+            "Give both files, as in `pydarknet detect IMAGE -m CFG --weights FILE`."
+        )
+        raise refusal(Place(str(folder)), "no-cfg", message)
+    shown = ", ".join(cfg.name for cfg in cfgs[:_CFGS_SHOWN])
+    if len(cfgs) > _CFGS_SHOWN:
+        shown += ", ..."
+    raise refusal(Place(str(folder)), "no-cfg", f"This folder holds {len(cfgs)} cfgs ({shown}). {advice}")
 
 
 def _cfgs_in(folder: Path) -> list[Path]:
@@ -110,7 +124,7 @@ def _cfgs_in(folder: Path) -> list[Path]:
 
 
 def _files_near(folder: Path, suffix: str) -> list[Path]:
-    """In the rest of a project that is laid out as Darknet's own is."""
+    """Return the files with this suffix in the project around `folder`, assuming Darknet's own folder layout."""
     is_part = Path(absolute(str(folder))).name.lower() in _USUAL_FOLDERS
     project = Path(os.path.normpath(folder / "..")) if is_part else folder
     homes = (project, *(project / name for name in _USUAL_FOLDERS))

@@ -1,4 +1,4 @@
-"""The well-known models that can be asked for by name."""
+"""The model zoo: well-known models that can be selected by name."""
 
 import os
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ _YOLO_FASTEST = (
 class ZooModel:
     name: str
     mirrors: tuple[str, ...]
-    """Addresses of folders that hold the weights, in the order to try them."""
+    """The URLs of the folders that hold the weights, in the order in which they are tried."""
     size: int
     sha256: str
 
@@ -46,13 +46,13 @@ class ZooModel:
         return cache_folder() / "models" / f"{self.name}.weights"
 
     def find(self) -> Path | None:
-        """The weights, if they are in `$PYDARKNET_MODELS` or the cache."""
+        """Return the path of the weights if they are in `$PYDARKNET_MODELS` or in the cache."""
         folder = os.environ.get("PYDARKNET_MODELS")
         given = [Path(folder).expanduser() / self.cache_path.name] if folder else []
         return next(filter(is_file, [*given, self.cache_path]), None)
 
     def fetch(self) -> Path:
-        """The weights, checked, and downloaded first if need be."""
+        """Return the path of the verified weights. Download them first if necessary."""
         if path := self.find():
             self._verify(path)
             return path
@@ -62,10 +62,11 @@ class ZooModel:
             download(self.urls, self.cache_path, self.size, self.sha256)
         except DownloadError as error:
             raise DownloadError(
-                f"cannot download {self.name}: {error}.\n"
-                f"Fetch {' or '.join(self.urls)} some other way, "
-                f"and save it as {self.cache_path} or in the folder $PYDARKNET_MODELS."
-                f"\nThe bundled model needs no download: -m {BUNDLED_MODEL} finds QR codes, barcodes and ArUco markers."
+                f"The model {self.name} could not be downloaded: {error}.\n"
+                f"Download {' or '.join(self.urls)} in another way, "
+                f"and save it as {self.cache_path} or in the folder $PYDARKNET_MODELS.\n"
+                f"The bundled model needs no download: `pydarknet detect IMAGE -m {BUNDLED_MODEL}` finds QR codes, "
+                "barcodes and ArUco markers."
             ) from error
         return self.cache_path
 
@@ -73,16 +74,18 @@ class ZooModel:
         try:
             sha256 = file_sha256(path)
         except OSError as error:
-            raise DownloadError(f"{path}: cannot be read: {error.strerror}.") from error
+            raise DownloadError(f"{path}: This file cannot be read: {error.strerror}.") from error
         if sha256 != self.sha256:
             size = path.stat().st_size
             fault = "its sha256 hash differs" if size == self.size else f"it has {size:,} bytes, not {self.size:,}"
-            advice = "Remove it to download that, or pass it with --weights if it is your own."
-            raise DownloadError(f"{path}: is not the published {self.name}: {fault}. {advice}")
+            raise DownloadError(
+                f"{path}: This file is not the published {self.name}: {fault}. Delete it to download the published "
+                "file. If it holds your own weights, give its path with --weights when you run the model."
+            )
 
 
 class BundledModel(ZooModel):
-    """Its weights and names ship beside its cfg."""
+    """A model whose weights and names are installed with pydarknet, beside its cfg."""
 
     @property
     def names(self) -> Path:

@@ -39,18 +39,18 @@ def test_unseen_scenes(cli, tmp_path):
     from scripts.scenes.make_scenes import write_scene
 
     for index in range(120):
-        write_scene(tmp_path, 77, index, smallest=1.8)  # QR codes from 8% of the picture
+        write_scene(tmp_path, 77, index, smallest=1.8)  # QR codes from 8% of the image
     assert json.loads(cli("eval", tmp_path, "-m", "codes", "--format", "json").stdout)["map"] >= 0.9
 
 
 @pytest.mark.parametrize("margin", [4, 60])
-def test_a_code_that_fills_the_picture(margin):
+def test_a_code_that_fills_the_image(margin):
     """From OpenCV's encoder, which made none of the training data."""
     code = cv2.QRCodeEncoder.create().encode("a code that fills the picture")[2:-2, 2:-2]
-    picture = np.pad(code.repeat(12, 0).repeat(12, 1), margin, constant_values=255)
-    [found] = Detector("codes").detect(picture)
+    image = np.pad(code.repeat(12, 0).repeat(12, 1), margin, constant_values=255)
+    [found] = Detector("codes").detect(image)
     assert found.name == "qr_code"
-    np.testing.assert_allclose(found.xyxy, [margin] * 2 + [len(picture) - margin] * 2, atol=0.1 * len(picture))
+    np.testing.assert_allclose(found.xyxy, [margin] * 2 + [len(image) - margin] * 2, atol=0.1 * len(image))
 
 
 def test_photographs_with_no_codes():

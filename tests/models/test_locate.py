@@ -35,7 +35,7 @@ def test_a_project_laid_out_as_darknets(cli, tiny, photo):
         assert "add --names x.names" in cli("detect", photo, "-m", model).stderr
 
 
-def test_other_programs_cfgs_are_passed_over(cli, tiny):
+def test_other_programs_cfgs_are_skipped(cli, tiny):
     for name, text in {"env/pyvenv.cfg": "home = /", "env/lib/a.cfg": "a", "setup.cfg": "", "b.cfg": "[mypy]"}.items():
         (tiny.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (tiny.folder / name).write_text(text)
@@ -43,6 +43,6 @@ def test_other_programs_cfgs_are_passed_over(cli, tiny):
 
 
 def test_validate_says_when_it_checked_no_weights(cli, tiny):
-    assert "no weights" not in cli("validate", tiny.cfg).stderr
+    assert "No weights" not in cli("validate", tiny.cfg).stderr
     tiny.weights.unlink()
-    assert "no weights were found, so none were checked" in cli("validate", tiny.cfg).stderr
+    assert "No weights were found, so none were checked" in cli("validate", tiny.cfg).stderr

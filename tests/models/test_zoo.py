@@ -16,7 +16,7 @@ REQUESTS = []
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        kinds = self.path.split("/")[1].split("+")  # one for each try; the last goes on
+        kinds = self.path.split("/")[1].split("+")  # There is one kind for each try, and the last one repeats.
         kind = kinds[min(REQUESTS.count(self.path), len(kinds) - 1)]
         REQUESTS.append(self.path)
         body = {"page": b"<!doctype html><p>Sign in", "other": BODY[::-1], "long": BODY * 2}.get(kind, BODY)
@@ -60,7 +60,7 @@ def test_download_then_cache(port, kind):
 
 @pytest.mark.parametrize(
     ("kind", "message"),
-    [("cut", "cut after 1,000"), ("page", "HTML"), ("other", "sha256"), ("long", "sha256"), ("gone", "404")],
+    [("cut", "cut short after 1,000"), ("page", "HTML"), ("other", "sha256"), ("long", "sha256"), ("gone", "404")],
 )
 def test_failed_download_leaves_nothing(port, kind, message, tmp_path):
     model = model_at(port, kind)
