@@ -1,1 +1,1 @@
-"""Where pictures come from: the sources of a run, and labelled data sets."""
+"""Input data: the image and video sources of a run, and labelled data sets."""

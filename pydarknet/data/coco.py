@@ -1,4 +1,4 @@
-"""Data sets in COCO's JSON."""
+"""Reads data sets in COCO's JSON format."""
 
 import json
 import math
@@ -11,7 +11,7 @@ from pydarknet.data.classes import are_placeholders
 from pydarknet.data.coco_ids import CATEGORY_IDS
 from pydarknet.data.dataset import Dataset, Truth
 from pydarknet.data.labels import usable_box
-from pydarknet.data.paths import Relocator
+from pydarknet.data.paths import PathResolver
 from pydarknet.support.diagnostics import Place, Report, refusal
 from pydarknet.support.reading import read_bytes, read_start
 from pydarknet.support.text import decode_lines, quoted
@@ -25,11 +25,11 @@ _OTHER_TASKS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info
 class CocoDataset(Dataset):
     category_ids: list[str]
     objects: list[list[dict[str, Any]]]
-    """Each image's annotations, with "class" and "box" added. That is relative and in centre form."""
+    """Each image's annotations, with "class" and "box" added. A box is a centre and a size, relative to the image."""
 
     def read(self, classes: int | None, report: Report) -> list[Truth]:
         def rows(items: list[dict[str, Any]]) -> list[list[float]]:
-            boxes = [usable_box(item["box"], self.place, report, f"annotation {item['id']}") for item in items]
+            boxes = [usable_box(item["box"], self.place, report, f"Annotation {item['id']}") for item in items]
             return [[item["class"], *box] for item, box in zip(items, boxes, strict=True) if box]
 
         return [
@@ -37,7 +37,7 @@ class CocoDataset(Dataset):
         ]
 
     def class_ids(self, own: Sequence[Truth], names: Sequence[str], report: Report, is_partial: bool) -> list[int]:
-        """To a model of 80 classes with no names, a part of COCO itself is known by its ids."""
+        """Match by COCO's official ids if the data set uses only those and the model has 80 unnamed classes."""
         official = [*map(str, CATEGORY_IDS)]
         if len(names) == len(official) and are_placeholders(names) and {*self.category_ids} <= {*official}:
             return [*map(official.index, self.category_ids)]
@@ -45,7 +45,7 @@ class CocoDataset(Dataset):
 
 
 def is_coco(path: Path) -> bool:
-    """Of a file met in a folder."""
+    """Return whether a file that was found in a folder looks like COCO annotations for object detection."""
     if path.suffix.lower() != ".json" or path.name.startswith(_OTHER_TASKS):
         return False
     start = b"".join((read_start(path, 1 << 16) or b"").split(b"\0"))
@@ -70,19 +70,19 @@ def open_coco(path: Path, report: Report, keep_parents: bool = False) -> CocoDat
         file_names = [str(image["file_name"]) for image in images.values()]
     except (ValueError, KeyError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         problem = f"{error} is missing" if isinstance(error, KeyError) else error
-        message = f"is not a COCO data set with images, annotations and categories: {quoted(str(problem))}."
+        message = f"This file is not a COCO data set with images, annotations and categories: {quoted(str(problem))}."
         raise refusal(place, "label-format", message) from error
-    files = Relocator(_homes(path), place, report).images(file_names, from_here=False)
+    files = PathResolver(_image_folders(path), place, report).images(file_names, from_here=False)
     return CocoDataset(place, files, [*categories.values()], [*categories], [*objects.values()])
 
 
 def _key(value: object) -> str:
-    """Tools write 1, 1.0 and "1" alike."""
+    """Normalise an id. Different tools write the same id as 1, 1.0 or "1"."""
     return str(value).removesuffix(".0")
 
 
 def _categories(document: Any, keep_parents: bool) -> dict[str, str]:
-    """Names by id, in order. Roboflow lists the project itself as a parent of the classes."""
+    """Return the class names by id, in id order. Skip unused parent categories, such as Roboflow's project name."""
     names = {_key(entry["id"]): " ".join(str(entry["name"]).split()) for entry in document["categories"]}
     parents = set() if keep_parents else {str(entry.get("supercategory")) for entry in document["categories"]}
     roots = {_key(entry["id"]) for entry in document["categories"] if entry.get("supercategory") != entry["name"]}
@@ -94,13 +94,17 @@ def _categories(document: Any, keep_parents: bool) -> dict[str, str]:
 def _box(item: dict[str, Any], image: dict[str, Any]) -> list[float]:
     left, top, width, height = map(float, item["bbox"])
     if not all(map(math.isfinite, (left, top, width, height))):
-        raise ValueError(f"annotation {item['id']} has no usable bbox")
-    across, down = float(image["width"]), float(image["height"])
-    return [(left + width / 2) / across, (top + height / 2) / down, width / across, height / down]
+        raise ValueError(f"annotation {item['id']} has no valid bbox")
+    image_width, image_height = float(image["width"]), float(image["height"])
+    x, y = left + width / 2, top + height / 2
+    return [x / image_width, y / image_height, width / image_width, height / image_height]
 
 
-def _homes(annotations: Path) -> list[Path]:
-    """Beside the JSON, or where COCO keeps them: annotations/instances_val2017.json goes with val2017/."""
+def _image_folders(annotations: Path) -> list[Path]:
+    """Return the folders that may hold the images: beside the JSON file, or in COCO's layout.
+
+    In that layout, the images of annotations/instances_val2017.json are in val2017/.
+    """
     home = annotations.absolute().parent
     split = annotations.stem.rpartition("_")[2]
     roots = (home.parent, home) if home.name.lower() == "annotations" else (home, home.parent)

@@ -1,4 +1,4 @@
-"""How Darknet's class indices and file names map to COCO's ids."""
+"""Maps Darknet's class indices and file names to COCO's category ids and image ids."""
 
 import re
 from pathlib import Path
@@ -9,6 +9,6 @@ CATEGORY_IDS = tuple(number for number in range(1, 91) if number not in _RETIRED
 
 
 def image_id(path: str | Path) -> int | None:
-    """The number that ends a name such as 000000000139.jpg or COCO_val2014_000000000139.jpg."""
+    """Return the number at the end of a name such as 000000000139.jpg or COCO_val2014_000000000139.jpg."""
     match = re.fullmatch(r"(?:.*_)?([0-9]+)", Path(path).stem)
     return int(match[1]) if match else None

@@ -1,4 +1,4 @@
-"""Labelled images, whatever form they came in."""
+"""The common interface to labelled images in every format."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -20,22 +20,22 @@ _COUNTED = {"label-clipped": "boxes", "label-empty": "boxes", "bad-image": "imag
 class Truth(NamedTuple):
     labels: Labels
     difficult: Labels = Labels.from_lines()
-    """Objects that it is no mistake to find and no fault to miss."""
+    """Objects that evaluation ignores: detecting one is not a false positive, and missing one is not a miss."""
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """One split. This base reads YOLO label files; other forms have readers of their own."""
+    """One split of a data set. This base class reads YOLO label files, and subclasses read the other formats."""
 
     place: Place
     images: list[Path]
     names: list[str] | None
-    """Class names, if the data set brings its own."""
+    """The class names, if the data set has its own."""
     has_keypoints: bool = field(default=False, kw_only=True)
-    """They follow each box, and could be taken for a polygon."""
+    """Whether keypoints follow each box in the label files. They could otherwise be mistaken for a polygon."""
 
     def read(self, classes: int | None, report: Report) -> list[Truth]:
-        """Each image's objects, in the data set's own numbering. `classes` is how many there may be."""
+        """Read each image's objects, with the data set's own class ids. Valid ids are below `classes`."""
         files = [label_path(image) for image in self.images]
         present = self._check_present(files, report)
         return [
@@ -43,7 +43,7 @@ class Dataset:
         ]
 
     def truths(self, names: Sequence[str], report: Report, wanted: Collection[int] | None = None) -> list[Truth]:
-        """In the numbering of a model's `names`. If only some of those are `wanted`, other objects are left out."""
+        """Read each image's objects, with the class ids of a model's `names`. Keep only `wanted` classes, if given."""
         own = self.read(len(self.names or names), report)
         ids = self.class_ids(own, names, report, is_partial=wanted is not None)
         if wanted is not None:
@@ -51,7 +51,7 @@ class Dataset:
         return [Truth(*(_renumbered(labels, ids) for labels in truth)) for truth in own]
 
     def class_ids(self, own: Sequence[Truth], names: Sequence[str], report: Report, is_partial: bool) -> list[int]:
-        """The model's id for each of its own, or -1."""
+        """Return the model's class id for each class of the data set, or -1 if the model lacks that class."""
         if not self.names:
             return [*range(len(names))]
         used = {class_id for truth in own for class_id in truth.labels.class_id.tolist()}
@@ -65,31 +65,35 @@ class Dataset:
     def _check_present(self, files: Sequence[Path], report: Report) -> set[Path]:
         missing = [file for file in files if not is_file(file)]
         if len(missing) == len(files):
-            advice = "Put them there or in a labels folder"
-            raise refusal(
-                self.place, "no-labels", f"none of its images has a label file, such as {missing[0]}. {advice}."
+            message = (
+                f"None of the images has a label file. For example, {missing[0]} is missing. "
+                "Put the label files beside the images or in a labels folder."
             )
+            raise refusal(self.place, "no-labels", message)
         if missing:
             message = (
-                f"{len(missing)} of {len(files)} images have no label file, such as {missing[0]}, and count as empty."
+                f"There is no label file for {len(missing)} of the {len(files)} images. For example, {missing[0]} is "
+                "missing. Such images count as having no objects. If that is correct, add empty label files."
             )
-            report.warn(self.place, "no-labels", f"{message} Add an empty file where that is meant.")
+            report.warn(self.place, "no-labels", message)
         return {*files}.difference(missing)
 
 
 Splits: TypeAlias = dict[str, Callable[[], Dataset]]
-"""By "train", "valid" and "test", or "all" if it is not split. Each is read only when it is called for."""
+"""A function that opens each split: "train", "valid" and "test", or "all" if the data set has no splits."""
 
 
 def emit_briefly(report: Report) -> None:
-    """As `Report.emit`, but a fault that a run can pass over is given once, with its count."""
+    """Do the same as `Report.emit`, but report each kind of skipped or clipped item only once, with a count."""
     findings = report.ordered()
     counts = Counter(found.code for found in findings if found.code in _COUNTED)
     brief = Report([found for found in findings if found.code not in _COUNTED])
     for code, count in counts.items():
         first = next(found for found in findings if found.code == code)
-        others = f" There are {count} such {_COUNTED[code]}; `pydarknet validate` lists them." * (count > 1)
-        brief.diagnostics.append(replace(first, message=first.message + others))
+        message = first.message
+        if count > 1:
+            message += f" There are {count} such {_COUNTED[code]}, and `pydarknet validate` lists them all."
+        brief.diagnostics.append(replace(first, message=message))
     brief.emit()
 
 

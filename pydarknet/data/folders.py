@@ -1,4 +1,4 @@
-"""The pictures under a folder or a glob, sorted by name."""
+"""Finds the image and video files in a folder or a glob pattern, sorted by name."""
 
 import glob
 import os
@@ -20,11 +20,11 @@ class FoundFile(NamedTuple):
 
 @dataclass(frozen=True)
 class FileFinder:
-    """Passes over hidden names and links to folders, and never reads back what a run has written."""
+    """Finds files by suffix. It skips hidden names, links to folders, and files that a run has written."""
 
     suffixes: frozenset[str]
     output: Path | None = None
-    """The run's output folder, resolved."""
+    """The resolved path of the run's output folder."""
     by_number: bool = False
     """Whether 2.jpg comes before 10.jpg."""
 
@@ -33,7 +33,7 @@ class FileFinder:
             with os.scandir(folder) as listing:
                 entries = [(entry.name, entry.is_dir(follow_symlinks=False)) for entry in listing]
         except OSError as error:
-            yield FoundFile(folder, f"{folder}: cannot be read: {error.strerror}.")
+            yield FoundFile(folder, f"{folder}: This folder cannot be read: {error.strerror}.")
             return
         entries.sort(key=lambda entry: self._order(entry[0]))
         real = Path(folder).resolve()
@@ -49,11 +49,11 @@ class FileFinder:
         walked: tuple[str, ...] = ()
         seen: set[Path] = set()
         for path in sorted(map(Path, _expand(pattern)), key=lambda path: Path(self._order(str(path)))):
-            if walked and path.parts[: len(walked)] == walked:  # `**` matches a folder and all that it holds
+            if walked and path.parts[: len(walked)] == walked:  # `**` matches a folder and also its contents.
                 continue
-            real = Path(os.path.realpath(path))  # `resolve` raises for a link to itself
+            real = Path(os.path.realpath(path))  # `resolve` raises an error for a link to itself.
             entry = real if is_folder(path) else path.parent.resolve() / path.name
-            if entry in seen:  # through a link to a folder
+            if entry in seen:  # It was already reached through a link to a folder.
                 continue
             seen.add(entry)
             if is_folder(path):
@@ -71,7 +71,7 @@ class FileFinder:
 
 
 def _expand(pattern: str) -> Iterator[str]:
-    """As `glob` does, but `**` enters each folder once. Round two loops of links, `glob` would never end."""
+    """Expand a pattern as `glob` does, but enter each folder once. With two cycles of links, `glob` never ends."""
     parts = Path(pattern).parts
     if "**" not in parts:
         yield from glob.iglob(pattern)  # noqa: PTH207 (may be absolute)

@@ -1,4 +1,4 @@
-"""Tells the form of a data set, and finds its splits."""
+"""Detects the format of a data set, and finds its splits."""
 
 import logging
 import re
@@ -19,9 +19,10 @@ from pydarknet.support.diagnostics import ModelError, Place, Report, refusal
 from pydarknet.support.filetypes import DATASET_SUFFIXES
 from pydarknet.support.ownership import BOOKKEEPING
 from pydarknet.support.reading import PathLike, absolute, is_file, is_folder
+from pydarknet.support.text import plural
 
-_STAND_INS = {"valid": ("all", "test", "train"), "train": ("all", "valid")}
-_FORMS = "a folder, a .data file, a list, a YOLO .yaml or a COCO .json"
+_FALLBACK_SPLITS = {"valid": ("all", "test", "train"), "train": ("all", "valid")}
+_FORMATS = "a folder, a .data file, a list of images, a YOLO .yaml file or a COCO .json file"
 _log = logging.getLogger("pydarknet")
 
 
@@ -40,21 +41,22 @@ def find_splits(source: PathLike, report: Report) -> Splits:
 
 
 def open_split(splits: Splits, split: str, source: PathLike, exactly: bool = False) -> Dataset:
-    """Unless it must be `exactly` that split, another stands in for one that is missing."""
-    chosen = next((name for name in (split, *(() if exactly else _STAND_INS[split])) if name in splits), None)
+    """Open a split. If it is missing, open another one instead, unless `exactly` is true."""
+    candidates = (split,) if exactly else (split, *_FALLBACK_SPLITS[split])
+    chosen = next((name for name in candidates if name in splits), None)
     if chosen is None:
-        has = "It is not split" if "all" in splits else f"It has {' and '.join(splits)}"
-        raise refusal(Place(str(source)), "data-list", f"has no {split} split. {has}.")
+        has = "It is not divided into splits" if "all" in splits else f"It has only {' and '.join(splits)}"
+        raise refusal(Place(str(source)), "data-list", f"This data set has no {split} split. {has}.")
     if chosen not in (split, "all"):
         _log.warning("warning: %s has no %s split, so its %s split is used.", source, split, chosen)
     dataset = splits[chosen]()
     if not dataset.images:
-        raise refusal(dataset.place, "no-images", f"holds no images. Give {_FORMS}.")
+        raise refusal(dataset.place, "no-images", f"This data set holds no images. Give {_FORMATS}.")
     return dataset
 
 
 def holds_labels(folder: Path) -> bool:
-    """Whether a folder that holds a model holds a data set too."""
+    """Return whether a folder holds labels in any format, or a file that describes a data set."""
     files = files_under(folder)
     return bool(_description_in(folder) or xml_files(files)) or _has_yolo(files) or any(map(is_coco, files))
 
@@ -63,7 +65,7 @@ def _folder_splits(folder: Path, report: Report) -> Splits:
     if description := _description_in(folder):
         return find_splits(description, report)
     files = files_under(folder)
-    if is_folder(folder / BOOKKEEPING):  # a run's drawn pictures and crops are no part of a data set
+    if is_folder(folder / BOOKKEEPING):  # The annotated images and crops of a run are not part of the data set.
         files = [path for path in files if not (is_image(path) and is_signed(path))]
     groups = _grouped(folder, [*filter(is_image, files)], report)
     has_yolo = _has_yolo(files)
@@ -87,24 +89,25 @@ def _has_yolo(files: Sequence[Path]) -> bool:
 
 
 def _description_in(folder: Path) -> Path | None:
-    """The file that names the splits, if there is just one."""
+    """Return the .data or YAML file that lists the splits, if there is one. Raise an error if that is ambiguous."""
     found = [
-        path for path in sorted(folder.iterdir()) if path.suffix.lower() in DATASET_SUFFIXES and _names_splits(path)
+        path for path in sorted(folder.iterdir()) if path.suffix.lower() in DATASET_SUFFIXES and _lists_splits(path)
     ]
     usual = [path for path in found if path.stem in ("data", "dataset", "obj")]
     if len(found) > 1 and not usual:
-        message = f"holds several data sets ({', '.join(path.name for path in found)}). Name one of them."
+        shown = ", ".join(path.name for path in found)
+        message = f"This folder holds several data sets ({shown}). Give the path of one of them."
         raise refusal(Place(str(folder)), "data-list", message)
     return next(iter(usual or found), None)
 
 
-def _names_splits(path: Path) -> bool:
+def _lists_splits(path: Path) -> bool:
     if path.suffix.lower() in (".txt", ".json") or path.name.startswith("."):
         return False
     try:
         keys = read_data(path) if path.suffix.lower() == ".data" else YamlFile.read(path).keys
     except ModelError:
-        return path.stem in ("data", "dataset")  # so that its fault is reported
+        return path.stem in ("data", "dataset")  # Opening it will then report its error.
     return any(split_called(key) and not isinstance(keys[key], dict) for key in keys)
 
 
@@ -113,17 +116,20 @@ def _split_of(folder: Path, path: Path) -> str | None:
 
 
 def _grouped(folder: Path, images: list[Path], report: Report) -> dict[str, list[Path]]:
-    """By the train, valid or test folder that each lies in."""
+    """Group the images by the train, valid or test folder that they are in."""
     groups: dict[str | None, list[Path]] = {}
     for image in images:
         groups.setdefault(_split_of(folder, image), []).append(image)
     strays = groups.pop(None, [])
     if not groups:
         return {"all": images}
-    if "train" not in groups and strays:  # as Darknet's tutorials have it: obj/ and test/
+    if "train" not in groups and strays:  # Darknet's tutorials use the folders obj/ and test/.
         groups["train"] = strays
     elif strays:
-        message = f"{len(strays)} images lie in no split's folder, such as {strays[0]}, and are left out."
+        message = (
+            f"Images outside the train, valid and test folders are skipped. This affects "
+            f"{plural(len(strays), 'image')}, such as {strays[0]}."
+        )
         report.warn(Place(str(folder)), "no-split", message)
     return {split: group for split, group in groups.items() if split}
 
@@ -132,12 +138,13 @@ def _coco_splits(folder: Path, documents: list[Path], report: Report) -> Splits:
     splits = {_split_of(folder, path) or split_in(path.name) or "all": path for path in documents}
     if len(splits) < len(documents):
         shown = ", ".join(str(path.relative_to(folder)) for path in documents[:5])
-        raise refusal(Place(str(folder)), "data-list", f"holds several COCO files ({shown}). Name one of them.")
+        message = f"This folder holds several COCO files ({shown}). Give the path of one of them."
+        raise refusal(Place(str(folder)), "data-list", message)
     return {split: partial(open_coco, path, report) for split, path in splits.items()}
 
 
 def _names_around(folder: Path) -> list[str] | None:
-    """A folder such as `valid/images` is part of a data set, whose names lie further up."""
+    """Find the class names in a folder. If it is only part of a data set, as `valid/images` is, search its parents."""
     home = Path(absolute(str(folder)))
     for each in (home, *home.parents[:3]):
         for path in (each / name for name in ("data.yaml", "dataset.yaml")):

@@ -1,4 +1,4 @@
-"""The YOLO label file that goes with each image, and the rules that every box is held to."""
+"""Finds and reads each image's YOLO label file, and checks the boxes of every format."""
 
 import math
 from collections.abc import Sequence
@@ -6,20 +6,21 @@ from pathlib import Path
 
 from pydarknet.support.diagnostics import Place, Report
 from pydarknet.support.reading import PathLike, is_file, read_lines
+from pydarknet.support.text import plural
 from pydarknet.vision.boxes import Labels
 
 IMAGE_FOLDERS = ("images", "jpegimages", "image", "imgs", "img")
 
-_ROUNDING = 0.01  # labelling tools overshoot the edges a little
-_SURELY_PIXELS = 2
+_ROUNDING = 0.01  # Labelling tools write boxes that extend slightly beyond the edges.
+_SURELY_PIXELS = 2  # A larger coordinate must be in pixels.
 
 
 def label_path(image: Path) -> Path:
-    return companion_of(image, ".txt", "labels")
+    return find_annotation_file(image, ".txt", "labels")
 
 
-def companion_of(image: Path, suffix: str, folder: str) -> Path:
-    """A file that goes with an image: beside it, or in the `folder` that mirrors `images` or `JPEGImages`."""
+def find_annotation_file(image: Path, suffix: str, folder: str) -> Path:
+    """Find an image's annotation file: beside it, or in the `folder` that mirrors `images` or `JPEGImages`."""
     beside = image.with_suffix(suffix) if image.name else image
     parts = beside.absolute().parts
     spellings = (folder, folder.title(), folder.upper())
@@ -34,14 +35,14 @@ def companion_of(image: Path, suffix: str, folder: str) -> Path:
 
 
 def read_labels(path: PathLike, classes: int | None, report: Report, has_keypoints: bool = False) -> Labels:
-    """Bad lines are reported and left out."""
+    """Read a YOLO label file. Invalid lines are reported and skipped."""
     rows = []
     for number, text in enumerate(read_lines(path), 1):
         if fields := text.partition("#")[0].split():
             place = Place(str(path), number, text)
             values = _numbers(fields[:5] if has_keypoints else fields)
-            if fault := _fault(values, classes):
-                report.error(place, *fault)
+            if error := _line_error(values, classes):
+                report.error(place, *error)
             elif box := usable_box(_box_in(values[1:]), place, report):
                 rows.append([values[0], *box])
     return Labels.from_lines(rows)
@@ -51,17 +52,17 @@ def from_corners(left: float, top: float, right: float, bottom: float) -> list[f
     return [(left + right) / 2, (top + bottom) / 2, right - left, bottom - top]
 
 
-def usable_box(box: Sequence[float], place: Place, report: Report, what: str = "this box") -> Sequence[float] | None:
-    """A relative box in centre form, clipped if it reaches too far; None if nothing is left of it."""
+def usable_box(box: Sequence[float], place: Place, report: Report, what: str = "This box") -> Sequence[float] | None:
+    """Clip a relative box (centre and size) if it extends too far. Return None if it has no area in the image."""
     x, y, width, height = box
     overshoots = max(box) > 1 + _ROUNDING or min(x, y) < -_ROUNDING
     if overshoots:
         box = from_corners(max(x - width / 2, 0), max(y - height / 2, 0), min(x + width / 2, 1), min(y + height / 2, 1))
     if min(box[2:]) <= 0:
-        report.warn(place, "label-empty", f"{what} has no area within the image, and is left out.")
+        report.warn(place, "label-empty", f"{what} has no area inside the image, so it is skipped.")
         return None
     if overshoots:
-        report.warn(place, "label-clipped", f"{what} reaches beyond the image, and is clipped.")
+        report.warn(place, "label-clipped", f"{what} extends beyond the image, so it is clipped.")
     return box
 
 
@@ -73,20 +74,24 @@ def _numbers(fields: list[str]) -> list[float]:
 
 
 def _box_in(values: list[float]) -> list[float]:
-    """A box, or a polygon's bounds. One number more is a score."""
+    """Return the box, or the bounding box of a polygon. One extra number at the end is a score, and is ignored."""
     if len(values) < 6:
         return values[:4]
     xs, ys = values[:-1:2], values[1::2]
     return from_corners(min(xs), min(ys), max(xs), max(ys))
 
 
-def _fault(values: list[float], classes: int | None) -> tuple[str, str] | None:
+def _line_error(values: list[float], classes: int | None) -> tuple[str, str] | None:
+    """Return the diagnostic code and the message if a label line is invalid."""
     if len(values) < 5 or not all(map(math.isfinite, values)) or not values[0].is_integer():
-        return "label-format", "expected five numbers with spaces between: class, centre x, centre y, width, height."
+        message = "This line must have five numbers separated by spaces: class, centre x, centre y, width and height."
+        return "label-format", message
     label = values[0]
     if not 0 <= label < (classes or 100_000):
-        known = f"there are {classes} classes, 0 to {classes - 1}" if classes else "classes count from 0"
-        return "label-class", f"class {label:g} is out of range: {known}."
+        if not classes:
+            return "label-class", f"Class {label:g} is out of range. Class ids start at 0."
+        known = f"With {plural(classes, 'class', 'classes')}, the valid ids are 0 to {classes - 1}."
+        return "label-class", f"Class {label:g} is out of range. {known}"
     if max(_box_in(values[1:])) > _SURELY_PIXELS:
-        return "label-range", "these look like pixel coordinates. Divide them by the image's width and height."
+        return "label-range", "These look like pixel coordinates. Divide them by the image's width and height."
     return None

@@ -1,4 +1,4 @@
-"""Lists of paths, in a file or on stdin."""
+"""Reads lists of paths from a file or from stdin."""
 
 import io
 import os
@@ -16,7 +16,7 @@ _MAX_BYTES = 1 << 30
 
 
 def read_list(path: PathLike) -> list[str]:
-    """Each entry's file, looked for as Darknet does and then beside the list. Cameras and streams stay as they are."""
+    """Read a list, and look for each file as Darknet does, then beside the list. Cameras and streams are unchanged."""
     return [entry if is_stream(entry) else str(find_named_file(entry, path)) for entry in list_entries(path)]
 
 
@@ -29,10 +29,10 @@ def read_image_list(path: PathLike) -> list[Path]:
 
 
 def read_stdin() -> Iterator[str]:
-    """Each entry as soon as its line arrives."""
+    """Yield each entry as soon as its line arrives."""
     stream: BinaryIO = sys.stdin.buffer
     with suppress(io.UnsupportedOperation):
-        # A reader of our own: Python aborts at exit if a thread is still waiting inside sys.stdin.
+        # Use a separate reader, because Python aborts at exit if a thread is still waiting inside sys.stdin.
         stream = os.fdopen(stream.fileno(), "rb", closefd=False)
     return _entries(map(decode_path, stream))
 
@@ -40,12 +40,12 @@ def read_stdin() -> Iterator[str]:
 def decode_path(line: bytes) -> str:
     try:
         return os.fsdecode(line)
-    except UnicodeDecodeError:  # only on Windows, where `dir /b` writes in the console's code page
+    except UnicodeDecodeError:  # This happens only on Windows, where `dir /b` writes in the console's code page.
         return line.decode("oem", "replace")
 
 
 def _entries(lines: Iterable[str]) -> Iterator[str]:
-    """Paths as Darknet lists them, or quoted as Windows copies them. A line that starts with # is a comment."""
+    """Yield one path for each line, without the quotes that Windows adds. A line that starts with # is a comment."""
     for line in lines:
         entry = line.strip().removeprefix("\ufeff")
         if not os.path.lexists(entry):

@@ -1,4 +1,4 @@
-"""Finding the files that a data set names, even after it has moved to another machine."""
+"""Finds the files that a data set names, even after it was moved to another machine."""
 
 import re
 from collections import defaultdict
@@ -17,17 +17,17 @@ _SPLIT_WORDS |= dict.fromkeys(("val", "valid", "validation"), "valid")
 
 
 def split_in(name: str) -> str | None:
-    """The split that a name such as `val2017`, `obj_Train_data` or `instances_test.json` speaks of."""
+    """Return the split that appears in a name such as `val2017`, `obj_Train_data` or `instances_test.json`."""
     return next((_SPLIT_WORDS[word] for word in re.findall("[a-z]+", name.lower()) if word in _SPLIT_WORDS), None)
 
 
 def split_called(word: str) -> str | None:
-    """The split that one word alone names: `Validation`, but not `val_ratio`."""
+    """Return the split if the whole word is its name. `Validation` names a split, but `val_ratio` does not."""
     return _SPLIT_WORDS.get(word.lower())
 
 
 def files_under(folder: Path) -> list[Path]:
-    """Sorted. Unlike a source of `detect`, a data set is followed through links."""
+    """Return the files under a folder, sorted. Links to folders are followed, unlike in the sources of `detect`."""
     found = (path for each in walk(folder) for path in each.iterdir() if not path.name.startswith("."))
     return sorted(filter(is_file, found), key=lambda path: path.parts)
 
@@ -36,19 +36,20 @@ def is_image(path: Path) -> bool:
     return suffix_of(path.name) in IMAGE_SUFFIXES
 
 
-class Relocator:
-    """Looks for a path as Darknet does, then under each of `homes`, and then by ever shorter tails of it."""
+class PathResolver:
+    """Looks for a path as Darknet does, then under each of `homes`, and then with its leading folders removed."""
 
     def __init__(self, homes: Sequence[Path], place: Place, report: Report) -> None:
         self._homes = [*dict.fromkeys(homes)]
         self._place = place
         self._report = report
-        self._has_told = False
+        self._has_warned = False
 
     def find(self, name: str, exists: Callable[[Path], bool] = is_file, from_here: bool = True) -> Path | None:
-        """`from_here` is whether a relative path may start from the working folder."""
+        """Return where the file is now, or None. If `from_here` is true, try the working folder first."""
         portable = Path(name.replace("\\", "/"))
-        given = [Path(name), portable] * from_here + [home / portable for home in self._homes]
+        given = [Path(name), portable] if from_here else []
+        given += [home / portable for home in self._homes]
         if found := next(filter(exists, given), None):
             return found
         parts = [part for part in portable.parts if part not in ("..", portable.anchor)]
@@ -56,25 +57,28 @@ class Relocator:
         found = next(filter(exists, tails), None) or self._by_name(parts)
         if (
             found
-            and not self._has_told
+            and not self._has_warned
             and portable.as_posix().removeprefix("../") != "/".join(found.parts[-len(parts) :])
         ):
-            self._has_told = True
-            message = f"its paths are out of date, and were followed by their ends: '{quoted(name)}' is {found}."
+            self._has_warned = True
+            message = (
+                "Some paths do not exist, so they were matched by their last parts: "
+                f"'{quoted(name)}' was found at {found}."
+            )
             self._report.warn(self._place, "moved-paths", message)
         return found
 
     def images(self, names: Iterable[str], from_here: bool = True) -> list[Path]:
-        """One that is missing keeps its name, and is reported when it is read. If most are, the list is wrong."""
+        """Find each image, and raise an error if most are missing. Other missing images are reported when read."""
         found = [(name, self.find(name, from_here=from_here)) for name in names]
         missing = [name for name, path in found if path is None]
         if 2 * len(missing) > len(found):
-            message = f"{len(missing)} of its {len(found)} images were not found, such as '{quoted(missing[0])}'."
-            raise refusal(self._place, "no-images", f"{message} Fix the paths.")
+            message = f"Most of the listed images ({len(missing)} of {len(found)}) were not found"
+            raise refusal(self._place, "no-images", f"{message}, such as '{quoted(missing[0])}'. Fix the paths.")
         return [path or self._homes[0] / name for name, path in found]
 
     def _by_name(self, parts: Sequence[str]) -> Path | None:
-        """The only file of that name below home; among several, the only one in the same folder or split."""
+        """Return the only file of this name under the first home, or else the only one in the same folder or split."""
         named = self._index.get(unquote(parts[-1]).lower(), []) if parts else []
         in_same_folder = [path for path in named if path.parts[-2:-1] == tuple(parts[-2:-1])]
         split = split_in(Path(self._place.file).name)

@@ -1,4 +1,4 @@
-"""Checking that a data set's images can be read."""
+"""Checks that a data set's images can be read."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +12,7 @@ from pydarknet.support.system import usable_threads
 
 
 def image_sizes(images: Sequence[Path], report: Report, threads: int | None = None) -> list[Size | None]:
-    """None for each that cannot be read, which is reported."""
+    """Return the size of each image. An image that cannot be read is reported, and its size is None."""
 
     def size_or_problem(image: Path) -> Size | str:
         try:
@@ -33,4 +33,4 @@ def image_sizes(images: Sequence[Path], report: Report, threads: int | None = No
 
 
 def report_unreadable(image: Path, problem: str, report: Report) -> None:
-    report.warn(Place(str(image)), "bad-image", f"{problem.removeprefix(f'{image}: ')} It is left out.")
+    report.warn(Place(str(image)), "bad-image", f"{problem.removeprefix(f'{image}: ')} The image is skipped.")

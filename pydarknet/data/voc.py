@@ -1,4 +1,4 @@
-"""Data sets in Pascal VOC's form: an XML file for each image, and lists in ImageSets/Main."""
+"""Reads data sets in Pascal VOC's format: an XML file for each image, and lists in ImageSets/Main."""
 
 import math
 from collections import Counter
@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 from pydarknet.data.darknet import names_in
 from pydarknet.data.dataset import Dataset, Splits, Truth
-from pydarknet.data.labels import companion_of, from_corners, usable_box
+from pydarknet.data.labels import find_annotation_file, from_corners, usable_box
 from pydarknet.data.lists import list_entries
 from pydarknet.data.paths import is_image, split_in
 from pydarknet.errors import ImageError
@@ -34,9 +34,9 @@ class _VocObject(NamedTuple):
 @dataclass(frozen=True)
 class VocDataset(Dataset):
     xmls: dict[Path, Path]
-    """By image."""
+    """The XML file of each image."""
     objects: dict[Path, list[_VocObject] | ModelError]
-    """By XML file."""
+    """The objects in each XML file, or the error from reading it."""
 
     def read(self, classes: int | None, report: Report) -> list[Truth]:
         files = [self.xmls.get(image, image.with_suffix(".xml")) for image in self.images]
@@ -51,29 +51,32 @@ class VocDataset(Dataset):
             objects = []
         rows: dict[bool, list[list[float]]] = {False: [], True: []}
         for number, (name, box, is_difficult) in enumerate(objects, 1):
-            if usable := usable_box(box, Place(str(file)), report, f"object {number}"):
+            if usable := usable_box(box, Place(str(file)), report, f"Object {number}"):
                 rows[is_difficult].append([self.names.index(name), *usable])
         return Truth(Labels.from_lines(rows[False]), Labels.from_lines(rows[True]))
 
 
 def xml_files(files: Sequence[Path]) -> dict[Path, Path]:
-    """By image. Tools agree on no folder for them, so one may lie anywhere if no other image or XML has its name."""
+    """Return the XML file of each image.
+
+    Labelling tools use different folders, so the file may be anywhere if no other image or XML file has its name.
+    """
     images = [*filter(is_image, files)]
     xmls = [path for path in files if path.suffix == ".xml"]
     counts = Counter(path.stem for path in (*images, *xmls))
     paired = {xml.stem: xml for xml in xmls if counts[xml.stem] == 2}
-    found = {image: paired.get(image.stem) or companion_of(image, ".xml", "annotations") for image in images}
+    found = {image: paired.get(image.stem) or find_annotation_file(image, ".xml", "annotations") for image in images}
     return {image: xml for image, xml in found.items() if is_file(xml)}
 
 
 def voc_splits(root: Path, groups: dict[str, list[Path]], files: Sequence[Path], report: Report) -> Splits:
-    """`groups` are the images by the folders that they lie in. Lists among `files` take precedence."""
+    """Return the splits. They come from the ImageSets lists in `files`, or else from `groups`, the images by folder."""
     images = [image for group in groups.values() for image in group]
     xmls = xml_files(files)
     objects = {xml: _parsed(xml, image) for image, xml in xmls.items()}
     used = {each.name for found in objects.values() if isinstance(found, list) for each in found}
     listed = names_in(root) or []
-    names = listed if used <= {*listed} else sorted(used)  # the same for every split
+    names = listed if used <= {*listed} else sorted(used)  # Every split must have the same names.
 
     def open_images(place: Path, chosen: list[Path]) -> Dataset:
         return VocDataset(Place(str(place)), chosen, names, xmls, objects)
@@ -87,7 +90,10 @@ def voc_splits(root: Path, groups: dict[str, list[Path]], files: Sequence[Path],
 
 
 def _image_sets(files: Sequence[Path]) -> dict[str, list[Path]]:
-    """Lists such as cat_train.txt are for classifiers. With trainval alone, its val is no split of its own."""
+    """Return the ImageSets/Main lists of each split. Lists such as cat_train.txt are for classifiers, and are skipped.
+
+    If there is a trainval list but no train list, the val list is dropped, because trainval includes its images.
+    """
     lists: dict[str, list[Path]] = {}
     for path in files:
         if [part.lower() for part in path.parts[-3:-1]] == ["imagesets", "main"] and path.stem.isalpha():
@@ -104,7 +110,7 @@ def _listed(path: Path, images: Sequence[Path], report: Report) -> list[Path]:
     entries = list_entries(path)
     found = [by_name.get(entry.replace("\\", "/").rpartition("/")[2]) for entry in entries]
     for entry in (entry for entry, image in zip(entries, found, strict=True) if image is None):
-        report.warn(Place(str(path)), "bad-image", f"there is no image '{quoted(entry)}', so it is left out.")
+        report.warn(Place(str(path)), "bad-image", f"The image '{quoted(entry)}' was not found, so it is skipped.")
     return [*filter(None, found)]
 
 
@@ -112,18 +118,19 @@ def _parsed(xml: Path, image: Path) -> list[_VocObject] | ModelError:
     try:
         root = ElementTree.fromstring("\n".join(decode_lines(read_bytes(xml, _MAX_BYTES))).strip())
         if root.tag != "annotation":
-            raise ValueError(f"it holds <{root.tag}>, not <annotation>")
+            raise ValueError(f"its root element is <{root.tag}>, not <annotation>")
         size = [_number(root, f"size/{side}", default="0") for side in ("width", "height")]
         elements = root.findall("object")
-        if elements and min(size) <= 0:  # as labelImg writes it when it cannot tell
+        if elements and min(size) <= 0:  # labelImg writes a size of 0 when it does not know the size.
             size = [*load_image(image, 1).shape[1::-1]]
         return [_object(element, size) for element in elements]
     except ImageError:
-        return []  # it is reported when it is read
+        return []  # The error is reported when the image is read again.
     except ModelError as error:
         return error
     except (ElementTree.ParseError, ValueError) as error:
-        return refusal(Place(str(xml)), "label-format", f"is not a Pascal VOC annotation: {quoted(str(error))}.")
+        message = f"This file is not a Pascal VOC annotation: {quoted(str(error))}."
+        return refusal(Place(str(xml)), "label-format", message)
 
 
 def _object(element: ElementTree.Element, size: list[float]) -> _VocObject:

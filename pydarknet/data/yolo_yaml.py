@@ -1,4 +1,4 @@
-"""Data sets that a YAML file describes, as Ultralytics' tools and Roboflow write it."""
+"""Reads data sets that are described by a YAML file, in the format of Ultralytics and Roboflow."""
 
 import re
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import yaml
 
 from pydarknet.data.darknet import open_list
 from pydarknet.data.dataset import Dataset, Splits
-from pydarknet.data.paths import Relocator, files_under, is_image, split_called, split_in
+from pydarknet.data.paths import PathResolver, files_under, is_image, split_called, split_in
 from pydarknet.support.diagnostics import Place, Report, refusal
 from pydarknet.support.reading import is_file, is_folder, read_lines
 from pydarknet.support.text import quoted
@@ -27,10 +27,11 @@ class YamlFile:
     def read(cls, path: Path) -> "YamlFile":
         text = "\n".join(read_lines(path, _MAX_BYTES)).expandtabs(2)
         try:
-            keys = yaml.load(text, yaml.BaseLoader)  # all is text, or a class called `no` would be False
+            # BaseLoader reads every value as text. Otherwise, a class called `no` would become False.
+            keys = yaml.load(text, yaml.BaseLoader)
         except (yaml.YAMLError, RecursionError) as error:
             mark = getattr(error, "problem_mark", None)
-            message = f"is not valid YAML: {quoted(str(getattr(error, 'problem', error)))}."
+            message = f"This file is not valid YAML: {quoted(str(getattr(error, 'problem', error)))}."
             raise refusal(Place(str(path), mark and mark.line + 1), "label-format", message) from error
         return cls(path, keys if isinstance(keys, dict) else {})
 
@@ -41,34 +42,36 @@ class YamlFile:
             by_id = {int(key): name for key, name in names.items()}
             names = [by_id.get(index, f"class_{index}") for index in range(max(by_id, default=-1) + 1)]
         if names and not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
-            raise refusal(Place(str(self.path)), "label-format", "'names' must be a list, or a name for each id.")
+            raise refusal(Place(str(self.path)), "label-format", "'names' must be a list, or map ids to names.")
         return [" ".join(name.split()) for name in names] if names else None
 
     def splits(self, report: Report) -> Splits:
-        """Tools name all three, whether or not they wrote them. One that is not there is passed over."""
+        """Return the splits. A missing one is skipped, because tools list all three even if they wrote fewer."""
         place = Place(str(self.path))
         home = self.path.parent
         root = self.keys.get("path")
-        finder = Relocator([home, *([home / root] if isinstance(root, str) else [])], place, report)
+        resolver = PathResolver([home, *([home / root] if isinstance(root, str) else [])], place, report)
         splits: Splits = {}
         for key, value in self.keys.items():
             if (split := split_called(key)) and value not in ("", "null", "~"):
                 entries = [str(entry) for entry in value] if isinstance(value, list) else [str(value)]
-                paths = [*filter(None, (self._find(entry, finder) for entry in entries))]
-                if paths or split == "train":  # or the validation images would be trained on in its place
+                paths = [*filter(None, (self._find(entry, resolver) for entry in entries))]
+                # Keep a missing train split. Otherwise, training would use the validation images instead.
+                if paths or split == "train":
                     splits.setdefault(split, partial(self._open, paths, report))
                 if len(paths) < len(entries):
                     report.warn(place, "data-list", f"'{key}: {quoted(str(value))}' was not found. Fix the path.")
         if not splits:
-            raise refusal(place, "data-list", "names no images. Give 'train:' and 'val:' a folder each.")
+            message = "This file lists no images. Add 'train:' and 'val:' lines that each give a folder."
+            raise refusal(place, "data-list", message)
         return splits
 
-    def _find(self, entry: str, finder: Relocator) -> Path | None:
-        beside = self.path.parent / entry.removeprefix("../")  # Roboflow's ../ is not meant
+    def _find(self, entry: str, resolver: PathResolver) -> Path | None:
+        beside = self.path.parent / entry.removeprefix("../")  # Roboflow adds a ../ that is wrong.
         if is_folder(beside):
             return beside
-        # A lone `images` would stand for every split.
-        found = finder.find(entry, lambda path: is_folder(path) or is_file(path), from_here=False)
+        # A match on `images` alone would include the images of every split.
+        found = resolver.find(entry, lambda path: is_folder(path) or is_file(path), from_here=False)
         is_other_split = found and split_in(entry) and not split_in("/".join(found.parts[-3:]))
         return None if is_other_split else found
 

@@ -126,7 +126,7 @@ def test_an_image_does_not_take_the_xml_of_its_namesake(photo):
     copies(photo, "s/train/a.png", "s/valid/a.png")
     write({"s/valid/a.xml": voc(("cat", ""))})
     report = Report()
-    with pytest.raises(pydarknet.DarknetError, match="none of its images has a label file"):
+    with pytest.raises(pydarknet.DarknetError, match="None of the images has a label file"):
         open_split(find_splits("s", report), "train", "s").truths(NAMES, report)
 
 
@@ -163,11 +163,13 @@ def test_names_that_cannot_be_matched(cli, tiny, photo):
     copies(photo, "s/a.png")
     write({"s/a.txt": LINE.format(0) + LINE.format(1), "s/classes.txt": "cat\ndog\nant"})
     message = cli("eval", "s", "-m", tiny.cfg, code=1).stderr
-    assert "no class named dog. Its classes: cat, dog, ant. The model's: ant, bee, cat." in message
+    assert "no class named dog. The data set's classes are: cat, dog, ant." in message
+    assert "The model's classes are: ant, bee, cat." in message
+    assert "`pydarknet eval --classes`" in message
     [cat] = json.loads(cli("eval", "s", "-m", tiny.cfg, "--classes", "cat", "--format", "json").stdout)["classes"]
     assert (cat["name"], cat["truths"]) == ("cat", 1)
     write({"s/classes.txt": "Ameise\nBiene\nKatze"})
-    assert "taken in order" in cli("eval", "s", "-m", tiny.cfg).stderr
+    assert "matched by their order" in cli("eval", "s", "-m", tiny.cfg).stderr
 
 
 def test_small_faults_get_one_warning_each_and_validate_lists_them_all(cli, tiny, photo):
@@ -187,11 +189,11 @@ def test_small_faults_get_one_warning_each_and_validate_lists_them_all(cli, tiny
 
 def test_validate_never_passes_what_it_did_not_check(cli, tiny, photo):
     copies(photo, "s/a.png", "model/photos/a.png")
-    assert "none of its images has a label file" in cli("validate", "s", code=1).stdout
+    assert "None of the images has a label file" in cli("validate", "s", code=1).stdout
     cli("validate", "model")
     write({"model/photos/a.txt": "0 60 45 20 20", "s/a.xml": "<annotation><object>"})
     assert "pixel coordinates" in cli("validate", "model", code=1).stdout
-    assert "a.xml: error: is not a Pascal VOC" in cli("validate", "s", code=1).stdout
+    assert "a.xml: error: This file is not a Pascal VOC" in cli("validate", "s", code=1).stdout
 
 
 @pytest.mark.parametrize("kinds", ["coco", "voc", "images,labels,coco,voc"])
