@@ -8,12 +8,13 @@ import click
 from pydarknet.cli.console import log
 from pydarknet.cli.options import common_options, file_options, format_option, model_option, resize_option
 from pydarknet.errors import DarknetError
+from pydarknet.support.text import plural
 
 if TYPE_CHECKING:
-    from pydarknet.diagnose.trials import Model, Trial
+    from pydarknet.diagnose.trials import Model, PrecisionResult
     from pydarknet.support.arrays import Image
 
-_MOST_PICTURES = 32
+_MAX_IMAGES = 32
 
 
 @click.command()
@@ -21,7 +22,11 @@ _MOST_PICTURES = 32
 @model_option()
 @file_options
 @click.option(
-    "--seconds", type=click.IntRange(0, 3600), default=2, show_default=True, help="To time each precision for."
+    "--seconds",
+    type=click.IntRange(0, 3600),
+    default=2,
+    show_default=True,
+    help="Time each precision for about this many seconds.",
 )
 @format_option("table", "json")
 @resize_option
@@ -29,60 +34,69 @@ _MOST_PICTURES = 32
 def bench(
     patterns: tuple[str, ...], seconds: int, style: str, threads: int | None, letterbox: bool | None, **given: Any
 ) -> None:
-    """Show what each precision costs and changes on this machine.
+    """Compare the speed, memory use and accuracy of each precision.
 
-    Give some of your own images, or a folder of them, to see how far their boxes move.
+    The model is run in float32, int16 and int8 on this machine. The table gives the milliseconds per image, the
+    speed-up over float32, the memory in MB, and the relative RMS error of the network's output.
+
+    Give your own images, or a folder of them, to also see how many boxes are lost or gained and how far the others
+    move. Up to 32 images are used. Without any, a synthetic image is used.
+
+    \b
+    Examples:
+      pydarknet bench -m codes
+      pydarknet bench photos/ -m my.cfg --seconds 5
     """
     from pydarknet.classifier import Classifier
     from pydarknet.detector import Detector
-    from pydarknet.diagnose.trials import compare, stand_in_picture
+    from pydarknet.diagnose.trials import compare_precisions, synthetic_image
     from pydarknet.models.load import ModelSpec, load_model
     from pydarknet.support.system import usable_threads
 
     resize = given.pop("resize")
-    pictures = _read_pictures(patterns) if patterns else [stand_in_picture()]
+    images = _read_images(patterns) if patterns else [synthetic_image()]
     kind = Detector if load_model(ModelSpec(**given)).architecture.heads else Classifier
 
     def load(precision: str) -> "Model":
         return kind(**given, letterbox=letterbox, threads=threads, precision=precision, resize=resize)
 
-    log.info("Timing each precision on %d threads.", usable_threads(threads))
-    trials = compare(load, pictures, seconds, letterbox)
-    click.echo(_as_json(trials) if style == "json" else _as_table(trials, with_boxes=bool(patterns)))
+    log.info("Timing each precision on %s.", plural(usable_threads(threads), "thread"))
+    results = compare_precisions(load, images, seconds, letterbox)
+    click.echo(_as_json(results) if style == "json" else _as_table(results, with_boxes=bool(patterns)))
     if not patterns:
-        log.info("That was a made-up picture. Give some of your own to see how far their answers move.")
+        log.info("A synthetic image was used. Give your own images to see how much their results change.")
 
 
-def _read_pictures(patterns: tuple[str, ...]) -> list["Image"]:
+def _read_images(patterns: tuple[str, ...]) -> list["Image"]:
     from pydarknet.data.sources import Sources
     from pydarknet.media.images import load_image
 
-    items = [*islice(Sources(patterns, videos=False), _MOST_PICTURES + 1)]
+    items = [*islice(Sources(patterns, videos=False), _MAX_IMAGES + 1)]
     if not items:
-        raise DarknetError("there are no images on stdin.")
-    if len(items) > _MOST_PICTURES:
-        log.info("Using the first %d images.", _MOST_PICTURES)
+        raise DarknetError("No image paths were given on stdin.")
+    if len(items) > _MAX_IMAGES:
+        log.info("Using the first %d images.", _MAX_IMAGES)
     for item in items:
         if item.problem:
             raise DarknetError(item.problem)
-    return [load_image(item.source) for item in items[:_MOST_PICTURES]]
+    return [load_image(item.source) for item in items[:_MAX_IMAGES]]
 
 
-def _as_json(trials: list["Trial"]) -> str:
-    return json.dumps([asdict(trial) for trial in trials], indent=2)
+def _as_json(results: list["PrecisionResult"]) -> str:
+    return json.dumps([asdict(result) for result in results], indent=2)
 
 
-def _as_table(trials: list["Trial"], with_boxes: bool) -> str:
+def _as_table(results: list["PrecisionResult"], with_boxes: bool) -> str:
     from pydarknet.cli.tables import table
 
     headings = ["precision", ">ms", ">speed-up", ">MB", ">error"]
-    if with_boxes and trials[0].movement:
+    if with_boxes and results[0].movement:
         headings += [">boxes", ">lost", ">gained", ">moved (px)", ">moved (conf)"]
     rows = []
-    for trial in trials:
-        row = [trial.precision, f"{1000 * trial.seconds:.2f}", f"{trial.speed_up:.2f}", f"{trial.memory / 1e6:.0f}"]
-        row.append(f"{trial.error:.1e}" if trial.error else "0")
-        if with_boxes and (moved := trial.movement):
+    for result in results:
+        row = [result.precision, f"{1000 * result.seconds:.2f}", f"{result.speed_up:.2f}", f"{result.memory / 1e6:.0f}"]
+        row.append(f"{result.error:.1e}" if result.error else "0")
+        if with_boxes and (moved := result.movement):
             row += [
                 str(moved.boxes),
                 str(moved.lost),

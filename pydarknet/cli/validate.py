@@ -6,62 +6,89 @@ import click
 
 from pydarknet.cli.options import file_options, format_option
 from pydarknet.cli.tables import table
-from pydarknet.support.text import printable
+from pydarknet.support.diagnostics import folded
+from pydarknet.support.text import plural, printable
 
 if TYPE_CHECKING:
-    from pydarknet.diagnose.datasets import Census
+    from pydarknet.diagnose.dataset_validation import DatasetValidation
+    from pydarknet.diagnose.validation import ModelValidation
+    from pydarknet.support.reading import PathLike
 
 
 @click.command()
 @click.argument("targets", metavar="CFG|DATASET|FOLDER...", nargs=-1, required=True)
 @file_options
 @format_option("text", "json")
-@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@click.option("--strict", is_flag=True, help="Exit with status 1 on warnings too. By default, only errors do that.")
 def validate(targets: tuple[str, ...], style: str, strict: bool, **files: Any) -> None:
-    """Explain everything that is wrong with a model's files, or with a data set."""
-    from pydarknet.cli.layers import summary
-    from pydarknet.diagnose.validation import cfgs_in, examine, examine_dataset, given_names, is_dataset
-    from pydarknet.models.load import ModelSpec
-    from pydarknet.support.diagnostics import folded
+    """Check a model's files or a data set, and explain every problem.
 
+    Give one or more cfg files, zoo names, data sets, or folders that hold them. A model is checked with the weights
+    and class names that are given or found beside it. Nothing is run or downloaded. For a data set, every label and
+    image is read, and the boxes of each class are counted. The exit status is 1 if there is an error.
+
+    \b
+    Examples:
+      pydarknet validate my.cfg --weights my_best.weights
+      pydarknet validate my-dataset/ --names my.names
+    """
+    from pydarknet.diagnose.validation import find_contents
+
+    contents = [(target, find_contents(target)) for target in targets]
     diagnostics = []
-    for cfg in (cfg for target in targets for cfg in cfgs_in(target)):
-        verdict = examine(ModelSpec(cfg, **files))
-        diagnostics += verdict.diagnostics
-        if style == "text":
-            for diagnostic in folded(verdict.diagnostics):
-                click.echo(diagnostic)
-            if verdict.architecture:
-                click.echo(f"{cfg}: {summary(verdict.architecture)}")
-        if verdict.architecture and not verdict.weights:
-            click.echo(f"{cfg}: no weights were found, so none were checked. Name them with --weights.", err=True)
+    for _, found in contents:
+        for model in found.models:
+            diagnostics += _check_model(model, files, style).diagnostics
     counts = {}
-    for target in filter(is_dataset, targets):
-        census = examine_dataset(target, given_names(files["names"]))
-        diagnostics += census.diagnostics
-        counts[target] = {split: asdict(each) for split, each in census.splits.items()}
-        if style == "text":
-            for diagnostic in folded(census.diagnostics):
-                click.echo(diagnostic)
-            if census.splits:
-                click.echo(f"{target}:\n{_counts_table(census)}")
+    for target, found in contents:
+        if found.is_dataset:
+            result = _check_dataset(target, files["names"], style)
+            diagnostics += result.diagnostics
+            counts[target] = {split: asdict(each) for split, each in result.splits.items()}
     errors = sum(diagnostic.severity == "error" for diagnostic in diagnostics)
     warnings = len(diagnostics) - errors
     if style == "json":
-        click.echo(
-            json.dumps(
-                {"diagnostics": [*map(asdict, diagnostics)]} | ({"datasets": counts} if counts else {}), indent=2
-            )
-        )
+        document: dict[str, Any] = {"diagnostics": [*map(asdict, diagnostics)]}
+        if counts:
+            document["datasets"] = counts
+        click.echo(json.dumps(document, indent=2))
     elif diagnostics:
-        click.echo(f"{errors} error{'s' * (errors != 1)}, {warnings} warning{'s' * (warnings != 1)}", err=True)
+        click.echo(f"{plural(errors, 'error')}, {plural(warnings, 'warning')}", err=True)
     if errors or (strict and warnings):
         raise SystemExit(1)
 
 
-def _counts_table(census: "Census") -> str:
-    splits = census.splits.values()
+def _check_model(model: "PathLike", files: dict[str, Any], style: str) -> "ModelValidation":
+    from pydarknet.diagnose.validation import examine, model_summary
+    from pydarknet.models.load import ModelSpec
+
+    result = examine(ModelSpec(model, **files))
+    if style == "text":
+        for diagnostic in folded(result.diagnostics):
+            click.echo(diagnostic)
+        if result.architecture:
+            click.echo(f"{model}: {model_summary(result.architecture)}")
+    if result.architecture and not result.weights:
+        click.echo(f"{model}: No weights were found, so none were checked. Give their path with --weights.", err=True)
+    return result
+
+
+def _check_dataset(target: str, names: str | None, style: str) -> "DatasetValidation":
+    from pydarknet.diagnose.dataset_validation import validate_dataset
+    from pydarknet.diagnose.validation import given_names
+
+    result = validate_dataset(target, given_names(names))
+    if style == "text":
+        for diagnostic in folded(result.diagnostics):
+            click.echo(diagnostic)
+        if result.splits:
+            click.echo(f"{target}:\n{_counts_table(result)}")
+    return result
+
+
+def _counts_table(result: "DatasetValidation") -> str:
+    splits = result.splits.values()
     names = dict.fromkeys(name for split in splits for name in split.boxes)
     rows = [[printable(name), *(str(split.boxes.get(name, 0)) for split in splits)] for name in names]
     images = ["(images)", *(str(split.images) for split in splits)]
-    return table(("class", *(f">{split}" for split in census.splits)), [*rows, images])
+    return table(("class", *(f">{split}" for split in result.splits)), [*rows, images])

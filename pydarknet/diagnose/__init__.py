@@ -1,1 +1,1 @@
-"""What is wrong with a model, and what happens inside it."""
+"""The work behind `validate`, `inspect` and `bench`: finding problems in a model, and measuring it."""

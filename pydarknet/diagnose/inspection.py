@@ -1,4 +1,4 @@
-"""A look inside a network: what every layer gives for one image."""
+"""Runs one image through a network, and measures or saves the output of every layer."""
 
 import re
 from collections.abc import Mapping
@@ -28,12 +28,12 @@ from pydarknet.support.reading import PathLike
 from pydarknet.vision.boxes import xywh_to_xyxy
 from pydarknet.vision.fitting import as_image, choose_fit, prepare
 
-_ANOTHER_DUMP = "Choose another --dump"
+_ANOTHER_DUMP = "Choose another name for the dump file"
 
 
 @dataclass(frozen=True)
-class Probe:
-    """One layer's output for one image."""
+class LayerMeasurement:
+    """One layer's output for one image, with its statistics and its run time."""
 
     output: FloatArray
     minimum: float
@@ -60,9 +60,9 @@ class Inspection:
         self._image = Path(image)
         pixels = load_image(image, architecture.input.channels)
         self.planes, self._placement = prepare(pixels, architecture.size, choose_fit(architecture, letterbox), resize)
-        """The image as `detect`, or for a network with no head `classify`, would feed it."""
+        """The network's input, prepared as `detect` prepares it, or as `classify` does if the network has no head."""
 
-    def probe(self, options: EngineOptions) -> list[Probe]:
+    def measure_layers(self, options: EngineOptions) -> list[LayerMeasurement]:
         """Run the image, and measure every layer."""
         architecture = self._architecture
         report = Report()
@@ -70,19 +70,19 @@ class Inspection:
         report.emit()
         engine = Engine(architecture, weights, options)
         nodes = architecture.nodes_of(range(len(architecture.layers)))
-        engine.forward(self.planes[None], nodes)  # the first run also pays for compiling and for fresh memory
+        engine.forward(self.planes[None], nodes)  # This warm-up run compiles kernels and allocates memory.
         seconds = LayerTimes(float)
         outputs = engine.forward(self.planes[None], nodes, seconds)
-        probes = [_measure(output[0], seconds[index]) for index, output in enumerate(outputs)]
+        measurements = [_measure(output[0], seconds[index]) for index, output in enumerate(outputs)]
         for note, is_faulty in (("first infinity", np.isinf), ("first NaN", np.isnan)):
-            for index, probe in enumerate(probes):
-                if is_faulty([probe.minimum, probe.maximum]).any():
-                    probes[index] = replace(probe, note=note)
+            for index, measured in enumerate(measurements):
+                if is_faulty([measured.minimum, measured.maximum]).any():
+                    measurements[index] = replace(measured, note=note)
                     break
-        return probes
+        return measurements
 
-    def save_truth(self, labels: PathLike, folder: Path) -> Path:
-        """Draw ground-truth boxes on the very pixels that the network is given."""
+    def save_ground_truth(self, labels: PathLike, folder: Path) -> Path:
+        """Draw ground-truth boxes on the network's input image, and return the path of the saved file."""
         report = Report()
         names = class_names(self._spec, self._files, self._architecture.classes, report)
         truth = read_labels(labels, self._architecture.classes, report)
@@ -95,14 +95,14 @@ class Inspection:
         return save_image(canvas, folder / f"{self._image.stem}.labels.png", self._image)
 
 
-def _measure(output: FloatArray, seconds: float) -> Probe:
+def _measure(output: FloatArray, seconds: float) -> LayerMeasurement:
     with np.errstate(all="ignore"):
         low = float(output.min())
         high = float(output.max())
         mean = float(output.mean(dtype=np.float64))
         norm = float(np.sqrt(np.square(output, dtype=np.float64).sum()))
     is_dead = low == high and output.size > 1
-    return Probe(output, low, high, mean, norm, seconds, "dead: every value is the same" if is_dead else "")
+    return LayerMeasurement(output, low, high, mean, norm, seconds, "dead: every value is the same" if is_dead else "")
 
 
 def dump_arrays(arrays: Mapping[str, FloatArray], path: Path) -> None:
@@ -116,11 +116,13 @@ def dump_arrays(arrays: Mapping[str, FloatArray], path: Path) -> None:
             else:
                 np.savez(file, **arrays)  # type: ignore[arg-type]
     except ImportError as error:
-        raise DarknetError("writing .mat needs SciPy: pip install 'pydarknet[mat]'. Or write .npz.") from error
+        raise DarknetError(
+            "Writing a .mat file needs SciPy. Run pip install 'pydarknet[mat]', or write a .npz file."
+        ) from error
 
 
 def _is_dump(path: Path) -> bool:
-    """Whether a file holds the arrays that a dump does, and no others."""
+    """Return whether a file holds only the arrays that a dump has, so that it is safe to replace."""
     try:
         if path.suffix.lower() == ".mat":
             from scipy.io import whosmat
@@ -131,6 +133,6 @@ def _is_dump(path: Path) -> bool:
                 names = arrays.files
     except ImportError:
         raise
-    except Exception:  # each reader has errors of its own, and any of them means that it is not ours
+    except Exception:  # Each reader raises its own error types, and any error means that this is not a dump.
         return False
     return bool(re.fullmatch(r"input( layer_\d+)+", " ".join(names)))

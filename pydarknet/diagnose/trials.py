@@ -1,4 +1,4 @@
-"""What each precision costs and changes, for one model on this machine."""
+"""Measures the speed, memory use and accuracy of one model in each precision, on this machine."""
 
 import statistics
 import time
@@ -22,129 +22,134 @@ from pydarknet.vision.fitting import choose_fit, prepare
 
 Model: TypeAlias = Detector | Classifier
 _ROUNDS = 5
-_SAME_BOX = 0.5  # IoU
+_SAME_BOX_IOU = 0.5
 
 
 @dataclass(frozen=True)
-class Movement:
-    """How boxes differ from float32's."""
+class BoxChanges:
+    """How the boxes of one precision differ from those of float32."""
 
     boxes: int
     lost: int
     gained: int
     pixels: float
-    """The furthest that an edge of any box moved."""
+    """The largest distance that an edge of any box moved."""
     confidence: float
+    """The largest change in the confidence of any box."""
 
 
 @dataclass(frozen=True)
-class Trial:
+class PrecisionResult:
     precision: str
     seconds: float
-    """For one picture, from its pixels to the answer."""
+    """The median time for one image, from its pixels to the result."""
     speed_up: float
     memory: int
-    """Bytes of weights and tensors."""
+    """The size of the weights and tensors, in bytes."""
     error: float
-    """Of the last linear layers, as relative RMS."""
-    movement: Movement | None
+    """The relative RMS error of the last linear layers' outputs, compared with float32."""
+    movement: BoxChanges | None
 
 
-def compare(
-    load: Callable[[str], Model], pictures: Sequence[Image], seconds: float, letterbox: bool | None
-) -> list[Trial]:
-    """`load` gives the model in a precision. Each is timed for about `seconds`."""
+def compare_precisions(
+    load: Callable[[str], Model], images: Sequence[Image], seconds: float, letterbox: bool | None
+) -> list[PrecisionResult]:
+    """Measure the model that `load` returns for each precision. Each is timed for about `seconds`."""
     for name in PRECISIONS:
-        _answer(load(name), pictures[0])  # compiles, which would count as memory below
+        _predict(load(name), images[0])  # Compile now, so that compiling is not counted as memory use below.
     models = {}
     memory = {}
     for name in PRECISIONS:
         tracemalloc.start()
         try:
             models[name] = load(name)
-            _answer(models[name], pictures[0])
+            _predict(models[name], images[0])
             memory[name], _ = tracemalloc.get_traced_memory()
         finally:
             tracemalloc.stop()
-    times = _median_seconds(models, pictures[0], seconds)
-    found = {name: [*map(model.detect, pictures)] for name, model in models.items() if isinstance(model, Detector)}
-    errors = _errors({name: model.network for name, model in models.items()}, pictures, letterbox)
+    times = _median_seconds(models, images[0], seconds)
+    found = {name: [*map(model.detect, images)] for name, model in models.items() if isinstance(model, Detector)}
+    errors = _errors({name: model.network for name, model in models.items()}, images, letterbox)
     return [
-        Trial(
+        PrecisionResult(
             name,
             times[name],
             times["float32"] / times[name],
             memory[name],
             errors[name],
-            movement(found["float32"], found[name]) if found else None,
+            box_changes(found["float32"], found[name]) if found else None,
         )
         for name in models
     ]
 
 
-def stand_in_picture() -> Image:
-    """Smooth colours, for when the user has given none."""
+def synthetic_image() -> Image:
+    """Return an image of smooth random colours, which is used if the user gives no images."""
     coarse = np.random.default_rng(0).integers(0, 256, (18, 24, 3), np.uint8)
     return cv2.resize(coarse, (768, 576), interpolation=cv2.INTER_CUBIC)
 
 
 def last_linear_outputs(network: Network, batch: FloatArray) -> FloatArray:
-    """What the heads, or a final softmax, are given. After them, most of an error is squashed out of sight."""
-    outputs = network.architecture.outputs
-    layers = [layer.index - bool(layer.index and (layer.head or layer.section.kind == "softmax")) for layer in outputs]
+    """Return the inputs of the heads or of a final softmax. Those layers would hide most of a numerical error."""
+    layers = []
+    for layer in network.architecture.outputs:
+        is_nonlinear = layer.head or layer.section.kind == "softmax"
+        layers.append(layer.index - 1 if is_nonlinear and layer.index > 0 else layer.index)
     return np.concatenate([output.ravel() for output in network.forward(batch, layers)])
 
 
-def movement(before: Sequence[Detections], after: Sequence[Detections]) -> Movement:
-    lost = gained = 0
-    pixels = confidence = 0.0
+def box_changes(before: Sequence[Detections], after: Sequence[Detections]) -> BoxChanges:
+    lost = 0
+    gained = 0
+    pixels = 0.0
+    confidence = 0.0
     for old, new in zip(before, after, strict=True):
         left, right = _pairs(old, new)
         lost += len(old) - len(left)
         gained += len(new) - len(right)
         pixels = float(np.abs(old.xyxy[left] - new.xyxy[right]).max(initial=pixels))
         confidence = float(np.abs(old.confidence[left] - new.confidence[right]).max(initial=confidence))
-    return Movement(sum(map(len, after)), lost, gained, pixels, confidence)
+    return BoxChanges(sum(map(len, after)), lost, gained, pixels, confidence)
 
 
 def _pairs(old: Detections, new: Detections) -> tuple[list[int], list[int]]:
-    """The boxes of one class that overlap each other most."""
+    """Pair the old and new boxes of the same class that overlap each other most, and return their indices."""
     if not (len(old) and len(new)):
         return [], []
     overlaps = iou(old.xyxy[:, None], new.xyxy) * (old.class_id[:, None] == new.class_id)
     best = overlaps.argmax(axis=1)
     is_mutual = overlaps.argmax(axis=0)[best] == np.arange(len(old))
-    is_same = (overlaps.max(axis=1) > _SAME_BOX) | (old.xyxy == new.xyxy[best]).all(axis=1)
+    is_same = (overlaps.max(axis=1) > _SAME_BOX_IOU) | (old.xyxy == new.xyxy[best]).all(axis=1)
     left = np.flatnonzero(is_mutual & is_same)
     return left.tolist(), best[left].tolist()
 
 
-def _answer(model: Model, picture: Image) -> object:
-    return model.detect(picture) if isinstance(model, Detector) else model.classify(picture)
+def _predict(model: Model, image: Image) -> object:
+    return model.detect(image) if isinstance(model, Detector) else model.classify(image)
 
 
-def _median_seconds(models: Mapping[str, Model], picture: Image, seconds: float) -> dict[str, float]:
-    """The models take turns, so that a busy spell slows them all."""
+def _median_seconds(models: Mapping[str, Model], image: Image, seconds: float) -> dict[str, float]:
+    """Time the models in turns, so that other load on the machine slows them all equally."""
     samples: dict[str, list[float]] = {name: [] for name in models}
     for _ in range(_ROUNDS):
         for name, model in models.items():
-            _answer(model, picture)  # brings its weights back into cache
+            _predict(model, image)  # This run brings the model's weights back into the CPU cache.
             start = time.perf_counter()
             deadline = start + seconds / _ROUNDS
-            while start <= deadline:  # at least once
-                _answer(model, picture)
+            while start <= deadline:  # The loop runs at least once.
+                _predict(model, image)
                 samples[name].append(time.perf_counter() - start)
                 start = time.perf_counter()
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
-def _errors(networks: Mapping[str, Network], pictures: Sequence[Image], letterbox: bool | None) -> dict[str, float]:
+def _errors(networks: Mapping[str, Network], images: Sequence[Image], letterbox: bool | None) -> dict[str, float]:
     exact = networks["float32"]
     fit = choose_fit(exact.architecture, letterbox)
     total = 0.0
     squares = dict.fromkeys(networks, 0.0)
-    for picture in pictures:
-        batch = prepare(load_image(picture, exact.channels), exact.size, fit)[0][None]
+    for image in images:
+        batch = prepare(load_image(image, exact.channels), exact.size, fit)[0][None]
         outputs = {name: last_linear_outputs(network, batch) for name, network in networks.items()}
         total += np.square(outputs["float32"], dtype=np.float64).sum()
         for name, output in outputs.items():

@@ -1,15 +1,14 @@
-"""Everything that is wrong with a model's files, in one pass and without running it."""
+"""Finds all the problems in a model's files in one pass, without running the model."""
 
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pydarknet.darknet.architecture import Architecture
 from pydarknet.darknet.names import read_data, read_names
-from pydarknet.darknet.weights import read_weights
+from pydarknet.darknet.weights import HEADER_BYTES, read_weights
 from pydarknet.models.load import ModelSpec, Names, SizeLike, class_names, read_architecture
 from pydarknet.models.locate import is_darknet_cfg, locate
 from pydarknet.models.zoo import ZOO
@@ -17,17 +16,22 @@ from pydarknet.support.diagnostics import Diagnostic, ModelError, Report
 from pydarknet.support.filetypes import DATASET_SUFFIXES, IMAGE_SUFFIXES, suffix_of
 from pydarknet.support.reading import PathLike, is_folder, read_start, walk
 
-if TYPE_CHECKING:
-    from pydarknet.diagnose.datasets import Census
+
+@dataclass(frozen=True)
+class TargetContents:
+    """What `validate` must check for one path or zoo name."""
+
+    models: list[PathLike]
+    is_dataset: bool
 
 
 @dataclass(frozen=True)
-class Verdict:
+class ModelValidation:
     diagnostics: list[Diagnostic]
     architecture: Architecture | None
     """None if the cfg has an error."""
     weights: Path | None
-    """None if none were found."""
+    """None if no weights were found."""
 
 
 def validate(
@@ -39,67 +43,78 @@ def validate(
     size: SizeLike | None = None,
     allow_long_weights: bool = False,
 ) -> list[Diagnostic]:
-    """Check a cfg, or every cfg in a folder, with the weights and names given or found beside it.
+    """Check a cfg, or every cfg in a folder, with the weights and names that are given or found beside it.
 
-    A data set is checked too, if `cfg` is one or holds one, or `data` lists one.
-    Nothing is downloaded, and bad files raise nothing.
+    A data set is checked too if `cfg` is one or holds one, or if `data` lists one.
+    Nothing is downloaded. Problems in the files are returned as diagnostics, and are not raised.
 
     >>> [finding.code for finding in validate("yolov4-tiny", size=300)]
     ['size-mismatch']
     """
-    verdicts = (examine(ModelSpec(each, weights, names, size, data, allow_long_weights)) for each in cfgs_in(cfg))
-    findings = [diagnostic for verdict in verdicts for diagnostic in verdict.diagnostics]
-    if is_dataset(cfg):
-        findings += examine_dataset(cfg, given_names(names)).diagnostics
+    contents = find_contents(cfg)
+    findings = []
+    for model in contents.models:
+        findings += examine(ModelSpec(model, weights, names, size, data, allow_long_weights)).diagnostics
+    if contents.is_dataset:
+        from pydarknet.diagnose.dataset_validation import validate_dataset  # It loads OpenCV.
+
+        findings += validate_dataset(cfg, given_names(names)).diagnostics
     return [*dict.fromkeys(findings)]
 
 
-def is_dataset(target: PathLike) -> bool:
-    """A folder with no model must be one if it has images. With a model, it is one only if it has labels."""
+def find_contents(target: PathLike) -> TargetContents:
+    """Find the cfgs under a folder, and whether the target is a data set. Any other target is taken as one model."""
     path = Path(target)
-    if target in ZOO or not is_folder(path):
-        return path.suffix.lower() in DATASET_SUFFIXES and not _starts_as_a_cfg(path)
-    suffixes = {suffix_of(file.name) for folder in walk(path) for file in folder.iterdir()}
-    if not suffixes & (IMAGE_SUFFIXES | {".data"}):
+    models: list[PathLike] = []
+    if target not in ZOO and is_folder(path):
+        files = [file for folder in walk(path) for file in folder.iterdir()]
+        models += sorted(filter(is_darknet_cfg, files))
+        is_dataset = _holds_dataset(path, files, has_model=bool(models))
+    else:
+        is_dataset = path.suffix.lower() in DATASET_SUFFIXES and not _starts_as_a_cfg(path)
+    if not models and not is_dataset:
+        models = [target]
+    return TargetContents(models, is_dataset)
+
+
+def _holds_dataset(folder: Path, files: list[Path], has_model: bool) -> bool:
+    """A folder with images or a .data file is a data set. If it also holds a model, it must have labels too."""
+    if (IMAGE_SUFFIXES | {".data"}).isdisjoint(suffix_of(file.name) for file in files):
         return False
-    from pydarknet.data.forms import holds_labels  # it loads OpenCV
+    if not has_model:
+        return True
+    from pydarknet.data.forms import holds_labels  # It loads OpenCV.
 
     try:
-        return not _cfgs_under(path) or holds_labels(path)
+        return holds_labels(folder)
     except ModelError:
         return True
 
 
-def examine_dataset(source: PathLike, names: Sequence[str] | None) -> "Census":
-    from pydarknet.diagnose import datasets
-
-    return datasets.examine_dataset(source, names)
-
-
 def given_names(names: Names | None) -> Sequence[str] | None:
     if isinstance(names, str | os.PathLike):
-        with Report().catching():  # a model's check reports it
+        with Report().catching():  # The model's validation reports this error.
             return read_names(names)
         return None
     return names
 
 
 def _starts_as_a_cfg(path: Path) -> bool:
-    """Browsers save one as .cfg.txt."""
+    """Recognise a cfg by its content, because browsers save one as .cfg.txt."""
     return bool(re.search(rb"(?im)^\s*\[net(work)?\]", (read_start(path, 1 << 16) or b"").replace(b"\0", b"")))
 
 
-def _cfgs_under(top: Path) -> list[PathLike]:
-    return [*sorted(filter(is_darknet_cfg, (path for folder in walk(top) for path in folder.glob("*.[cC][fF][gG]"))))]
+def model_summary(architecture: Architecture) -> str:
+    """Return the line about a model's size that `validate` and `inspect` print."""
+    return (
+        f"{len(architecture.layers)} layers, {architecture.floats:,} parameters, "
+        f"{architecture.bflops:.3f} BFLOPs at {architecture.input}, "
+        f"weights file of {HEADER_BYTES + 4 * architecture.floats:,} bytes"
+    )
 
 
-def cfgs_in(target: PathLike) -> list[PathLike]:
-    """The cfgs under a folder; anything else, or a folder with none, stands for itself unless it is a data set."""
-    found = _cfgs_under(Path(target)) if target not in ZOO and is_folder(Path(target)) else []
-    return found or ([] if is_dataset(target) else [target])
-
-
-def examine(spec: ModelSpec) -> Verdict:
+def examine(spec: ModelSpec) -> ModelValidation:
+    """Check one model's cfg, weights and names, and the labels that its .data file lists."""
     report = Report()
     architecture = None
     weights = None
@@ -114,12 +129,12 @@ def examine(spec: ModelSpec) -> Verdict:
             with report.catching():
                 class_names(spec, files, architecture.classes, report)
         if architecture and spec.data and architecture.heads:
-            _check_listed(spec.data, architecture.classes, report)
-    return Verdict(report.ordered(), architecture, weights)
+            _check_listed_labels(spec.data, architecture.classes, report)
+    return ModelValidation(report.ordered(), architecture, weights)
 
 
-def _check_listed(data: PathLike, classes: int, report: Report) -> None:
-    """A model is often handed on without the images that its .data file lists, so their absence is only a warning."""
+def _check_listed_labels(data: PathLike, classes: int, report: Report) -> None:
+    """Check the labels that a .data file lists. Models are often shared without them, so a missing list only warns."""
     from pydarknet.data.darknet import data_file_splits
 
     if read_data(data).keys().isdisjoint(("train", "valid", "test")):
@@ -128,7 +143,7 @@ def _check_listed(data: PathLike, classes: int, report: Report) -> None:
         try:
             open_split().read(classes, report)
         except ModelError as error:
-            note = " Its labels were not checked."
+            note = " The labels of this split were not checked."
             report.diagnostics += [
                 replace(each, severity="warning", message=each.message + note) for each in error.diagnostics
             ]

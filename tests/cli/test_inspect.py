@@ -41,9 +41,9 @@ def test_inspect_labels_follow_the_letterbox(cli, tiny, photo):
     tiny.cfg.write_text(TINY_DETECTOR.replace("[net]", "[net]\nletter_box=1"))
     Path("truth.txt").write_text("1 0.5 0.75 0.5 0.5\n")
     cli("inspect", tiny.cfg, "--image", photo, "--labels", "truth.txt")
-    picture = cv2.imread("predictions/photo.labels.png")
-    assert picture.shape == (64, 64, 3) and (picture[60] == 128).all()
-    assert tuple(picture[56, 32]) == class_colour(1)
+    image = cv2.imread("predictions/photo.labels.png")
+    assert image.shape == (64, 64, 3) and (image[60] == 128).all()
+    assert tuple(image[56, 32]) == class_colour(1)
 
 
 @pytest.mark.parametrize("name", ["d.npz", "d.mat"])

@@ -67,7 +67,7 @@ ERRORS = [
     (rewrite("weights", lambda data: data + bytes(8)), "weights-long", "14,652 bytes.*14,644"),
     (rewrite("weights", lambda data: data[:-4]), "weights-short", "14,640 bytes"),
     (rewrite("weights", lambda data: data + bytes(4)), "weights-long", "14,648 bytes"),
-    (one_class, "weights-classes", "classes=3, not 1.*--classes"),
+    (one_class, "weights-classes", "classes=3, not 1.*pydarknet detect --classes"),
     (poke(600, np.nan), "weights-values", "layer 2 .*NaN"),
     (poke(0, np.inf), "weights-values", "layer 0 .*infinity"),
     (poke(50, -1), "weights-values", "layer 0 .*negative variance"),
@@ -87,7 +87,7 @@ ERRORS = [
     (append("[reorg] stride=3"), "size-mismatch", "3x3 blocks"),
     (append("[upsample] stride=-3"), "size-mismatch", "3x3 blocks"),
     (append("[region] anchors=1,1 coords=5"), "bad-value", "coords=4"),
-    (append("[dropout] [yolo] classes=19 anchors=1,1"), "head-classes", "classes=3 here, but classes=19"),
+    (append("[dropout] [yolo] classes=19 anchors=1,1"), "head-classes", "has classes=3, but.*classes=19"),
     (rewrite("names", lambda _: b"ant\nbee\n"), "names-count", "2 names.*3 classes"),
     (rewrite("cfg", lambda data: data + b"#" * (4 << 20)), "limit", "4 MB"),
     (append("[dropout] " * 10_000), "limit", "10,000 layers"),
@@ -214,6 +214,14 @@ def test_labels_behind_a_data_file(tiny, photo, line, code):
     assert (found.file, found.line, found.code) == ("photo.txt", 2, code)
 
 
+def test_validate_lists_a_folder_of_images_once(cli, photo, monkeypatch):
+    walked = []
+    monkeypatch.setattr("pydarknet.diagnose.validation.walk", lambda top: walked.append(top) or [top])
+    photo.with_suffix(".txt").write_text("0 .5 .5 .2 .2\n")
+    assert "(images)" in cli("validate", photo.parent).stdout
+    assert walked == [photo.parent]
+
+
 def test_the_projects_own_cfgs(cli):
     result = cli("validate", ROOT / "cfg", "--strict")
     assert (
@@ -232,7 +240,7 @@ def test_validate_imports_nothing_heavy():
 def test_every_code_is_documented():
     source = "".join(path.read_text() for path in (ROOT / "pydarknet").rglob("*.py"))
     used = set(
-        re.findall(r'(?:refus(?:e|al)|warn|error|misfit)\(\s*(?:[^,"]+|"\w+"|[\w.]+\(.*?\)),\s*"([a-z-]+)",', source)
+        re.findall(r'(?:refus(?:e|al|e_shape)|warn|error)\(\s*(?:[^,"]+|"\w+"|[\w.]+\(.*?\)),\s*"([a-z-]+)",', source)
     )
     documented = set(re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/diagnostics.md").read_text(), re.MULTILINE))
     assert len(used) > 30 and used <= documented

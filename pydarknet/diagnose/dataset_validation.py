@@ -1,4 +1,4 @@
-"""Everything that is wrong with a data set, and what it holds."""
+"""Finds the problems in a data set, and counts its images and boxes."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,17 +16,17 @@ from pydarknet.support.reading import PathLike, file_sha256
 class SplitCounts:
     images: int
     boxes: dict[str, int]
-    """By class."""
+    """The number of boxes of each class."""
 
 
 @dataclass(frozen=True)
-class Census:
+class DatasetValidation:
     diagnostics: list[Diagnostic]
     splits: dict[str, SplitCounts] = field(default_factory=dict)
 
 
-def examine_dataset(source: PathLike, names: Sequence[str] | None = None) -> Census:
-    """Read every label and every image. `names` are those of a model that it should fit."""
+def validate_dataset(source: PathLike, names: Sequence[str] | None = None) -> DatasetValidation:
+    """Read and check every label and image. If a model's `names` are given, check that the classes match them."""
     report = Report()
     counts = {}
     first_seen: dict[str, tuple[str, Path]] = {}
@@ -41,7 +41,7 @@ def examine_dataset(source: PathLike, names: Sequence[str] | None = None) -> Cen
                     if other_split != split:
                         _report_leak(image, split, other, other_split, report)
                 counts[split] = SplitCounts(len(sizes), _count_boxes(dataset, names, report))
-    return Census(report.ordered(), counts)
+    return DatasetValidation(report.ordered(), counts)
 
 
 def _count_boxes(dataset: Dataset, names: Sequence[str] | None, report: Report) -> dict[str, int]:
@@ -52,7 +52,7 @@ def _count_boxes(dataset: Dataset, names: Sequence[str] | None, report: Report) 
             dataset.class_ids(truths, names, report, is_partial=False)
     ids = Counter(class_id for truth in truths for labels in truth for class_id in labels.class_id.tolist())
     if not ids and not report.errors:
-        report.warn(dataset.place, "no-labels", "holds no boxes at all.")
+        report.warn(dataset.place, "no-labels", "This data set holds no boxes.")
     boxes = dict.fromkeys(dataset.names or (), 0)
     for class_id in sorted(ids):
         name = own[class_id] if own else f"class_{class_id}"
@@ -61,6 +61,9 @@ def _count_boxes(dataset: Dataset, names: Sequence[str] | None, report: Report) 
 
 
 def _report_leak(image: Path, split: str, other: Path, other_split: str, report: Report) -> None:
-    copy = "" if image == other else f", as {other}"
-    message = f"is in the {split} split, and in the {other_split} split too{copy}. Scores on it will be too high."
+    other_name = "" if image == other else f", as {other}"
+    message = (
+        f"This image is in the {split} split, and also in the {other_split} split{other_name}. "
+        "Scores on it will be too high."
+    )
     report.warn(Place(str(image)), "split-leak", message)
