@@ -1,1 +1,1 @@
-"""The measurements behind docs/performance.md."""
+"""The benchmarks that produce the figures in docs/performance.md."""

@@ -1,7 +1,7 @@
-"""A Darknet model in the forms that ONNX Runtime, OpenVINO and ncnn read.
+"""Converts a Darknet model to the formats that ONNX Runtime, OpenVINO and ncnn read.
 
-It is independent of pydarknet, so that a slow export cannot flatter a ratio. It covers the layers of the benchmark's
-models, and stops at the input of each [yolo] layer.
+It does not use pydarknet's own export, because an inefficient export would make the other engines look slower. It
+supports only the layers of the benchmark's models, and stops at the input of each [yolo] layer.
 """
 
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Step = tuple[str, str, list[str], dict[str, Any]]
-"""An op, its output, its inputs and its attributes."""
+"""One operation: its kind, the name of its output, the names of its inputs, and its attributes."""
 
 
 def read_sections(cfg: Path) -> list[dict[str, str]]:
@@ -27,7 +27,7 @@ def read_sections(cfg: Path) -> list[dict[str, str]]:
 
 
 def read_steps(cfg: Path, weights: Path) -> tuple[list[Step], list[str]]:
-    """The model as steps, and the names of its heads."""
+    """Return the model's operations, and the names of the tensors that go into its [yolo] layers."""
     net, *sections = read_sections(cfg)
     major, minor = np.fromfile(weights, "<i4", 2)
     stream = np.fromfile(weights, "<f4", offset=20 if major * 10 + minor >= 2 else 16)
@@ -99,9 +99,9 @@ def read_steps(cfg: Path, weights: Path) -> tuple[list[Step], list[str]]:
         elif kind == "yolo":
             heads.append(source)
         elif kind != "dropout":
-            raise ValueError(f"[{kind}] is not in a benchmark model")
+            raise ValueError(f"The benchmark's converter does not support [{kind}] layers.")
         outputs.append(current)
-    assert position == len(stream), "the weights do not fit the cfg"
+    assert position == len(stream), "The weights file does not match the cfg."
     return steps, heads
 
 
@@ -137,8 +137,8 @@ def to_onnx(steps: list[Step], heads: list[str], shape: tuple[int, ...]) -> byte
             elif a["act"] != "linear":
                 node({"mish": "Mish", "logistic": "Sigmoid", "relu": "Relu"}[a["act"]], [raw], name)
         elif op == "maxpool":
-            before, after = (a["size"] - 1) // 2, a["size"] // 2
-            after = 0 if a["size"] == a["stride"] else after
+            before = (a["size"] - 1) // 2
+            after = 0 if a["size"] == a["stride"] else a["size"] // 2
             node(
                 "MaxPool",
                 inputs,
@@ -215,8 +215,10 @@ def to_ncnn(steps: list[Step], folder: Path) -> tuple[str, str]:
             emit("Interp", name, inputs, f"0=1 1={a['stride']}.0 2={a['stride']}.0")
         elif op == "slice":
             emit("Crop", name, inputs, f"-23309=1,{a['start']} -23310=1,{a['stop']} -23311=1,0")
+        elif op == "concat":
+            emit("Concat", name, inputs, "0=0")
         else:
-            emit(*{"concat": ("Concat", name, inputs, "0=0"), "add": ("BinaryOp", name, inputs, "0=0")}[op])
+            emit("BinaryOp", name, inputs, "0=0")
     (folder / "m.param").write_text(f"7767517\n{len(lines)} {blobs}\n" + "\n".join(lines) + "\n")
     (folder / "m.bin").write_bytes(data)
     return str(folder / "m.param"), str(folder / "m.bin")

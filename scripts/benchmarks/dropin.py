@@ -1,5 +1,6 @@
-"""Time two everyday OpenCV scripts, frame by frame, on OpenCV 4's Darknet reader and on pydarknet's.
+"""Time two typical OpenCV scripts, once with OpenCV 4's Darknet reader and once with pydarknet's.
 
+\b
 pip install 'opencv-python<5'
 python -m scripts.benchmarks.dropin
 """
@@ -27,7 +28,7 @@ _SEEDED_OBJECTNESS = -4.0
 
 
 def tutorial(reader: Any, cfg: str, weights: str, size: Size, frame: Image) -> Callable[[], list[list[int]]]:
-    """The script that most tutorials give, with its Python loop over every row."""
+    """Set up the script that most tutorials show, which has a Python loop over every output row."""
     net = reader.readNet(weights, cfg)
     names = [net.getLayerNames()[number - 1] for number in net.getUnconnectedOutLayers()]
     height, width = frame.shape[:2]
@@ -59,7 +60,10 @@ SCRIPTS = {"tutorial": tutorial, "DetectionModel": detection_model}
 
 
 def write_quiet_weights(architecture: Architecture, path: Path) -> Path:
-    """Seeded weights that, like trained ones, see an object in few boxes. Plain ones give each a chance of a half."""
+    """Write random weights that detect few objects, as trained weights do.
+
+    Ordinary random weights would give every box an objectness of about 0.5.
+    """
     floats = np.memmap(write_seeded_weights(architecture, path), "<f4", "r+", offset=20)
     before_heads = [layer.index - 1 for layer in architecture.outputs]
     start = 0
@@ -73,17 +77,26 @@ def write_quiet_weights(architecture: Architecture, path: Path) -> Path:
 
 @click.command(help=__doc__)
 @click.argument("models", nargs=-1, type=click.Choice([*ZOO]))
-@click.option("--image", type=click.Path(exists=True, dir_okay=False), help="Default: 768x576 of noise.")
-@click.option("--threads", default=2, show_default=True)
-@click.option("--runs", default=3, show_default=True, help="The table shows the run with the median speed-up.")
+@click.option(
+    "--image",
+    type=click.Path(exists=True, dir_okay=False),
+    help="Detect objects in this image. The default is 768x576 pixels of noise.",
+)
+@click.option("--threads", default=2, show_default=True, help="Give each library this many threads.")
+@click.option(
+    "--runs",
+    default=3,
+    show_default=True,
+    help="Measure this many times. The table shows the run with the median speed-up.",
+)
 def main(models: tuple[str, ...], image: str | None, threads: int, runs: int) -> None:
     if not hasattr(cv2.dnn, "readNetFromDarknet"):
         raise click.ClickException(f"OpenCV {cv2.__version__} has no Darknet reader to compare with. Install OpenCV 4.")
-    cv2.setNumThreads(threads)  # which pydarknet's reader obeys too
+    cv2.setNumThreads(threads)  # pydarknet's reader also follows this setting.
     frame = cv2.imread(image) if image else np.random.default_rng(0).integers(0, 256, (576, 768, 3), np.uint8)
     if frame is None:
-        raise click.ClickException(f"{image} is not an image.")
-    print(f"{describe_machine()}. Milliseconds a frame, {threads} threads.\n")
+        raise click.ClickException(f"{image}: This file is not an image, or it is damaged.")
+    print(f"{describe_machine()}. Times are in milliseconds per frame, on {threads} threads.\n")
     print("| Model | Weights | Script | Boxes | pydarknet | OpenCV 4 | Speed-up | Range |\n|---|---|---|" + "--:|" * 5)
     for model in (ZOO[name] for name in models or ("yolo-fastest-1.1", "yolov4-tiny")):
         architecture = architecture_of(model.cfg)
@@ -91,10 +104,9 @@ def main(models: tuple[str, ...], image: str | None, threads: int, runs: int) ->
         for title, script in SCRIPTS.items():
             with tempfile.TemporaryDirectory() as folder:
                 weights = model.find() or write_quiet_weights(architecture, Path(folder, "seeded.weights"))
-                ours, theirs = (
-                    script(reader, str(model.cfg), str(weights), architecture.size, frame) for reader in (dnn, cv2.dnn)
-                )
-            np.testing.assert_allclose(ours(), theirs(), atol=1)  # a fast wrong answer counts for nothing
+                ours = script(dnn, str(model.cfg), str(weights), architecture.size, frame)
+                theirs = script(cv2.dnn, str(model.cfg), str(weights), architecture.size, frame)
+            np.testing.assert_allclose(ours(), theirs(), atol=1)  # Speed matters only if the boxes agree.
             results = [race({"ours": ours, "theirs": theirs}) for _ in range(runs)]
             ratios = [times["theirs"] / times["ours"] for times in results]
             ratio = statistics.median_low(ratios)

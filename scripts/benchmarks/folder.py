@@ -25,13 +25,13 @@ from pydarknet.media.opencv import cv2
 from pydarknet.models.locate import locate
 from pydarknet.models.zoo import DEFAULT_MODEL
 from pydarknet.support.system import usable_cores
-from scripts.benchmarks.peers import load_peers
+from scripts.benchmarks.other_engines import load_float32_engines
 from scripts.benchmarks.timing import describe_machine, race
 
 Maker = Callable[[str, int], AbstractContextManager[Path]]
 
-_SMALL_MODEL = "yolo-fastest-1.1"  # the less time the network takes, the more any other cost shows
-# A child's peak memory starts from its parent's, so the command gets a small parent.
+_SMALL_MODEL = "yolo-fastest-1.1"  # A fast model makes the other costs easier to see.
+# A child process inherits its parent's peak memory figure, so a small launcher process starts the command.
 _LAUNCHER = """import resource, subprocess, sys
 subprocess.check_call(sys.argv[1:])
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
@@ -39,32 +39,35 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 class Measurement(NamedTuple):
     seconds: float
-    """For all records, at the pace from the first to the last, which leaves start-up out."""
+    """The time for all records. It is calculated from the rate between the first and last, so it excludes start-up."""
     megabytes: float
 
 
 def measure(source: Path, records: int, *options: str) -> Measurement:
-    """Run the command itself, in a process of its own."""
+    """Run `pydarknet detect` in a separate process, and return its time and peak memory."""
     command = [sys.executable, "-m", "pydarknet", "detect", str(source), "--format", "jsonl", "-q", *options]
     with tempfile.TemporaryDirectory() as out:
         launch = [sys.executable, "-c", _LAUNCHER, *command, "-o", out]
         with subprocess.Popen(launch, stdout=subprocess.PIPE) as child:
             assert child.stdout
             lines = [(time.perf_counter(), line[:20]) for line in child.stdout]
-    assert child.returncode == 0 and len(lines) == records + 1, f"exit {child.returncode} after {len(lines)} lines"
-    (first, _), *_, (last, _), (_, peak) = lines
+    problem = f"The command printed {len(lines)} of {records + 1} lines, and exited with code {child.returncode}."
+    assert child.returncode == 0 and len(lines) == records + 1, problem
+    first, _ = lines[0]
+    last, _ = lines[-2]
+    _, peak = lines[-1]  # The launcher prints this line.
     megabytes = int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e6
     return Measurement((last - first) * records / (records - 1), megabytes)
 
 
 def warm_up(photos: str, model: str) -> None:
-    """Compiling kernels takes time and memory, once."""
+    """Compile the kernels first, so that the time and memory for compiling are not measured."""
     with folder_of(photos, 4) as source:
         measure(source, 4, "-m", model)
 
 
 def photographs(photos: str, count: int) -> Iterator[Path]:
-    """As many as asked for, starting over if there are too few."""
+    """Return `count` image paths from `photos`, repeating them if there are too few."""
     found = [*Sources([photos], videos=False)]
     if problem := next((item.problem for item in found if item.problem), None):
         raise click.ClickException(problem)
@@ -99,7 +102,7 @@ def read(path: Path) -> Any:
 
 
 def plain_loop(paths: Sequence[Path], x: Any, forward: Callable[[], object]) -> float:
-    """What a user would write. It stops at the network's output: it pays for no decoding of boxes, NMS or JSON."""
+    """Time the loop that a user would write. It stops at the network's output, before box decoding, NMS and JSON."""
     start = time.perf_counter()
     for path in paths:
         x[:] = cv2.dnn.blobFromImage(read(path), 1 / 255, x.shape[:1:-1], swapRB=True)
@@ -116,10 +119,11 @@ def print_growth(unit: str, make: Maker, photos: str, fewest: int, model: str, *
     print(f"| {unit} | Seconds | Milliseconds each | Peak memory, MB |\n|--:|--:|--:|--:|")
     for count, (seconds, megabytes) in results.items():
         print(f"| {count:,} | {seconds:.1f} | {1000 * seconds / count:.2f} | {megabytes:.1f} |")
-    few, many = results.values()
-    print(
-        f"\nTime grew {many.seconds / few.seconds:.1f} times, and memory by {many.megabytes / few.megabytes - 1:.1%}."
-    )
+    few = results[fewest]
+    many = results[10 * fewest]
+    time_ratio = many.seconds / few.seconds
+    memory_growth = many.megabytes / few.megabytes - 1
+    print(f"\nThe larger job took {time_ratio:.1f} times as long, and peak memory grew by {memory_growth:.1%}.")
 
 
 @click.group(help=__doc__)
@@ -129,25 +133,25 @@ def main() -> None:
 
 @main.command()
 @click.argument("photos")
-@click.option("-m", "--model", default=DEFAULT_MODEL, show_default=True)
-@click.option("--count", type=click.IntRange(2), default=640, show_default=True)
-@click.option("--runs", default=3, show_default=True, help="The two take turns this many times.")
+@click.option("-m", "--model", default=DEFAULT_MODEL, show_default=True, help="Run this model.")
+@click.option("--count", type=click.IntRange(2), default=640, show_default=True, help="Process this many images.")
+@click.option("--runs", default=3, show_default=True, help="Time pydarknet and the loop in turns this many times.")
 def speed(photos: str, model: str, count: int, runs: int) -> None:
-    """A folder to jsonl, against a loop of imread, blobFromImage and the fastest other engine."""
+    """Compare `detect` on a folder with a loop of imread, blobFromImage and the fastest other engine."""
     warm_up(photos, model)
     files = locate(model)
     network = Network.load(model)
     x = np.zeros((1, network.channels, *network.size[::-1]), np.float32)
-    peers = load_peers(files.cfg, files.require_weights(), x, usable_cores())
-    times = race(peers, rounds=2, seconds=0.3)
+    others = load_float32_engines(files.cfg, files.require_weights(), x, usable_cores())
+    times = race(others, rounds=2, seconds=0.3)
     fastest = min(times, key=times.__getitem__)
-    print(f"{count} images, {model}. Images a second.\n")
+    print(f"The table shows images per second for {model}, on {count} images.\n")
     print(f"| Run | pydarknet | Loop on {fastest} | Speed-up |\n|--:|--:|--:|--:|")
     ratios = []
     with folder_of(photos, count) as folder:
         for run in range(1, runs + 1):
             ours = measure(folder, count, "-m", model, "--save", "none").seconds
-            theirs = plain_loop(sorted(folder.iterdir()), x, peers[fastest])
+            theirs = plain_loop(sorted(folder.iterdir()), x, others[fastest])
             ratios.append(theirs / ours)
             print(f"| {run} | {count / ours:.1f} | {count / theirs:.1f} | {ratios[-1]:.2f} |", flush=True)
     print(f"\nMedian speed-up: {statistics.median(ratios):.2f}")
@@ -155,19 +159,31 @@ def speed(photos: str, model: str, count: int, runs: int) -> None:
 
 @main.command()
 @click.argument("photos")
-@click.option("-m", "--model", default=_SMALL_MODEL, show_default=True)
-@click.option("--count", type=click.IntRange(2), default=1000, show_default=True, help="Then ten times as many.")
+@click.option("-m", "--model", default=_SMALL_MODEL, show_default=True, help="Run this model.")
+@click.option(
+    "--count",
+    type=click.IntRange(2),
+    default=1000,
+    show_default=True,
+    help="Process this many images, and then ten times as many.",
+)
 def folder(photos: str, model: str, count: int) -> None:
-    """How time and peak memory grow with a folder, with results.jsonl kept."""
+    """Measure how time and peak memory grow with the size of a folder, while saving results.jsonl."""
     print_growth("Images", folder_of, photos, count, model, "--save", "results")
 
 
 @main.command()
 @click.argument("photos")
-@click.option("-m", "--model", default=_SMALL_MODEL, show_default=True)
-@click.option("--count", type=click.IntRange(2), default=400, show_default=True, help="Then ten times as many.")
+@click.option("-m", "--model", default=_SMALL_MODEL, show_default=True, help="Run this model.")
+@click.option(
+    "--count",
+    type=click.IntRange(2),
+    default=400,
+    show_default=True,
+    help="Process this many frames, and then ten times as many.",
+)
 def video(photos: str, model: str, count: int) -> None:
-    """How time and peak memory grow with a 640x480 video, with the annotated video written."""
+    """Measure how time and peak memory grow with the length of a 640x480 video, while saving the annotated video."""
     print_growth("Frames", video_of, photos, count, model)
 
 

@@ -1,5 +1,6 @@
-"""Time a forward pass in each precision beside its like in other engines, and print Markdown tables.
+"""Compare the speed of a forward pass in each precision with other engines, and print Markdown tables.
 
+\b
 pip install '.[bench]'
 python -m scripts.benchmarks.forward
 """
@@ -22,24 +23,24 @@ from pydarknet.media.images import load_image
 from pydarknet.models.locate import locate
 from pydarknet.models.zoo import ZOO
 from pydarknet.vision.fitting import prepare
-from scripts.benchmarks.peers import load_default_peers, load_int8_peers, load_peers
+from scripts.benchmarks.other_engines import load_default_engines, load_float32_engines, load_int8_engines
 from scripts.benchmarks.seeded import architecture_of, write_seeded_weights
 from scripts.benchmarks.timing import describe_machine, race
 
 TITLES = {
-    "float32": "float32, against the peers in float32",
-    "int16": "int16, against the peers as they come",
-    "int8": "int8, against the peers in int8",
+    "float32": "float32, against others in float32",
+    "int16": "int16, against others' default settings",
+    "int8": "int8, against others in int8",
 }
 
 
 @dataclass(frozen=True)
 class Measurement:
     runs: list[dict[str, float]]
-    """Milliseconds by engine. Ours are named by their precision."""
+    """The milliseconds that each engine took in each run. pydarknet's entries are named after their precision."""
     errors: dict[str, float]
     rivals: dict[str, list[str]]
-    """By precision."""
+    """The names of the other engines with which each precision is compared."""
 
     def best_rival(self, precision: str, times: dict[str, float]) -> str:
         return min(self.rivals[precision], key=times.__getitem__)
@@ -48,7 +49,7 @@ class Measurement:
         return [times[self.best_rival(precision, times)] / times[precision] for times in self.runs]
 
     def row(self, precision: str) -> list[str]:
-        """From the run with the median speed-up."""
+        """Return the table cells for the run with the median speed-up."""
         ratios = self.speed_ups(precision)
         median = statistics.median_low(ratios)
         times = self.runs[ratios.index(median)]
@@ -56,7 +57,7 @@ class Measurement:
         over_float32 = statistics.median_low(each["float32"] / each[precision] for each in self.runs)
         return [
             f"{times[precision]:.1f}",
-            f"{rival.removesuffix(' int8').removesuffix(' as it comes')} {times[rival]:.1f}",
+            f"{rival.removesuffix(' int8').removesuffix(' default')} {times[rival]:.1f}",
             f"**{median:.2f}**",
             f"{min(ratios):.2f} to {max(ratios):.2f}",
             f"{over_float32:.2f}",
@@ -71,23 +72,32 @@ def measure(
     x = np.random.default_rng(0).random((1, *ours["float32"].architecture.input), np.float32)
     if photo:
         x = prepare(load_image(photo, x.shape[1]), size, "stretch")[0][None]
-    plain, default, int8 = (
-        load(cfg, weights, x, threads) for load in (load_peers, load_default_peers, load_int8_peers)
-    )
-    peers = plain | default | int8
+    plain = load_float32_engines(cfg, weights, x, threads)
+    default = load_default_engines(cfg, weights, x, threads)
+    int8 = load_int8_engines(cfg, weights, x, threads)
+    others = plain | default | int8
     outputs = {name: last_linear_outputs(network, x) for name, network in ours.items()}
-    outputs |= {name: np.concatenate([y.ravel() for y in run()]) for name, run in peers.items() if name != "OpenCV 4"}
+    outputs |= {name: np.concatenate([y.ravel() for y in run()]) for name, run in others.items() if name != "OpenCV 4"}
     exact = last_linear_outputs(Network.load(cfg, weights, size, "reference"), x).astype(np.float64)
     errors = {name: float(np.sqrt(np.square(y - exact).sum() / np.square(exact).sum())) for name, y in outputs.items()}
-    for name in ("float32", *plain):  # a fast wrong answer counts for nothing
-        assert errors.get(name, 0) < 1e-3, f"{name} disagrees on {cfg.stem}"
+    for name in ("float32", *plain):  # Speed matters only if the outputs agree.
+        assert errors.get(name, 0) < 1e-3, f"{name} does not match the reference back end on {cfg.stem}."
     engines: dict[str, Callable[[], Any]] = {name: partial(network.forward, x) for name, network in ours.items()}
     rivals = {"float32": [*plain], "int16": [*plain, *default], "int8": [*int8]}
-    return Measurement([race(engines | peers, seconds=0.2, pause=0.15) for _ in range(runs)], errors, rivals)
+    return Measurement([race(engines | others, seconds=0.2, pause=0.15) for _ in range(runs)], errors, rivals)
 
 
 def print_table(precision: str, results: dict[str, Measurement]) -> None:
-    headings = ["Model", "ms", "Fastest peer", "Speed-up", "Range", "Over our float32", "Error", "Its error"]
+    headings = [
+        "Model",
+        "pydarknet (ms)",
+        "Fastest other engine (ms)",
+        "Speed-up",
+        "Range",
+        "Speed-up over pydarknet's float32",
+        "pydarknet's error",
+        "Other engine's error",
+    ]
     print(f"\n{TITLES[precision]}:\n\n| {' | '.join(headings)} |\n|---|{'--:|' * (len(headings) - 1)}")
     for model, result in results.items():
         print(f"| {' | '.join([model, *result.row(precision)])} |")
@@ -106,7 +116,7 @@ def draw_chart(results: dict[str, Measurement], threads: int, path: Path) -> Non
         axes.bar_label(bars, fmt="%.2f", fontsize=9)
     axes.axhline(1, color="#8d96a3", linestyle="--", linewidth=1)
     axes.set_xticks(range(len(results)), [*results], fontsize=9)
-    axes.set_ylabel(f"Speed on {threads} threads; the fastest peer is 1")
+    axes.set_ylabel(f"Speed-up over the fastest\nother engine, on {threads} threads")
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper center", ncols=len(PRECISIONS), frameon=False)
     figure.savefig(path, dpi=110)
@@ -114,21 +124,34 @@ def draw_chart(results: dict[str, Measurement], threads: int, path: Path) -> Non
 
 @click.command(help=__doc__)
 @click.argument("models", nargs=-1)
-@click.option("--threads", default=2, show_default=True)
-@click.option("--size", metavar="WxH", help="Default: 320x320 for yolo-fastest, else 416x416.")
-@click.option("--runs", default=3, show_default=True, help="A row shows the run with the median speed-up.")
+@click.option("--threads", default=2, show_default=True, help="Give each engine this many threads.")
+@click.option(
+    "--size",
+    metavar="WxH",
+    help="Use this input size, in pixels. The default is 320x320 for yolo-fastest, and 416x416 for other models.",
+)
+@click.option(
+    "--runs",
+    default=3,
+    show_default=True,
+    help="Measure this many times. Each row shows the run with the median speed-up.",
+)
 @click.option(
     "--trained",
     "photo",
     type=click.Path(exists=True, path_type=Path),
-    help="Run this picture, with the models' own weights.",
+    help="Use this image and the trained weights, instead of random input and weights.",
 )
-@click.option("--chart", type=click.Path(dir_okay=False, path_type=Path), help="Also draw the tables, to this file.")
+@click.option(
+    "--chart",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also save a bar chart of the speed-ups to this file.",
+)
 def main(
     models: tuple[str, ...], threads: int, size: str | None, runs: int, photo: Path | None, chart: Path | None
 ) -> None:
     results = {}
-    print(f"{describe_machine()}. Batch 1, {threads} threads.")
+    print(f"{describe_machine()}. Each engine runs a batch of 1 on {threads} threads.")
     for model in models or [name for name in ZOO if ZOO[name].mirrors]:
         files = locate(model)
         width, height = map(int, (size or ("320x320" if "fastest" in files.cfg.stem else "416x416")).split("x"))

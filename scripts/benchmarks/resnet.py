@@ -1,4 +1,4 @@
-"""Write one of timm's trained ResNets as Darknet files: a real dense network on which to measure precision.
+"""Convert one of timm's trained ResNets to Darknet files, to measure each precision on a real dense network.
 
 python -m scripts.benchmarks.resnet FOLDER [timm/resnet18.a1_in1k]
 """
@@ -58,7 +58,7 @@ class Converter:
 
     def _linear(self, matrix: FloatArray, bias: FloatArray) -> None:
         self.sections.append(f"[convolutional] filters={len(matrix)} size=1 activation=linear")
-        self.arrays += bias, matrix
+        self.arrays += [bias, matrix]
 
 
 @click.command(help=__doc__)

@@ -1,8 +1,8 @@
-"""What a user feels besides the forward pass: overhead, start-up, memory, and sharing a busy machine.
+"""Measure the costs around the forward pass: overhead, start-up time, memory, and speed on a busy machine.
 
 python -m scripts.benchmarks.runtime PHOTO [overhead|start|memory|neighbour]...
 
-It runs the default model, so that must be downloadable or in $PYDARKNET_MODELS. Linux only.
+The default model must be in $PYDARKNET_MODELS, or it will be downloaded. This script runs only on Linux.
 """
 
 import os
@@ -42,7 +42,7 @@ def overhead(photo: Path, _: Path, __: int) -> None:
         "forward": partial(detector.network.forward, noise(detector.network)),
         "detect": partial(detector.detect, image),
         "detect at conf 0.001": partial(detector.detect, image, 0.001),
-        "the same with no NMS": partial(detector.detect, image, 0.001, 0),
+        "detect at conf 0.001 without NMS": partial(detector.detect, image, 0.001, 0),
     }
     times = race(engines, rounds=60, seconds=0.04, pause=0)
     print("; ".join(f"{name} {ms:.2f} ms ({ms / times['forward']:.2f})" for name, ms in times.items()))
@@ -58,12 +58,11 @@ def start(photo: Path, folder: Path, _: int) -> None:
     begun = time.perf_counter()
     detect()
     first = time.perf_counter() - begun
-    warm, imports = race(
-        {"detect": detect, "imports": partial(run, [sys.executable, "-c", "import numba, cv2"])}
-    ).values()
-    print(
-        f"first run {first:.1f} s; warm {warm:.0f} ms; `import numba, cv2` {imports:.0f} ms; ratio {warm / imports:.2f}"
-    )
+    times = race({"detect": detect, "imports": partial(run, [sys.executable, "-c", "import numba, cv2"])})
+    warm = times["detect"]
+    imports = times["imports"]
+    print(f"The first run takes {first:.1f} s, and a later run takes {warm:.0f} ms.")
+    print(f"A later run takes {warm / imports:.2f} times as long as `import numba, cv2` ({imports:.0f} ms).")
 
 
 def _peaks(weights: Path, precision: str, calls: int) -> list[float]:
@@ -80,7 +79,8 @@ def memory(_: Path, folder: Path, calls: int) -> None:
     for precision in PRECISIONS:
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             peaks = pool.submit(_peaks, weights, precision, calls).result()
-        print(f"yolov4 at 416, {precision}: peak {peaks[0]:.0f} MB after one call, {peaks[-1]:.0f} MB after {calls}")
+        usage = f"{peaks[0]:.0f} MB after one call, and {peaks[-1]:.0f} MB after {calls}"
+        print(f"For yolov4 at 416x416 in {precision}, peak memory is {usage}.")
 
 
 def neighbour(_: Path, folder: Path, __: int) -> None:
@@ -89,7 +89,7 @@ def neighbour(_: Path, folder: Path, __: int) -> None:
         networks = {threads: Network.load(model, weights, threads=threads) for threads in (1, usable_cores(), 8)}
 
         def twenty_calls(network: Network, x: FloatArray) -> None:
-            for _ in range(20):  # a median of single calls would hide the ones that lost their core
+            for _ in range(20):  # The median of single calls would hide those that another process interrupted.
                 network.forward(x)
 
         engines = {f"{threads} threads": partial(twenty_calls, each, noise(each)) for threads, each in networks.items()}
@@ -100,10 +100,11 @@ def neighbour(_: Path, folder: Path, __: int) -> None:
             for hog in hogs:
                 hog.kill()
                 hog.wait()
-        print(f"{model}, every core busy: " + "; ".join(f"{name} {ms / 20:.1f} ms" for name, ms in times.items()))
+        results = "; ".join(f"{name} {ms / 20:.1f} ms" for name, ms in times.items())
+        print(f"{model}, while every core is busy: {results}")
     used = time.process_time()
     time.sleep(2)
-    print(f"idle for 2 s: {1000 * (time.process_time() - used):.1f} ms of CPU")
+    print(f"While idle for 2 s, the process used {1000 * (time.process_time() - used):.1f} ms of CPU time.")
 
 
 PARTS = {part.__name__: part for part in (overhead, start, memory, neighbour)}
@@ -112,7 +113,7 @@ PARTS = {part.__name__: part for part in (overhead, start, memory, neighbour)}
 @click.command(help=__doc__)
 @click.argument("photo", type=click.Path(exists=True, path_type=Path))
 @click.argument("parts", nargs=-1, type=click.Choice([*PARTS]))
-@click.option("--calls", default=100, show_default=True, help="For the memory test.")
+@click.option("--calls", default=100, show_default=True, help="Run this many forward passes in the memory test.")
 def main(photo: Path, parts: tuple[str, ...], calls: int) -> None:
     print(describe_machine())
     for part in parts or PARTS:

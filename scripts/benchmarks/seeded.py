@@ -1,4 +1,4 @@
-"""Random weights that keep activations at a sane scale, for benchmarks and tests that need no trained model."""
+"""Random weights that keep activations at a realistic scale, for benchmarks and tests that need no trained model."""
 
 from math import prod
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Time `pydarknet serve` on your PHOTOS against `Detector.stream`, and then load it with good and bad requests.
+"""Compare `pydarknet serve` with `Detector.stream` on your PHOTOS, then load-test it with valid and invalid requests.
 
 \b
 pip install '.[serve]'
@@ -29,12 +29,14 @@ from scripts.benchmarks.timing import detections_record_machine, race, resident_
 
 @contextmanager
 def server(*options: str) -> Iterator[tuple[int, int]]:
-    """Its process id and its port."""
+    """Start a server, and yield its process id and its port."""
     command = [sys.executable, "-m", "pydarknet", "serve", "--port", "0", *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr
         try:
-            yield process.pid, int(next(filter(None, (re.search(r"1:(\d+)$", line) for line in process.stderr)))[1])
+            matches = (re.search(r"1:(\d+)$", line) for line in process.stderr)
+            port = next(int(match[1]) for match in matches if match)
+            yield process.pid, port
         finally:
             process.terminate()
 
@@ -58,7 +60,9 @@ def compare(detector: Detector, jpegs: Sequence[bytes]) -> None:
         )
     rates = {name: 1000 * len(jpegs) / milliseconds for name, milliseconds in times.items()}
     share = rates["serve"] / rates["stream"]
-    print(f"Images a second: stream {rates['stream']:.0f}, serve {rates['serve']:.0f}; {share:.0%}")
+    print(
+        f"serve handles {rates['serve']:.0f} images per second, which is {share:.0%} of stream's {rates['stream']:.0f}."
+    )
 
 
 def load(detector: Detector, jpegs: Sequence[bytes], clients: int, seconds: float) -> None:
@@ -75,7 +79,7 @@ def load(detector: Detector, jpegs: Sequence[bytes], clients: int, seconds: floa
                 status, reply = post(connection, body)
                 assert status in (expected, 503) and (reply == record if status == 200 else reply["error"])
                 statuses[status] += 1
-                time.sleep(0.2 * (status == 503))
+                time.sleep(0.2 if status == 503 else 0)
         return statuses
 
     with (
@@ -89,15 +93,16 @@ def load(detector: Detector, jpegs: Sequence[bytes], clients: int, seconds: floa
             memory.append(resident_megabytes(pid))
         statuses = sum(results, Counter[int]())
     quarter = len(memory) // 4
-    second, last = statistics.median(memory[quarter : 2 * quarter]), statistics.median(memory[-quarter:])
-    print(f"{clients} clients for {seconds:g} s, by status: {dict(statuses)}")
-    print(f"Memory: {second:.0f} MB in the second quarter, {last:.0f} MB in the last")
+    second = statistics.median(memory[quarter : 2 * quarter])
+    last = statistics.median(memory[-quarter:])
+    print(f"Replies to {clients} clients in {seconds:g} s, counted by HTTP status: {dict(statuses)}")
+    print(f"The server used {second:.0f} MB in the second quarter of the test, and {last:.0f} MB in the last quarter.")
 
 
 @click.command(help=__doc__)
 @click.argument("photos", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--clients", default=64, show_default=True)
-@click.option("--seconds", default=60.0, show_default=True)
+@click.option("--clients", default=64, show_default=True, help="Use this many clients in the load test.")
+@click.option("--seconds", default=60.0, show_default=True, help="Run the load test for this many seconds.")
 def main(photos: Path, clients: int, seconds: float) -> None:
     print(detections_record_machine())
     jpegs = [path.read_bytes() for path in sorted(photos.glob("*.jpg"))]

@@ -1,4 +1,4 @@
-// Stands in for libcuda, so that numba-cuda runs with no GPU. Memory is the host's, and kernels do nothing.
+// A mock of libcuda that lets numba-cuda run without a GPU. It allocates host memory, and its kernels do nothing.
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +12,7 @@ static int succeed(void) { return 0; }
 static int new_handle(void **handle) { *handle = malloc(1); return 0; }
 static int launch(void *function, unsigned *shape, void **parameters) {
     if (on_launch) on_launch(function, shape, parameters);
-    return current ? launch_status : 201;  // no context
+    return current ? launch_status : 201;  // 201 is CUDA_ERROR_INVALID_CONTEXT.
 }
 
 int cuInit(void) { return 0; }

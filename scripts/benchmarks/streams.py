@@ -1,4 +1,4 @@
-"""Track on four live streams, two MJPEG and two RTSP, served on loopback. Prints delay and memory by the minute.
+"""Run `pydarknet track` on two MJPEG and two RTSP streams on loopback, and print its delay and memory each minute.
 
 \b
 apt-get install python3-gi gir1.2-gst-rtsp-server-1.0 gstreamer1.0-plugins-{base,good,ugly}
@@ -25,7 +25,7 @@ _BALL = "videotestsrc is-live=true pattern=ball ! video/x-raw,width=640,height=3
 
 
 def watch(urls: list[str], minutes: int, out: str) -> None:
-    """The delay is from a frame's arrival to its record's."""
+    """Track the streams. The delay is the time from a frame's arrival until its record is printed."""
     options = ["-m", "codes", "--line", "gate=320,0,320,360", "--segment", "120", "--format", "jsonl", "-q", "-o", out]
     with subprocess.Popen([sys.executable, "-m", "pydarknet", "track", *urls, *options], stdout=subprocess.PIPE) as run:
         assert run.stdout
@@ -42,11 +42,11 @@ def watch(urls: list[str], minutes: int, out: str) -> None:
 
 
 @click.command(help=__doc__)
-@click.option("--minutes", default=10, show_default=True)
+@click.option("--minutes", default=10, show_default=True, help="Run for this many minutes.")
 def main(minutes: int) -> None:
     print(describe_machine())
     servers = import_module("tests.helpers.streams")
-    jpegs = [cv2.imencode(".jpg", picture)[1].tobytes() for picture in belt_frames()]
+    jpegs = [cv2.imencode(".jpg", image)[1].tobytes() for image in belt_frames()]
     with (
         servers.MjpegCamera(cycle(jpegs), cycle(jpegs), rate=10) as mjpeg,
         servers.rtsp_camera(source=_BALL) as (_, port),

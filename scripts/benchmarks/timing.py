@@ -1,4 +1,4 @@
-"""Fair timing on a noisy machine."""
+"""Helpers for comparing times fairly on a machine whose load varies."""
 
 import mmap
 import platform
@@ -17,7 +17,10 @@ _PACKAGES = ("pydarknet", "numba", "onnxruntime", "openvino", "ncnn", "opencv-py
 def race(
     engines: Mapping[str, Callable[[], object]], rounds: int = 3, seconds: float = 0.4, pause: float = 0.25
 ) -> dict[str, float]:
-    """Median milliseconds a call. Engines take turns, with a pause in which idle threads stop spinning."""
+    """Return each engine's median time per call, in milliseconds.
+
+    The engines are timed in turns. The pause before each turn lets the previous engine's idle threads stop spinning.
+    """
     samples: dict[str, list[float]] = {name: [] for name in engines}
     for _ in range(rounds):
         for name, run in engines.items():
@@ -47,5 +50,5 @@ def describe_machine() -> str:
 
 
 def resident_megabytes(pid: int) -> float:
-    """Linux only."""
+    """Return the resident memory of a process. This works only on Linux."""
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * mmap.PAGESIZE / 1e6

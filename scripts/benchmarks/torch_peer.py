@@ -1,4 +1,4 @@
-"""A graph in PyTorch with cuDNN: the peer of the CUDA back end."""
+"""Runs a graph in PyTorch with cuDNN, for comparison with the CUDA back end."""
 
 from collections.abc import Callable
 from functools import partial
@@ -16,7 +16,7 @@ from pydarknet.support.arrays import FloatArray
 
 
 class TorchNetwork:
-    """The zoo's ops in eager PyTorch, in strict float32, with batch norm folded and cuDNN's autotuner on."""
+    """Runs the ops of the zoo models in eager PyTorch, in strict float32, with batch norm folded and autotuning on."""
 
     def __init__(self, torch: Any, graph: Graph, weights: Weights) -> None:
         torch.backends.cudnn.benchmark = True
@@ -70,7 +70,7 @@ class TorchNetwork:
                 mask = squashed.bool()
                 return lambda x: torch.addcmul(shift, torch.where(mask, x.sigmoid(), x), gain)
         raise click.ClickException(
-            f"layer {node.layer}: the PyTorch side has no {type(node.op).__name__} of this kind."
+            f"Layer {node.layer}: The PyTorch comparison does not support this kind of {type(node.op).__name__}."
         )
 
     def _source(self, node: Node) -> Shape:

@@ -1,4 +1,4 @@
-"""Score and time `pydarknet track` on a CLIP of people, whose TRUTH is in MOT format.
+"""Measure the accuracy and speed of `pydarknet track` on a CLIP of people. TRUTH is its ground truth, in MOT format.
 
 \b
 pip install '.[bench,track]'
@@ -18,13 +18,13 @@ _OPTIONS = ("--size", "640x480", "--classes", "person", "-q")
 
 
 def accuracy(mot_lines: str, truth: Path) -> tuple[float, float]:
-    """MOTA and IDF1, at an overlap of 0.5."""
+    """Return MOTA and IDF1, at an IoU threshold of 0.5."""
     from trackers.eval import evaluate_mot_sequence
 
     with tempfile.TemporaryDirectory() as folder:
         ours = Path(folder, "ours.txt")
         ours.write_text(mot_lines)
-        as_pedestrians = Path(folder, "truth.txt")  # the scorer passes over other classes
+        as_pedestrians = Path(folder, "truth.txt")  # The scorer skips every class except pedestrians.
         rows = (line.split(",")[:6] for line in truth.read_text().splitlines())
         as_pedestrians.write_text("".join(",".join([*row, "1,1,1\n"]) for row in rows))
         scores = evaluate_mot_sequence(as_pedestrians, ours, metrics=["CLEAR", "Identity"])
@@ -44,13 +44,14 @@ def main(clip: Path, truth: Path) -> None:
     with tempfile.TemporaryDirectory() as out:
         print("MOTA {:.3f}, IDF1 {:.3f}".format(*accuracy(_run("track", clip, "--format", "mot", "-o", out), truth)))
         [video] = Path(out).glob("*.mp4")
-        print(f"The annotated video is {video.stat().st_size / clip.stat().st_size:.2f}x its source")
+        print(f"The annotated video is {video.stat().st_size / clip.stat().st_size:.2f} times the size of its source.")
     commands = {
         "detect": lambda: _run("detect", clip, "--format", "jsonl", "--save", "none"),
         "track": lambda: _run("track", clip, "--format", "mot", "--save", "none"),
     }
     times = race(commands, rounds=1)
-    print(f"detect {times['detect'] / 1000:.1f} s; track {times['track'] / times['detect']:.2f}x that")
+    ratio = times["track"] / times["detect"]
+    print(f"detect takes {times['detect'] / 1000:.1f} s, and track takes {ratio:.2f} times as long.")
 
 
 if __name__ == "__main__":

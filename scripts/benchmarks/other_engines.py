@@ -1,4 +1,4 @@
-"""A Darknet model on the CPU engines that a user would otherwise pick."""
+"""Loads a Darknet model into the other CPU engines with which pydarknet is compared."""
 
 import logging
 import os
@@ -12,18 +12,21 @@ from numpy.typing import NDArray
 
 from scripts.benchmarks.converter import read_steps, to_ncnn, to_onnx
 
-# OpenVINO and ONNX Runtime report usage over the network unless these are set before their import.
+# OpenVINO and ONNX Runtime report usage over the network unless these are set before they are imported.
 os.environ.update(CI="true", ORT_DISABLE_TELEMETRY="1")
 
-Peers: TypeAlias = dict[str, Callable[[], Any]]
-"""Each runs its (1, channels, height, width) input once, and gives the inputs of the heads. OpenCV also decodes."""
+Engines: TypeAlias = dict[str, Callable[[], Any]]
+"""A function for each engine, by name, that runs one forward pass on a (1, channels, height, width) input.
+
+Each returns the inputs of the [yolo] layers, except for OpenCV's, which also decodes the boxes.
+"""
 
 
-def load_peers(cfg: Path, weights: Path, x: NDArray[Any], threads: int) -> Peers:
-    """In float32."""
+def load_float32_engines(cfg: Path, weights: Path, x: NDArray[Any], threads: int) -> Engines:
+    """Load the model into each engine, in float32."""
     steps, heads = read_steps(cfg, weights)
     model = to_onnx(steps, heads, x.shape)
-    peers = {
+    engines = {
         "ONNX Runtime": _on_onnxruntime(model, x, threads),
         "OpenVINO": _on_openvino(model, x, threads, INFERENCE_PRECISION_HINT="f32"),
     }
@@ -44,7 +47,7 @@ def load_peers(cfg: Path, weights: Path, x: NDArray[Any], threads: int) -> Peers
                 extractor.input("input", ncnn.Mat(x[0]).clone())
                 return [np.array(extractor.extract(head)[1])[None] for head in heads]
 
-        peers["ncnn"] = run_ncnn
+        engines["ncnn"] = run_ncnn
     import cv2
 
     if hasattr(cv2.dnn, "readNetFromDarknet"):
@@ -55,17 +58,20 @@ def load_peers(cfg: Path, weights: Path, x: NDArray[Any], threads: int) -> Peers
             dnn.setInput(x)
             return dnn.forward(dnn.getUnconnectedOutLayersNames())
 
-        peers["OpenCV 4"] = run_opencv
-    return peers
+        engines["OpenCV 4"] = run_opencv
+    return engines
 
 
-def load_default_peers(cfg: Path, weights: Path, x: NDArray[Any], threads: int) -> Peers:
-    """Those that leave float32 unless told not to. OpenVINO takes bf16 where the processor has it."""
-    return {"OpenVINO as it comes": _on_openvino(to_onnx(*read_steps(cfg, weights), x.shape), x, threads)}
+def load_default_engines(cfg: Path, weights: Path, x: NDArray[Any], threads: int) -> Engines:
+    """Load the engines whose default is not always float32. OpenVINO uses bf16 if the processor supports it."""
+    return {"OpenVINO default": _on_openvino(to_onnx(*read_steps(cfg, weights), x.shape), x, threads)}
 
 
-def load_int8_peers(cfg: Path, weights: Path, x: NDArray[Any], threads: int) -> Peers:
-    """Calibrated on `x` itself, which flatters their error. Each engine gets the form that it runs fastest."""
+def load_int8_engines(cfg: Path, weights: Path, x: NDArray[Any], threads: int) -> Engines:
+    """Load the model in int8, with the kind of quantization that each engine runs fastest.
+
+    Calibration uses `x` itself, so the measured error is lower than it would be in real use.
+    """
     from onnxruntime import quantization
 
     class Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
@@ -84,7 +90,8 @@ def load_int8_peers(cfg: Path, weights: Path, x: NDArray[Any], threads: int) -> 
             quantization.quantize_static(plain, result, Calibration(), per_channel=True, **types, **settings)
             return result.read_bytes()
 
-    logging.getLogger().setLevel(logging.ERROR)  # its advice is for models that were not already simplified
+    # Hide the quantizer's advice to simplify the model, which is already simplified.
+    logging.getLogger().setLevel(logging.ERROR)
     activations_fused = quantized(
         op_types_to_quantize=["Conv", "Add", "Concat", "MaxPool", "Resize"],
         extra_options={"OpTypesToExcludeOutputQuantization": ["Conv"]},
