@@ -10,7 +10,7 @@ from pydarknet.media.images import ImageSource, load_image
 from pydarknet.models.load import ModelSpec, Names, SizeLike, load_model
 from pydarknet.network import Network
 from pydarknet.support.reading import PathLike
-from pydarknet.vision.fitting import checked_resize, choose_fit, prepare
+from pydarknet.vision.resizing import checked_resize, choose_fit, prepare
 
 __all__ = ["Classifier", "Prediction"]
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from pydarknet.detections import Detections
-from pydarknet.engine.host import resample_picture
-from pydarknet.engine.picture import Picture
+from pydarknet.engine.standalone import resample_image
+from pydarknet.engine.image_input import ImageInput
 from pydarknet.errors import ArgumentError, DarknetError, NanOutputError
 from pydarknet.media.images import ImageSource, load_image
 from pydarknet.models.load import ModelSpec, Names, SizeLike, load_model
@@ -21,9 +21,9 @@ from pydarknet.support.reading import PathLike
 from pydarknet.support.text import suggestion
 from pydarknet.vision.boxes import Candidates, ScoredBoxes, xywh_to_xyxy
 from pydarknet.vision.decoding import decode
-from pydarknet.vision.fitting import checked_resize, choose_fit, plan_sampling
-from pydarknet.vision.mirror import mirrored
-from pydarknet.vision.nms import survivors
+from pydarknet.vision.resizing import checked_resize, choose_fit, plan_sampling
+from pydarknet.vision.flip import unflip_output
+from pydarknet.vision.nms import non_max_suppression
 from pydarknet.vision.tiling import Tiling
 
 _FARTHEST = 1e12  # in image sizes; early in training, a model gives boxes so large that their areas would overflow
@@ -130,10 +130,10 @@ class Detector:
         if options.get("classes") is not None:
             options["classes"] = self.class_ids(options["classes"])
         self.detect(np.zeros((8, 8, self.network.channels), np.uint8), conf, nms, **options)  # bad options fail here
-        run_options = RunOptions(
+        engine_options = RunOptions(
             DetectOptions(conf, nms, **options), VideoOptions(every, reconnect), OutputOptions(keep_images=keep_images)
         )
-        return stream(self, source, run_options, skip_errors)
+        return stream(self, source, engine_options, skip_errors)
 
     def _find(
         self, image: Image, conf: float, nms: float, clip: bool, class_ids: list[int] | None, agnostic: bool, flip: bool
@@ -145,7 +145,7 @@ class Detector:
         class_id = found.class_id
         xyxy = xywh_to_xyxy(found.xywh)
         groups = np.zeros_like(class_id) if agnostic else class_id
-        kept = survivors(xyxy, found.score, groups, nms, self.network.architecture.nms_exponent)
+        kept = non_max_suppression(xyxy, found.score, groups, nms, self.network.architecture.nms_exponent)
         xyxy = xyxy[kept].clip(0, 1) if clip else xyxy[kept].clip(-_FARTHEST, _FARTHEST)
         scale = np.array([width, height] * 2, np.float32)
         return ScoredBoxes(xyxy * scale, found.score[kept], class_id[kept])
@@ -154,7 +154,7 @@ class Detector:
         """Return the boxes before NMS, in Darknet's order, for an image from `load_image`."""
         fit = choose_fit(self.network.architecture, bool(self.letterbox))
         sampling, placement = plan_sampling(image.shape, self.network.size, fit, self.resize)
-        found = self._decode(Picture(image, sampling), conf, flip)
+        found = self._decode(ImageInput(image, sampling), conf, flip)
         if not np.isfinite(found.rows).all():
             if np.isnan(found.rows).any():
                 raise NanOutputError.with_advice()
@@ -163,18 +163,18 @@ class Detector:
             found.xywh[...] = placement.to_image(found.xywh)
         return found
 
-    def _decode(self, picture: Picture, conf: float, flip: bool) -> Candidates:
+    def _decode(self, image: ImageInput, conf: float, flip: bool) -> Candidates:
         """Return the boxes in coordinates relative to the network's input."""
         engine = self.network.engine
         architecture = self.network.architecture
         if flip:
-            planes = resample_picture(picture)
+            planes = resample_image(image)
             views = zip(architecture.heads, engine.forward(np.stack([planes, planes[..., ::-1]])), strict=True)
-            outputs = [(plain + mirrored(head, flipped)) / 2 for head, (plain, flipped) in views]
+            outputs = [(plain + unflip_output(head, flipped)) / 2 for head, (plain, flipped) in views]
         elif architecture.codings:
-            return Candidates(engine.find_boxes(picture, conf))
+            return Candidates(engine.find_boxes(image, conf))
         else:
-            outputs = [output[0] for output in engine.forward_picture(picture)]
+            outputs = [output[0] for output in engine.forward_image(image)]
         return decode(architecture.heads, outputs, architecture.size, conf)
 
     def class_ids(self, classes: Iterable[int | str]) -> list[int]:

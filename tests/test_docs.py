@@ -130,4 +130,4 @@ def test_python_examples_on_the_bundled_model_run(capsys):
             if '"codes"' in block or "yolo_loss" in block:
                 exec(block, names)
     assert "qr_code" in capsys.readouterr().out
-    assert {"picture", "sixth", "loss"} <= names.keys()
+    assert {"annotated", "sixth", "loss"} <= names.keys()

@@ -15,7 +15,7 @@ from pydarknet.errors import ArgumentError, DarknetError
 from pydarknet.media.images import load_image
 from pydarknet.media.opencv import cv2
 from pydarknet.models.zoo import ZOO
-from pydarknet.vision.fitting import prepare
+from pydarknet.vision.resizing import prepare
 from tests.helpers.common import ROOT, shared
 from tests.helpers.random_networks import write_model
 from tests.helpers.runs import parse

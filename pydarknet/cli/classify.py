@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from pydarknet.cli.options import file_options, format_option, model_option, run_options
+from pydarknet.cli.options import file_options, format_option, model_option, engine_options
 
 
 @click.command()
@@ -19,7 +19,7 @@ from pydarknet.cli.options import file_options, format_option, model_option, run
     help="The number of classes to list for each image.",
 )
 @format_option("table", "jsonl")
-@run_options
+@engine_options
 def classify(patterns: tuple[str, ...], top: int, style: str, **model: Any) -> None:
     """List the most likely classes of each image, using a classifier.
 

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from pydarknet.cli.options import format_option, run_options
+from pydarknet.cli.options import format_option, engine_options
 from pydarknet.cli.pipeline_options import (
     PipelineCommand,
     check_usage,
@@ -24,7 +24,7 @@ Examples:
 @detection_options(conf=0.25)
 @format_option("table", "jsonl", "csv", "coco", "darknet-json")
 @output_options
-@run_options
+@engine_options
 @click.option(
     "--ray",
     "cluster",

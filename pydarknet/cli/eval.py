@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pydarknet.cli.console import log
-from pydarknet.cli.options import file_options, format_option, fraction_option, model_option, run_options
+from pydarknet.cli.options import file_options, format_option, fraction_option, model_option, engine_options
 from pydarknet.support.text import plural, printable
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ Examples:
     help="Write report.html and the precision-recall charts to this folder. Default: write no files.",
 )
 @format_option("table", "json")
-@run_options
+@engine_options
 def evaluate(dataset: str, classes: str | None, out: Path | None, style: str, **given: Any) -> None:
     """Measure a detector's mean average precision (mAP).
 
@@ -82,11 +82,11 @@ def evaluate(dataset: str, classes: str | None, out: Path | None, style: str, **
     """
     from pydarknet.detector import Detector
     from pydarknet.evaluate import run
-    from pydarknet.support.ownership import OwnFile
+    from pydarknet.support.ownership import OutputFile
 
-    page = OwnFile(out / "report.html") if out else None
+    page = OutputFile(out / "report.html") if out else None
     if page:
-        page.claim()
+        page.check_writable()
     options = {key: given.pop(key) for key in ("split", "protocol", "iou", "points", "conf", "flip")}
     chosen = None if classes is None else [name.strip() for name in classes.split(",")]
     evaluation = run.evaluate(Detector(**given), dataset, classes=chosen, **options)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pydarknet.cli.console import log
-from pydarknet.cli.options import file_options, run_options
+from pydarknet.cli.options import file_options, engine_options
 from pydarknet.engine.options import EngineOptions
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def _parse_layers(text: str | None, count: int) -> list[int]:
     show_default=True,
     help="Save the image that --labels draws in this folder.",
 )
-@run_options
+@engine_options
 def inspect(
     cfg: str,
     image: str | None,

@@ -88,7 +88,7 @@ def file_options(command: Command) -> Command:
     )(command)
 
 
-def run_options(command: Command) -> Command:
+def engine_options(command: Command) -> Command:
     """The options that say how a model is run."""
     return together(
         click.option(

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from pydarknet.cli.options import NumberRange, file_options, run_options
+from pydarknet.cli.options import NumberRange, file_options, engine_options
 from pydarknet.models.zoo import DEFAULT_MODEL, ZOO
 from pydarknet.support.reading import absolute
 
@@ -147,7 +147,7 @@ def _parse_renames(_context: click.Context, _option: click.Parameter, texts: tup
     show_default=True,
     help="Reject a request with tile=true if its image needs more than this many tiles.",
 )
-@run_options
+@engine_options
 def serve(
     models: dict[str, str],
     host: str,

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pydarknet.cli.options import NumberRange, format_option, run_options
+from pydarknet.cli.options import NumberRange, format_option, engine_options
 from pydarknet.cli.pipeline_options import (
     PipelineCommand,
     check_usage,
@@ -102,7 +102,7 @@ def _parse_points(name: str, values: list[float], is_line: bool) -> _Points:
 )
 @format_option("table", "jsonl", "csv", "mot")
 @output_options
-@run_options
+@engine_options
 def track(
     patterns: tuple[str, ...], style: str, lines: dict[str, _Points], zones: dict[str, _Points], **given: Any
 ) -> None:
@@ -116,7 +116,7 @@ def track(
     from pydarknet.cli.printer import Printer
     from pydarknet.data.sources import Sources
     from pydarknet.track.formats import TRACK_FORMATS
-    from pydarknet.track.places import Line, Places, Zone
+    from pydarknet.track.geometry import Line, Places, Zone
     from pydarknet.track.run import open_tracking
     from pydarknet.track.step import TrackOptions
 

@@ -6,7 +6,7 @@ import click
 
 from pydarknet.cli.options import file_options, format_option
 from pydarknet.cli.tables import table
-from pydarknet.support.diagnostics import folded
+from pydarknet.support.diagnostics import merge_repeats
 from pydarknet.support.text import plural, printable
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def _check_model(model: "PathLike", files: dict[str, Any], style: str) -> "Model
 
     result = examine(ModelSpec(model, **files))
     if style == "text":
-        for diagnostic in folded(result.diagnostics):
+        for diagnostic in merge_repeats(result.diagnostics):
             click.echo(diagnostic)
         if result.architecture:
             click.echo(f"{model}: {model_summary(result.architecture)}")
@@ -79,7 +79,7 @@ def _check_dataset(target: str, names: str | None, style: str) -> "DatasetValida
 
     result = validate_dataset(target, given_names(names))
     if style == "text":
-        for diagnostic in folded(result.diagnostics):
+        for diagnostic in merge_repeats(result.diagnostics):
             click.echo(diagnostic)
         if result.splits:
             click.echo(f"{target}:\n{_counts_table(result)}")

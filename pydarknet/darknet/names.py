@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pydarknet.darknet.cfg import Option
-from pydarknet.support.diagnostics import Place, Report, refusal
+from pydarknet.support.diagnostics import Location, Report, model_error
 from pydarknet.support.reading import PathLike, find_named_file, is_file, read_lines
 from pydarknet.support.text import plural, quoted
 
@@ -15,7 +15,7 @@ def read_names(path: PathLike) -> list[str]:
     return [line.strip() for line in read_lines(path)]
 
 
-def check_names(names: Sequence[str], classes: int, place: Place, report: Report) -> None:
+def check_names(names: Sequence[str], classes: int, place: Location, report: Report) -> None:
     counts = f"This list has {plural(len(names), 'name')}, but the model has {plural(classes, 'class', 'classes')}."
     if len(names) < classes:
         report.error(place, "names-count", f"{counts} Use the names that the model was trained with, one on each line.")
@@ -25,7 +25,7 @@ def check_names(names: Sequence[str], classes: int, place: Place, report: Report
     if "" in names[:classes]:
         index = names.index("")
         message = f"This blank line counts as class {index}, as in Darknet. Remove it, or later names are off by one."
-        report.warn(Place(place.file, index + 1), "blank-name", message)
+        report.warn(Location(place.file, index + 1), "blank-name", message)
 
 
 def read_data(path: PathLike) -> dict[str, Option]:
@@ -34,7 +34,7 @@ def read_data(path: PathLike) -> dict[str, Option]:
     for number, text in enumerate(read_lines(path), 1):
         key, equals, value = re.split(r"(?:^|\s)[#;]", text, maxsplit=1)[0].partition("=")
         if equals and value.strip():
-            options.setdefault(key.strip(), Option(value.strip().strip('"'), Place(str(path), number, text)))
+            options.setdefault(key.strip(), Option(value.strip().strip('"'), Location(str(path), number, text)))
     return options
 
 
@@ -51,9 +51,9 @@ def names_file_in(data: PathLike, classes: int, report: Report) -> Path:
     named = options.get("names") or options.get("labels")
     if named is None or named.value is None:
         message = "This file has no 'names=' line. Add one, or use --names if the command has that option."
-        raise refusal(Place(str(data)), "data-names", message)
+        raise model_error(Location(str(data)), "data-names", message)
     path = find_named_file(named.value, data)
     if not is_file(path):
         message = f"'{quoted(named.value)}' was not found in the working folder or beside this file. Fix the path."
-        raise refusal(named.place, "unreadable-file", message)
+        raise model_error(named.place, "unreadable-file", message)
     return path

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import NoReturn
 
 from pydarknet.darknet.cfg import Section
-from pydarknet.support.diagnostics import Place, Report, refusal
+from pydarknet.support.diagnostics import Location, Report, model_error
 from pydarknet.support.text import quoted, suggestion
 
 _INTEGER = re.compile(r"[+-]?[0-9]+")
@@ -56,7 +56,7 @@ class SectionOptions:
         self.warn(key, "unknown-value", f"{problem}, so {fallback} is used, as in Darknet.{hint}")
         return fallback
 
-    def place(self, key: str | None = None) -> Place:
+    def place(self, key: str | None = None) -> Location:
         """Return the line that sets `key`, or the section's header line if the key is not set."""
         return self.section.options[key].place if key in self.section.options else self.section.place
 
@@ -64,7 +64,7 @@ class SectionOptions:
         self.report.warn(self.place(key), code, message)
 
     def refuse(self, key: str | None, code: str, message: str) -> NoReturn:
-        raise refusal(self.place(key), code, message)
+        raise model_error(self.place(key), code, message)
 
     def _items(self, key: str) -> list[str]:
         text = self.text(key)

@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from pydarknet.support.arrays import FloatArray
-from pydarknet.support.diagnostics import Place, refusal
+from pydarknet.support.diagnostics import Location, model_error
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,6 @@ def parse_tree(lines: list[str], file: str) -> Tree:
         match = re.fullmatch(r"\S.*\s(-1|[0-9]{1,9})", line.strip())
         if not match or int(match[1]) >= index:
             message = "This line must have a name, and then the index of its parent (an earlier line) or -1."
-            raise refusal(Place(file, index + 1, line), "bad-tree", message)
+            raise model_error(Location(file, index + 1, line), "bad-tree", message)
         parents.append(int(match[1]))
     return Tree(tuple(parents))

@@ -13,7 +13,7 @@ from pydarknet.darknet.architecture import Architecture, Blob, RegionHead, YoloH
 from pydarknet.darknet.on_disk import leave_on_disk
 from pydarknet.graph.params import BATCH_NORM_EPSILON, Weights
 from pydarknet.support.arrays import FloatArray
-from pydarknet.support.diagnostics import ModelError, Place, Report, refusal
+from pydarknet.support.diagnostics import ModelError, Location, Report, model_error
 from pydarknet.support.filetypes import mistaken_type
 from pydarknet.support.reading import PathLike, open_regular
 from pydarknet.support.text import decode_lines, plural
@@ -32,17 +32,17 @@ class _Header(NamedTuple):
 
 def read_weights(path: PathLike, architecture: Architecture, report: Report, allow_long: bool = False) -> Weights:
     """Read every array, by name. The file's size must match the cfg, unless `allow_long` allows extra bytes."""
-    place = Place(str(path))
+    place = Location(str(path))
     try:
         with open_regular(path) as file:
             return leave_on_disk(*_decode(file, place, architecture, report, allow_long), file)
     except OSError as error:
         message = f"This file cannot be read: {error.strerror}. Check the path."
-        raise refusal(place, "unreadable-file", message) from error
+        raise model_error(place, "unreadable-file", message) from error
 
 
 def decode_weights(
-    file: BinaryIO, place: Place, architecture: Architecture, report: Report, allow_long: bool = False
+    file: BinaryIO, place: Location, architecture: Architecture, report: Report, allow_long: bool = False
 ) -> Weights:
     """Do the same as `read_weights`, for a file that is already open or is in memory."""
     return _decode(file, place, architecture, report, allow_long)[0]
@@ -55,7 +55,7 @@ def dump_weights(file: BinaryIO, architecture: Architecture, weights: Weights, i
 
 
 def _decode(
-    file: BinaryIO, place: Place, architecture: Architecture, report: Report, allow_long: bool
+    file: BinaryIO, place: Location, architecture: Architecture, report: Report, allow_long: bool
 ) -> tuple[Weights, dict[str, int]]:
     """Return the arrays, and the file offsets of those that need no conversion."""
     size = file.seek(0, os.SEEK_END)
@@ -73,18 +73,18 @@ def _decode(
     return weights, offsets
 
 
-def _read_header(file: BinaryIO, place: Place, spare_bytes: int) -> _Header:
+def _read_header(file: BinaryIO, place: Location, spare_bytes: int) -> _Header:
     file.seek(0)
     start = file.read(4096)
     if problem := mistaken_type(start):
-        raise refusal(place, "wrong-file-type", f"This file is not a weights file: it {problem}.")
+        raise model_error(place, "wrong-file-type", f"This file is not a weights file: it {problem}.")
     major, minor, revision = struct.unpack("<3I", start[:12].ljust(12, b"\0"))
     if max(major, minor, revision) >= _MAX_VERSION:
         if any(line.strip().startswith("[net") for line in decode_lines(start)):
             problem = "is a cfg. The cfg and the weights may be swapped."
         else:
             problem = f"starts with {start[:12]!r} instead of Darknet's version numbers. Check the path."
-        raise refusal(place, "wrong-file-type", f"This file is not a weights file: it {problem}")
+        raise model_error(place, "wrong-file-type", f"This file is not a weights file: it {problem}")
     stated = HEADER_BYTES if 10 * major + minor >= 2 else _OLD_HEADER_BYTES
     # PyTorch ports and 32-bit builds write a header whose size does not match its version. The file's length reveals
     # this. The top half of a 64-bit image count is zero, so it cannot be confused with an extra or missing float.
@@ -93,7 +93,7 @@ def _read_header(file: BinaryIO, place: Place, spare_bytes: int) -> _Header:
 
 
 def _match_size(
-    architecture: Architecture, header: _Header, actual: int, place: Place, report: Report, allow_long: bool
+    architecture: Architecture, header: _Header, actual: int, place: Location, report: Report, allow_long: bool
 ) -> Sequence[Blob]:
     """Return the blobs that the file holds. If its size does not match the cfg, raise an error that explains why."""
     expected = header.size + 4 * architecture.floats
@@ -111,7 +111,7 @@ def _match_size(
             f"does not retrain the model, so restore classes={classes} and the matching filters. "
             "To detect only some of the classes, use `pydarknet detect --classes`."
         )
-        raise refusal(place, "weights-classes", message)
+        raise model_error(place, "weights-classes", message)
     if actual < expected:
         raise _short_file(architecture, actual - header.size, place, sizes)
     if not allow_long:
@@ -119,7 +119,7 @@ def _match_size(
             f"{sizes} The weights probably belong to another model. If you shortened the cfg on purpose, "
             "use a command that has --allow-long-weights, such as `pydarknet detect`."
         )
-        raise refusal(place, "weights-long", message)
+        raise model_error(place, "weights-long", message)
     report.warn(place, "weights-long", f"{sizes} The extra bytes are ignored.")
     return architecture.blobs
 
@@ -141,7 +141,7 @@ def classes_that_fit(architecture: Architecture, surplus_bytes: int) -> int | No
     return classes if classes > 0 else None
 
 
-def _short_file(architecture: Architecture, data_bytes: int, place: Place, sizes: str) -> ModelError:
+def _short_file(architecture: Architecture, data_bytes: int, place: Location, sizes: str) -> ModelError:
     counts = {
         layer: sum(blob.stored for blob in blobs)
         for layer, blobs in groupby(architecture.blobs, key=lambda blob: blob.layer)
@@ -152,14 +152,14 @@ def _short_file(architecture: Architecture, data_bytes: int, place: Place, sizes
                 f"{sizes} It covers layers 0 to {layer} only, so it is a pre-training file. You can start training "
                 "from it, but you cannot run it. Use the weights that training wrote."
             )
-            return refusal(place, "weights-partial", message)
+            return model_error(place, "weights-partial", message)
         if data_bytes < 4 * end:
             message = (
                 f"{sizes} The data ends inside {_describe(architecture, layer)}. "
                 "The file was cut short, or it belongs to another model. Download it again."
             )
-            return refusal(place, "weights-short", message)
-    return refusal(place, "weights-short", f"{sizes} It ends inside the header. Download it again.")
+            return model_error(place, "weights-short", message)
+    return model_error(place, "weights-short", f"{sizes} It ends inside the header. Download it again.")
 
 
 def _read_blob(file: BinaryIO, blob: Blob, header: _Header) -> FloatArray:
@@ -172,7 +172,7 @@ def _read_blob(file: BinaryIO, blob: Blob, header: _Header) -> FloatArray:
     return values.reshape(blob.shape)
 
 
-def _check_values(architecture: Architecture, weights: Weights, place: Place) -> None:
+def _check_values(architecture: Architecture, weights: Weights, place: Location) -> None:
     faults: dict[int, str] = {}
     for blob in architecture.blobs:
         values = weights[blob.name]
@@ -187,11 +187,11 @@ def _check_values(architecture: Architecture, weights: Weights, place: Place) ->
     if later:
         message += f" There are invalid values in {plural(len(later), 'later layer')} too."
     advice = "Training diverged, or the file is damaged. Use an earlier checkpoint."
-    raise refusal(place, "weights-values", f"{message} {advice}")
+    raise model_error(place, "weights-values", f"{message} {advice}")
 
 
 def _check_trailing_zeros(
-    architecture: Architecture, blobs: Sequence[Blob], weights: Weights, place: Place, report: Report
+    architecture: Architecture, blobs: Sequence[Blob], weights: Weights, place: Location, report: Report
 ) -> None:
     """Warn if the last layers are all zeros.
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Sequence
 
-from pydarknet.support.diagnostics import Place, Report, refusal
+from pydarknet.support.diagnostics import Location, Report, model_error
 from pydarknet.support.text import printable
 
 _DARKNET_NAMES = {"motorcycle": "motorbike", "airplane": "aeroplane", "couch": "sofa", "tv": "tvmonitor"}
@@ -25,7 +25,7 @@ def are_placeholders(names: Sequence[str]) -> bool:
 
 
 def match_classes(
-    own: Sequence[str], used: Collection[int], names: Sequence[str], is_partial: bool, place: Place, report: Report
+    own: Sequence[str], used: Collection[int], names: Sequence[str], is_partial: bool, place: Location, report: Report
 ) -> list[int]:
     """Return the index in the model's `names` of each of the data set's `own` names, or -1 if it has no match.
 
@@ -46,7 +46,7 @@ def match_classes(
         return [index if index < len(names) else -1 for index in range(len(own))]
     # `train`, `validate` and `detector map` print this too, so the advice names the command that has the option.
     advice = "Use a names file that lists these classes. To score only some classes, use `pydarknet eval --classes`."
-    raise refusal(place, "label-class", f"The model has no class named {_listed(unknown)}. {lists} {advice}")
+    raise model_error(place, "label-class", f"The model has no class named {_listed(unknown)}. {lists} {advice}")
 
 
 def _normalized(name: str) -> str:

@@ -12,7 +12,7 @@ from pydarknet.data.coco_ids import CATEGORY_IDS
 from pydarknet.data.dataset import Dataset, Truth
 from pydarknet.data.labels import usable_box
 from pydarknet.data.paths import PathResolver
-from pydarknet.support.diagnostics import Place, Report, refusal
+from pydarknet.support.diagnostics import Location, Report, model_error
 from pydarknet.support.reading import read_bytes, read_start
 from pydarknet.support.text import decode_lines, quoted
 from pydarknet.vision.boxes import Labels
@@ -53,7 +53,7 @@ def is_coco(path: Path) -> bool:
 
 
 def open_coco(path: Path, report: Report, keep_parents: bool = False) -> CocoDataset:
-    place = Place(str(path))
+    place = Location(str(path))
     try:
         document = json.loads("\n".join(decode_lines(read_bytes(path, _MAX_JSON_BYTES))))
         images = {_key(image["id"]): image for image in document["images"]}
@@ -71,7 +71,7 @@ def open_coco(path: Path, report: Report, keep_parents: bool = False) -> CocoDat
     except (ValueError, KeyError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         problem = f"{error} is missing" if isinstance(error, KeyError) else error
         message = f"This file is not a COCO data set with images, annotations and categories: {quoted(str(problem))}."
-        raise refusal(place, "label-format", message) from error
+        raise model_error(place, "label-format", message) from error
     files = PathResolver(_image_folders(path), place, report).images(file_names, from_here=False)
     return CocoDataset(place, files, [*categories.values()], [*categories], [*objects.values()])
 

@@ -9,7 +9,7 @@ from pydarknet.data.dataset import Dataset, Splits
 from pydarknet.data.labels import label_path
 from pydarknet.data.lists import list_entries
 from pydarknet.data.paths import PathResolver, split_called
-from pydarknet.support.diagnostics import Place, Report, refusal
+from pydarknet.support.diagnostics import Location, Report, model_error
 from pydarknet.support.reading import is_file
 from pydarknet.support.text import quoted
 
@@ -18,12 +18,12 @@ _NAMES_FILES = ("classes.txt", "_darknet.labels", "classes.names", "labels.txt")
 
 def data_file_splits(path: Path, report: Report) -> Splits:
     options = read_data(path)
-    resolver = PathResolver([path.parent, path.parent / ".."], Place(str(path)), report)
+    resolver = PathResolver([path.parent, path.parent / ".."], Location(str(path)), report)
 
     def named_by(option: Option) -> Path:
         if found := resolver.find(option.value or ""):
             return found
-        raise refusal(option.place, "data-list", f"'{quoted(option.value or '')}' was not found. Fix the path.")
+        raise model_error(option.place, "data-list", f"'{quoted(option.value or '')}' was not found. Fix the path.")
 
     def open_split(option: Option) -> Dataset:
         named = options.get("names") or options.get("labels")
@@ -38,12 +38,12 @@ def data_file_splits(path: Path, report: Report) -> Splits:
     }
     if not splits:
         message = "This file has no 'train=' or 'valid=' line. Add one that names a list of images."
-        raise refusal(Place(str(path)), "data-list", message)
+        raise model_error(Location(str(path)), "data-list", message)
     return splits
 
 
 def open_list(path: Path, report: Report, names: list[str] | None = None, project: Path | None = None) -> Dataset:
-    place = Place(str(path))
+    place = Location(str(path))
     homes = [project or path.parent, path.parent, path.parent / ".."]
     images = PathResolver(homes, place, report).images(list_entries(path))
     return Dataset(place, images, names or names_beside(images))

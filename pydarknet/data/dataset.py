@@ -10,7 +10,7 @@ import numpy as np
 
 from pydarknet.data.classes import match_classes
 from pydarknet.data.labels import label_path, read_labels
-from pydarknet.support.diagnostics import Place, Report, refusal
+from pydarknet.support.diagnostics import Location, Report, model_error
 from pydarknet.support.reading import is_file
 from pydarknet.vision.boxes import Labels
 
@@ -27,7 +27,7 @@ class Truth(NamedTuple):
 class Dataset:
     """One split of a data set. This base class reads YOLO label files, and subclasses read the other formats."""
 
-    place: Place
+    place: Location
     images: list[Path]
     names: list[str] | None
     """The class names, if the data set has its own."""
@@ -69,7 +69,7 @@ class Dataset:
                 f"None of the images has a label file. For example, {missing[0]} is missing. "
                 "Put the label files beside the images or in a labels folder."
             )
-            raise refusal(self.place, "no-labels", message)
+            raise model_error(self.place, "no-labels", message)
         if missing:
             message = (
                 f"There is no label file for {len(missing)} of the {len(files)} images. For example, {missing[0]} is "

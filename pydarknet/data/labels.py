@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from pydarknet.support.diagnostics import Place, Report
+from pydarknet.support.diagnostics import Location, Report
 from pydarknet.support.reading import PathLike, is_file, read_lines
 from pydarknet.support.text import plural
 from pydarknet.vision.boxes import Labels
@@ -39,7 +39,7 @@ def read_labels(path: PathLike, classes: int | None, report: Report, has_keypoin
     rows = []
     for number, text in enumerate(read_lines(path), 1):
         if fields := text.partition("#")[0].split():
-            place = Place(str(path), number, text)
+            place = Location(str(path), number, text)
             values = _numbers(fields[:5] if has_keypoints else fields)
             if error := _line_error(values, classes):
                 report.error(place, *error)
@@ -52,7 +52,7 @@ def from_corners(left: float, top: float, right: float, bottom: float) -> list[f
     return [(left + right) / 2, (top + bottom) / 2, right - left, bottom - top]
 
 
-def usable_box(box: Sequence[float], place: Place, report: Report, what: str = "This box") -> Sequence[float] | None:
+def usable_box(box: Sequence[float], place: Location, report: Report, what: str = "This box") -> Sequence[float] | None:
     """Clip a relative box (centre and size) if it extends too far. Return None if it has no area in the image."""
     x, y, width, height = box
     overshoots = max(box) > 1 + _ROUNDING or min(x, y) < -_ROUNDING

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
 
-from pydarknet.support.diagnostics import Place, Report, refusal
+from pydarknet.support.diagnostics import Location, Report, model_error
 from pydarknet.support.filetypes import IMAGE_SUFFIXES, suffix_of
 from pydarknet.support.reading import is_file, walk
 from pydarknet.support.text import quoted
@@ -39,7 +39,7 @@ def is_image(path: Path) -> bool:
 class PathResolver:
     """Looks for a path as Darknet does, then under each of `homes`, and then with its leading folders removed."""
 
-    def __init__(self, homes: Sequence[Path], place: Place, report: Report) -> None:
+    def __init__(self, homes: Sequence[Path], place: Location, report: Report) -> None:
         self._homes = [*dict.fromkeys(homes)]
         self._place = place
         self._report = report
@@ -74,7 +74,7 @@ class PathResolver:
         missing = [name for name, path in found if path is None]
         if 2 * len(missing) > len(found):
             message = f"Most of the listed images ({len(missing)} of {len(found)}) were not found"
-            raise refusal(self._place, "no-images", f"{message}, such as '{quoted(missing[0])}'. Fix the paths.")
+            raise model_error(self._place, "no-images", f"{message}, such as '{quoted(missing[0])}'. Fix the paths.")
         return [path or self._homes[0] / name for name, path in found]
 
     def _by_name(self, parts: Sequence[str]) -> Path | None:

@@ -16,7 +16,7 @@ from pydarknet.data.lists import list_entries
 from pydarknet.data.paths import is_image, split_in
 from pydarknet.errors import ImageError
 from pydarknet.media.images import load_image
-from pydarknet.support.diagnostics import ModelError, Place, Report, refusal
+from pydarknet.support.diagnostics import ModelError, Location, Report, model_error
 from pydarknet.support.reading import is_file, read_bytes
 from pydarknet.support.text import decode_lines, quoted
 from pydarknet.vision.boxes import Labels
@@ -51,7 +51,7 @@ class VocDataset(Dataset):
             objects = []
         rows: dict[bool, list[list[float]]] = {False: [], True: []}
         for number, (name, box, is_difficult) in enumerate(objects, 1):
-            if usable := usable_box(box, Place(str(file)), report, f"Object {number}"):
+            if usable := usable_box(box, Location(str(file)), report, f"Object {number}"):
                 rows[is_difficult].append([self.names.index(name), *usable])
         return Truth(Labels.from_lines(rows[False]), Labels.from_lines(rows[True]))
 
@@ -79,7 +79,7 @@ def voc_splits(root: Path, groups: dict[str, list[Path]], files: Sequence[Path],
     names = listed if used <= {*listed} else sorted(used)  # Every split must have the same names.
 
     def open_images(place: Path, chosen: list[Path]) -> Dataset:
-        return VocDataset(Place(str(place)), chosen, names, xmls, objects)
+        return VocDataset(Location(str(place)), chosen, names, xmls, objects)
 
     def open_lists(lists: list[Path]) -> Dataset:
         return open_images(lists[0], [image for path in lists for image in _listed(path, images, report)])
@@ -110,7 +110,7 @@ def _listed(path: Path, images: Sequence[Path], report: Report) -> list[Path]:
     entries = list_entries(path)
     found = [by_name.get(entry.replace("\\", "/").rpartition("/")[2]) for entry in entries]
     for entry in (entry for entry, image in zip(entries, found, strict=True) if image is None):
-        report.warn(Place(str(path)), "bad-image", f"The image '{quoted(entry)}' was not found, so it is skipped.")
+        report.warn(Location(str(path)), "bad-image", f"The image '{quoted(entry)}' was not found, so it is skipped.")
     return [*filter(None, found)]
 
 
@@ -130,7 +130,7 @@ def _parsed(xml: Path, image: Path) -> list[_VocObject] | ModelError:
         return error
     except (ElementTree.ParseError, ValueError) as error:
         message = f"This file is not a Pascal VOC annotation: {quoted(str(error))}."
-        return refusal(Place(str(xml)), "label-format", message)
+        return model_error(Location(str(xml)), "label-format", message)
 
 
 def _object(element: ElementTree.Element, size: list[float]) -> _VocObject:

@@ -11,7 +11,7 @@ import yaml
 from pydarknet.data.darknet import open_list
 from pydarknet.data.dataset import Dataset, Splits
 from pydarknet.data.paths import PathResolver, files_under, is_image, split_called, split_in
-from pydarknet.support.diagnostics import Place, Report, refusal
+from pydarknet.support.diagnostics import Location, Report, model_error
 from pydarknet.support.reading import is_file, is_folder, read_lines
 from pydarknet.support.text import quoted
 
@@ -32,7 +32,7 @@ class YamlFile:
         except (yaml.YAMLError, RecursionError) as error:
             mark = getattr(error, "problem_mark", None)
             message = f"This file is not valid YAML: {quoted(str(getattr(error, 'problem', error)))}."
-            raise refusal(Place(str(path), mark and mark.line + 1), "label-format", message) from error
+            raise model_error(Location(str(path), mark and mark.line + 1), "label-format", message) from error
         return cls(path, keys if isinstance(keys, dict) else {})
 
     @property
@@ -42,12 +42,12 @@ class YamlFile:
             by_id = {int(key): name for key, name in names.items()}
             names = [by_id.get(index, f"class_{index}") for index in range(max(by_id, default=-1) + 1)]
         if names and not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
-            raise refusal(Place(str(self.path)), "label-format", "'names' must be a list, or map ids to names.")
+            raise model_error(Location(str(self.path)), "label-format", "'names' must be a list, or map ids to names.")
         return [" ".join(name.split()) for name in names] if names else None
 
     def splits(self, report: Report) -> Splits:
         """Return the splits. A missing one is skipped, because tools list all three even if they wrote fewer."""
-        place = Place(str(self.path))
+        place = Location(str(self.path))
         home = self.path.parent
         root = self.keys.get("path")
         resolver = PathResolver([home, *([home / root] if isinstance(root, str) else [])], place, report)
@@ -63,7 +63,7 @@ class YamlFile:
                     report.warn(place, "data-list", f"'{key}: {quoted(str(value))}' was not found. Fix the path.")
         if not splits:
             message = "This file lists no images. Add 'train:' and 'val:' lines that each give a folder."
-            raise refusal(place, "data-list", message)
+            raise model_error(place, "data-list", message)
         return splits
 
     def _find(self, entry: str, resolver: PathResolver) -> Path | None:
@@ -79,4 +79,4 @@ class YamlFile:
         images: list[Path] = []
         for path in paths:
             images += filter(is_image, files_under(path)) if is_folder(path) else open_list(path, report).images
-        return Dataset(Place(str(self.path)), images, self.names, has_keypoints="kpt_shape" in self.keys)
+        return Dataset(Location(str(self.path)), images, self.names, has_keypoints="kpt_shape" in self.keys)

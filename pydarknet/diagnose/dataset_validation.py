@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydarknet.data.dataset import Dataset
-from pydarknet.data.forms import find_splits, open_split
-from pydarknet.data.pictures import image_sizes
-from pydarknet.support.diagnostics import Diagnostic, Place, Report
+from pydarknet.data.formats import find_splits, open_split
+from pydarknet.data.image_checks import image_sizes
+from pydarknet.support.diagnostics import Diagnostic, Location, Report
 from pydarknet.support.reading import PathLike, file_sha256
 
 
@@ -66,4 +66,4 @@ def _report_leak(image: Path, split: str, other: Path, other_split: str, report:
         f"This image is in the {split} split, and also in the {other_split} split{other_name}. "
         "Scores on it will be too high."
     )
-    report.warn(Place(str(image)), "split-leak", message)
+    report.warn(Location(str(image)), "split-leak", message)

@@ -16,17 +16,17 @@ from pydarknet.engine.options import EngineOptions
 from pydarknet.errors import DarknetError
 from pydarknet.media.drawing import draw_boxes
 from pydarknet.media.images import load_image
-from pydarknet.media.labels import Label
-from pydarknet.media.lettering import drawable
-from pydarknet.media.saving import save_image
+from pydarknet.media.label_placement import Label
+from pydarknet.media.text_rendering import drawable
+from pydarknet.media.image_writer import save_image
 from pydarknet.models.load import ModelSpec, class_names
 from pydarknet.models.locate import ModelFiles
 from pydarknet.support.arrays import FloatArray
 from pydarknet.support.diagnostics import Report
-from pydarknet.support.ownership import OwnFile
+from pydarknet.support.ownership import OutputFile
 from pydarknet.support.reading import PathLike
 from pydarknet.vision.boxes import xywh_to_xyxy
-from pydarknet.vision.fitting import as_image, choose_fit, prepare
+from pydarknet.vision.resizing import as_image, choose_fit, prepare
 
 _ANOTHER_DUMP = "Choose another name for the dump file"
 
@@ -108,7 +108,7 @@ def _measure(output: FloatArray, seconds: float) -> LayerMeasurement:
 def dump_arrays(arrays: Mapping[str, FloatArray], path: Path) -> None:
     """Write named arrays for NumPy (.npz) or MATLAB (.mat)."""
     try:
-        with OwnFile(path, _ANOTHER_DUMP, _is_dump).writing() as file:
+        with OutputFile(path, _ANOTHER_DUMP, _is_dump).writing() as file:
             if path.suffix.lower() == ".mat":
                 from scipy.io import savemat
 

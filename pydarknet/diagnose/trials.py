@@ -18,7 +18,7 @@ from pydarknet.media.opencv import cv2
 from pydarknet.network import Network
 from pydarknet.support.arrays import FloatArray, Image
 from pydarknet.vision.boxes import iou
-from pydarknet.vision.fitting import choose_fit, prepare
+from pydarknet.vision.resizing import choose_fit, prepare
 
 Model: TypeAlias = Detector | Classifier
 _ROUNDS = 5

@@ -83,7 +83,7 @@ def _holds_dataset(folder: Path, files: list[Path], has_model: bool) -> bool:
         return False
     if not has_model:
         return True
-    from pydarknet.data.forms import holds_labels  # It loads OpenCV.
+    from pydarknet.data.formats import holds_labels  # It loads OpenCV.
 
     try:
         return holds_labels(folder)

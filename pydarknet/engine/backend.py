@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Protocol, TypeAlias
 
-from pydarknet.engine.picture import Picture
+from pydarknet.engine.image_input import ImageInput
 from pydarknet.graph.graph import Graph
 from pydarknet.support.arrays import FloatArray
 
@@ -20,10 +20,10 @@ class Program(Protocol):
     def run(self, batch: FloatArray, seconds: LayerTimes | None = None) -> list[FloatArray]:
         """Return the graph's outputs as new arrays. If `seconds` is given, add each layer's time to it."""
 
-    def run_image(self, image: Picture) -> list[FloatArray]:
+    def run_image(self, image: ImageInput) -> list[FloatArray]:
         """Return the outputs for one image, as a batch of one. The graph must start with `Resample`."""
 
-    def find_boxes(self, image: Picture, threshold: float) -> FloatArray:
+    def find_boxes(self, image: ImageInput, threshold: float) -> FloatArray:
         """Return a row for each candidate box. The graph must start with `Resample` and end with `Decode`.
 
         If the network's output contains NaN, so does at least one row.

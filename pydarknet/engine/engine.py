@@ -12,7 +12,7 @@ from pydarknet.darknet.checks import build
 from pydarknet.engine.backend import Backend, LayerTimes, Program
 from pydarknet.engine.cpu.program import CpuBackend
 from pydarknet.engine.options import EngineOptions
-from pydarknet.engine.picture import Picture
+from pydarknet.engine.image_input import ImageInput
 from pydarknet.engine.reference import ReferenceBackend
 from pydarknet.errors import ArgumentError, DarknetError
 from pydarknet.graph.detection import with_decoding, with_resampling
@@ -79,12 +79,12 @@ class Engine:
         with _memory_errors():
             return self._programs(_Request((width, height), nodes)).run(batch, seconds)
 
-    def forward_picture(self, image: Picture) -> list[FloatArray]:
+    def forward_image(self, image: ImageInput) -> list[FloatArray]:
         """Resize the image, and return what `forward` would return for it."""
         with _memory_errors():
             return self._programs(_Request(image.sampling.canvas, resamples=True)).run_image(image)
 
-    def find_boxes(self, image: Picture, threshold: float) -> FloatArray:
+    def find_boxes(self, image: ImageInput, threshold: float) -> FloatArray:
         """Return the candidate rows of `Decode`, without copying the heads' outputs.
 
         The architecture must have `codings`.

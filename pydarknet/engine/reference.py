@@ -9,8 +9,8 @@ import time
 import numpy as np
 
 from pydarknet.engine.backend import Backend, LayerTimes
-from pydarknet.engine.host import decode_boxes, resample_picture
-from pydarknet.engine.picture import Picture
+from pydarknet.engine.standalone import decode_boxes, resample_image
+from pydarknet.engine.image_input import ImageInput
 from pydarknet.graph.detection import split_decoding
 from pydarknet.graph.graph import Graph
 from pydarknet.graph.numpy_ops import evaluate
@@ -45,9 +45,9 @@ class ReferenceProgram:
                     del tensors[source]
         return [np.array(tensors[output], order="C") for output in self._graph.outputs]
 
-    def run_image(self, image: Picture) -> list[FloatArray]:
-        return self.run(resample_picture(image)[None])
+    def run_image(self, image: ImageInput) -> list[FloatArray]:
+        return self.run(resample_image(image)[None])
 
-    def find_boxes(self, image: Picture, threshold: float) -> FloatArray:
+    def find_boxes(self, image: ImageInput, threshold: float) -> FloatArray:
         heads = zip(self._codings, self.run_image(image), strict=True)
         return np.concatenate([decode_boxes(coding, output[0], threshold) for coding, output in heads])

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from pydarknet.evaluate.scores import ClassScore, Evaluation
 from pydarknet.media.charts import Series, line_chart, save_chart
-from pydarknet.media.lettering import drawable
+from pydarknet.media.text_rendering import drawable
 
 CLASSES_PLOTTED = 10
 

@@ -11,8 +11,8 @@ from pydarknet.evaluate.scores import Evaluation, Sample
 from pydarknet.media.charts import chart_image
 from pydarknet.media.drawing import draw_boxes
 from pydarknet.media.images import load_image
-from pydarknet.media.labels import Label
-from pydarknet.media.lettering import drawable
+from pydarknet.media.label_placement import Label
+from pydarknet.media.text_rendering import drawable
 from pydarknet.media.opencv import cv2
 from pydarknet.support.arrays import Image
 from pydarknet.support.text import plural

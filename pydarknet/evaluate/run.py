@@ -9,8 +9,8 @@ from pathlib import Path
 
 from pydarknet.data.classes import are_placeholders
 from pydarknet.data.dataset import Truth, emit_briefly
-from pydarknet.data.forms import find_splits, open_split
-from pydarknet.data.pictures import report_unreadable
+from pydarknet.data.formats import find_splits, open_split
+from pydarknet.data.image_checks import report_unreadable
 from pydarknet.data.sources import Item
 from pydarknet.detector import Detector
 from pydarknet.errors import ArgumentError, ImageError, NanOutputError

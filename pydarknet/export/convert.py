@@ -9,7 +9,7 @@ from pydarknet.export.heads import box_count, decoded
 from pydarknet.export.operators import translate
 from pydarknet.models.load import LoadedModel
 from pydarknet.support.text import printable
-from pydarknet.vision.fitting import choose_fit
+from pydarknet.vision.resizing import choose_fit
 
 INPUT = "images"
 

@@ -8,7 +8,7 @@ from pydarknet.export.builder import PRODUCER
 from pydarknet.export.check import measure_error
 from pydarknet.export.convert import to_onnx
 from pydarknet.models.load import ModelSpec, Names, SizeLike, load_model
-from pydarknet.support.ownership import OwnFile, starts_with
+from pydarknet.support.ownership import OutputFile, starts_with
 from pydarknet.support.reading import PathLike
 
 _EARLIER_EXPORT = rb"(?s).{0,23}" + PRODUCER.encode()  # an earlier export can be made again, so it may be replaced
@@ -46,8 +46,8 @@ def export_onnx(
     target = Path(f"{Path(loaded.architecture.config.net.place.file).stem}.onnx" if path is None else path)
     if target.suffix.lower() != ".onnx":
         raise ArgumentError(f"{target}: The name of an ONNX file must end in .onnx.")
-    output = OwnFile(target, "Choose another name", starts_with(_EARLIER_EXPORT))
-    output.claim()
+    output = OutputFile(target, "Choose another name", starts_with(_EARLIER_EXPORT))
+    output.check_writable()
     contents = to_onnx(loaded, raw, letterbox)
     error = measure_error(contents, loaded) if check else None
     output.write(contents)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from pydarknet.media.labels import Label, place_labels
+from pydarknet.media.label_placement import Label, place_labels
 from pydarknet.media.opencv import cv2
 from pydarknet.support.arrays import FloatArray, Image
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pydarknet.errors import DarknetWarning, ImageError
 from pydarknet.media.addresses import without_secrets
-from pydarknet.media.decoding import MAX_PIXELS, check_pixels, decode, from_pillow
+from pydarknet.media.image_formats import MAX_PIXELS, check_pixels, decode, from_pillow
 from pydarknet.media.opencv import cv2
 from pydarknet.support.arrays import Image
 from pydarknet.support.filetypes import VIDEO_SUFFIXES, suffix_of

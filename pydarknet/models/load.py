@@ -16,7 +16,7 @@ from pydarknet.errors import ArgumentError
 from pydarknet.graph.params import Weights
 from pydarknet.models.locate import ModelFiles, locate
 from pydarknet.support.arrays import Size
-from pydarknet.support.diagnostics import Place, Report
+from pydarknet.support.diagnostics import Location, Report
 from pydarknet.support.reading import PathLike
 
 SizeLike: TypeAlias = int | Sequence[int]
@@ -84,10 +84,10 @@ def class_names(spec: ModelSpec, files: ModelFiles, classes: int, report: Report
             )
         return tuple(f"class_{index}" for index in range(classes))
     if isinstance(names, str | os.PathLike):
-        place = Place(str(names))
+        place = Location(str(names))
         listed = read_names(names)
     else:
-        place = Place("names")
+        place = Location("names")
         listed = [str(name) for name in names]
     check_names(listed, classes, place, report)
     return tuple(listed[:classes])

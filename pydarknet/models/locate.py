@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydarknet.darknet.names import read_names
 from pydarknet.models.zoo import ZOO, ZooModel
-from pydarknet.support.diagnostics import ModelError, Place, refusal
+from pydarknet.support.diagnostics import ModelError, Location, model_error
 from pydarknet.support.reading import PathLike, absolute, is_file, is_folder, read_start
 from pydarknet.support.text import suggestion
 
@@ -37,7 +37,7 @@ class ModelFiles:
             f"No weights were found beside this cfg. Save them there as {stem}.weights (the name may also end in "
             "_best, _final or _last), or give their path, which most commands take as --weights."
         )
-        raise refusal(Place(str(self.cfg)), "no-weights", message)
+        raise model_error(Location(str(self.cfg)), "no-weights", message)
 
     def find_names(self, classes: int) -> Path | None:
         """Return `STEM.names`, or else the only .names file beside the model that has the right number of names."""
@@ -81,7 +81,7 @@ def locate(model: PathLike, weights: PathLike | None = None, find_weights: bool 
         message = (
             f"This is neither a file nor a zoo model.{hint} Check the path, or list the zoo with `pydarknet models`."
         )
-        raise refusal(Place(str(model)), "unreadable-file", message)
+        raise model_error(Location(str(model)), "unreadable-file", message)
     if path.suffix.lower() == ".weights" and given is None:
         stems = (path.stem, re.sub(r"_(best|final|last|ema|[0-9]+)$", "", path.stem))
         cfgs = _cfgs_in(path.parent) or _files_near(path.parent, ".cfg")
@@ -112,11 +112,11 @@ def _only_cfg(folder: Path, advice: str) -> Path:
             "This folder holds no .cfg file, and a model needs one. "
             "Give both files, as in `pydarknet detect IMAGE -m CFG --weights FILE`."
         )
-        raise refusal(Place(str(folder)), "no-cfg", message)
+        raise model_error(Location(str(folder)), "no-cfg", message)
     shown = ", ".join(cfg.name for cfg in cfgs[:_CFGS_SHOWN])
     if len(cfgs) > _CFGS_SHOWN:
         shown += ", ..."
-    raise refusal(Place(str(folder)), "no-cfg", f"This folder holds {len(cfgs)} cfgs ({shown}). {advice}")
+    raise model_error(Location(str(folder)), "no-cfg", f"This folder holds {len(cfgs)} cfgs ({shown}). {advice}")
 
 
 def _cfgs_in(folder: Path) -> list[Path]:

@@ -16,7 +16,7 @@ from pydarknet.pipeline.records import Record, from_record, to_record
 from pydarknet.pipeline.result import Result
 from pydarknet.pipeline.run_state import RunState
 from pydarknet.support.locking import folder_lock
-from pydarknet.support.ownership import OwnFile, claim
+from pydarknet.support.ownership import OutputFile, check_writable
 from pydarknet.support.reading import absolute, is_same_file, read_start
 from pydarknet.support.text import as_json
 from pydarknet.support.writing import PARTIAL_FILES, atomic_write, write_errors
@@ -83,7 +83,7 @@ class _FileJournal(Journal):
 
     def __init__(self, folder: Path, settings: Record, resume: bool, root: Path | None) -> None:
         self._path = folder / "results.jsonl"
-        self._file = OwnFile(self._path, looks_ours=self._is_earlier_journal)
+        self._file = OutputFile(self._path, looks_ours=self._is_earlier_journal)
         self._state = RunState(folder, settings)
         self._names = tuple(settings.get("names", ()))
         # These hold the offsets of earlier runs' lines only, so the memory of a new run does not grow.
@@ -93,7 +93,7 @@ class _FileJournal(Journal):
         self._obsolete: set[int] = set()
         self._read_lock = threading.Lock()
         # Resuming keeps the user's edits, so an edited journal may be resumed but not replaced.
-        claim(self._path, self._is_earlier_journal if resume else self._file.is_ours)
+        check_writable(self._path, self._is_earlier_journal if resume else self._file.is_ours)
         with write_errors(self._path):
             if resume and self._path.exists():
                 self._state.load()
@@ -105,7 +105,7 @@ class _FileJournal(Journal):
             self._owners = self._output_owners(root) if root else {}
             self._is_at_home = is_same_file(self._state.home, os.curdir)
             self._state.save()
-            self._file.receipt.unlink(missing_ok=True)
+            self._file.checksum_file.unlink(missing_ok=True)
             self._writer = self._path.open("ab")
             self._reader = self._path.open("rb")
 
@@ -163,7 +163,7 @@ class _FileJournal(Journal):
             self._writer.close()
             if self._obsolete:
                 self._remove_obsolete_lines()
-            self._file.vouch_for(self._path)
+            self._file.store_checksums(self._path)
 
     def _stored_name(self, source: str) -> str:
         """Return the absolute path. On a disk that ignores case, return an earlier run's spelling of it."""

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from pydarknet.errors import DarknetWarning
 from pydarknet.support.filetypes import IMAGE_SUFFIXES
-from pydarknet.support.ownership import OwnFile, holds, may_write
+from pydarknet.support.ownership import OutputFile, has_content, may_write
 from pydarknet.support.reading import is_file, is_same_file, read_start
 
 if TYPE_CHECKING:
@@ -57,8 +57,8 @@ class Writer:
     def _save_labels(self, name: str, text: str) -> list[Path]:
         """Write a label file, unless the user has written or corrected it. Return its path if it was written."""
         data = text.encode(errors="backslashreplace")
-        file = OwnFile(self.folder / name, root=self.folder)
-        if holds(data)(file.path):
+        file = OutputFile(self.folder / name, root=self.folder)
+        if has_content(data)(file.path):
             return [file.path]
         if not may_write(file.path, file.is_ours):
             folder = self.folder / name.partition("/")[0]
@@ -74,7 +74,7 @@ class AnnotatedImageWriter(Writer):
     saves_annotated = True
 
     def save(self, result: Result) -> Result:
-        from pydarknet.media.saving import save_image
+        from pydarknet.media.image_writer import save_image
 
         if result.is_video_frame:  # frames must be encoded in order, which `VideoRunner` does
             return result
@@ -103,7 +103,7 @@ class CropWriter(Writer):
     needs_colour = True
 
     def save(self, result: Result) -> Result:
-        from pydarknet.media.saving import save_image
+        from pydarknet.media.image_writer import save_image
 
         assert result.image is not None
         stem = _stem(result)
@@ -133,8 +133,8 @@ class _DatasetWriter(Writer):
             data = cv2.imencode(".jpg", result.image)[1].tobytes()
         elif not is_same_file(result.item.source, path):
             data = read_start(result.item.source)
-        if data and not holds(data)(path):
-            OwnFile(path, root=self.folder).write(data)
+        if data and not has_content(data)(path):
+            OutputFile(path, root=self.folder).write(data)
         return replace(result, dataset_image=name).with_saved("data set image", [path])
 
 
@@ -146,8 +146,8 @@ class CocoWriter(_DatasetWriter):
     def opened(self, names: Sequence[str], stored: StoredResults) -> Iterator[None]:
         from pydarknet.pipeline.annotations import write_coco
 
-        document = OwnFile(self.folder / "annotations.json")
-        document.claim()
+        document = OutputFile(self.folder / "annotations.json")
+        document.check_writable()
         try:
             yield
         finally:

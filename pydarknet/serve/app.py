@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 from pydarknet import __version__
 from pydarknet.errors import ArgumentError, DarknetError, ImageError
-from pydarknet.media.decoding import TooManyPixels
+from pydarknet.media.image_formats import TooManyPixels
 from pydarknet.pipeline.options import DetectOptions
 from pydarknet.pipeline.records import Record, detections_record
 from pydarknet.serve.deepstack import deepstack_routes

@@ -13,7 +13,7 @@ Severity = Literal["error", "warning"]
 _ERRORS_IN_A_MESSAGE = 5
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     """A file, or one line of it."""
 
     file: str
@@ -47,14 +47,14 @@ class ModelError(DarknetError):
         self.diagnostics = diagnostics
 
     def __str__(self) -> str:
-        distinct = folded(self.diagnostics)
+        distinct = merge_repeats(self.diagnostics)
         lines = [str(found) for found in distinct[:_ERRORS_IN_A_MESSAGE]]
         if hidden := len(distinct) - len(lines):
             lines.append(f"... and {hidden} more. `pydarknet validate` lists them all.")
         return "\n".join(lines)
 
 
-def folded(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+def merge_repeats(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     """Merge each diagnostic that repeats in a file into one, with its count, for printing."""
     repeats: dict[Diagnostic, list[Diagnostic]] = {}
     for found in diagnostics:
@@ -66,7 +66,7 @@ def _with_count(same: list[Diagnostic]) -> Diagnostic:
     return replace(same[0], message=f"{same[0].message} ({len(same)} times, up to line {same[-1].line})")
 
 
-def refusal(place: Place, code: str, message: str) -> ModelError:
+def model_error(place: Location, code: str, message: str) -> ModelError:
     """Return the exception for an error that ends the checking of the current file or layer."""
     return ModelError([_diagnostic(place, "error", code, message)])
 
@@ -77,10 +77,10 @@ class Report:
 
     diagnostics: list[Diagnostic] = field(default_factory=list)
 
-    def error(self, place: Place, code: str, message: str) -> None:
+    def error(self, place: Location, code: str, message: str) -> None:
         self.diagnostics.append(_diagnostic(place, "error", code, message))
 
-    def warn(self, place: Place, code: str, message: str) -> None:
+    def warn(self, place: Location, code: str, message: str) -> None:
         self.diagnostics.append(_diagnostic(place, "warning", code, message))
 
     @contextmanager
@@ -103,12 +103,12 @@ class Report:
 
     def emit(self) -> None:
         """Issue the warnings, which often explain an error, then raise the errors if there are any."""
-        for found in folded(self.ordered()):
+        for found in merge_repeats(self.ordered()):
             if found.severity == "warning":
                 warnings.warn(DarknetWarning(found), stacklevel=3)
         if errors := self.errors:
             raise ModelError(errors)
 
 
-def _diagnostic(place: Place, severity: Severity, code: str, message: str) -> Diagnostic:
+def _diagnostic(place: Location, severity: Severity, code: str, message: str) -> Diagnostic:
     return Diagnostic(place.file, place.line, severity, code, message, quoted(place.text.strip()))

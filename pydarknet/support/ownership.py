@@ -12,7 +12,7 @@ from pydarknet.errors import OutputError
 from pydarknet.support.reading import file_sha256, is_file, read_start
 from pydarknet.support.writing import ANOTHER_FOLDER, atomic_write, write_errors, write_file
 
-Proof: TypeAlias = Callable[[Path], bool]
+OwnershipCheck: TypeAlias = Callable[[Path], bool]
 """A function that returns whether an existing file is our own output."""
 
 BOOKKEEPING = ".pydarknet"
@@ -22,17 +22,17 @@ _START_BYTES = 512
 _YOURS = "was written or changed by you"
 
 
-def may_write(path: Path, is_ours: Proof) -> bool:
+def may_write(path: Path, is_ours: OwnershipCheck) -> bool:
     return not os.path.lexists(path) or is_ours(path)
 
 
-def claim(path: Path, is_ours: Proof, advice: str = ANOTHER_FOLDER, reason: str = _YOURS) -> None:
+def check_writable(path: Path, is_ours: OwnershipCheck, advice: str = ANOTHER_FOLDER, reason: str = _YOURS) -> None:
     """Raise an error unless `path` may be written. `reason` follows "This file" in its message."""
     if not may_write(path, is_ours):
         raise _not_replaced(path, reason, advice)
 
 
-def claim_first(paths: Iterable[Path], is_ours: Proof) -> Path:
+def first_writable(paths: Iterable[Path], is_ours: OwnershipCheck) -> Path:
     """Return the first of `paths` that may be written."""
     taken = []
     for path in paths:
@@ -42,17 +42,17 @@ def claim_first(paths: Iterable[Path], is_ours: Proof) -> Path:
     raise _not_replaced(taken[0], _YOURS, ANOTHER_FOLDER)
 
 
-def never(_: Path) -> bool:
+def never_ours(_: Path) -> bool:
     """The check for files that cannot be made again, such as trained weights."""
     return False
 
 
-def holds(data: bytes) -> Proof:
+def has_content(data: bytes) -> OwnershipCheck:
     """The check that a file already holds `data`, so that writing it again loses nothing."""
     return lambda path: read_start(path, len(data) + 1) == data
 
 
-def starts_with(pattern: bytes) -> Proof:
+def starts_with(pattern: bytes) -> OwnershipCheck:
     """The check for a format that starts with our own marker. It also accepts an empty file."""
 
     def is_marked(path: Path) -> bool:
@@ -63,29 +63,29 @@ def starts_with(pattern: bytes) -> Proof:
 
 
 @dataclass(frozen=True)
-class OwnFile:
+class OutputFile:
     """An output file with a stored checksum. It is ours while it matches, and the user's once they change it."""
 
     path: Path
     advice: str = ANOTHER_FOLDER
-    looks_ours: Proof = never
+    looks_ours: OwnershipCheck = never_ours
     """The check to use when there is no checksum, since release 0.1.0 did not always store one."""
     root: Path | None = None
     """The folder above `path` that holds the checksums. By default, it is the file's own folder."""
 
     @property
-    def receipt(self) -> Path:
+    def checksum_file(self) -> Path:
         root = self.root or self.path.parent
         return root / BOOKKEEPING / f"{self.path.relative_to(root)}.sha256"
 
     def is_ours(self, path: Path) -> bool:
-        digests = read_start(self.receipt)
+        digests = read_start(self.checksum_file)
         if digests is None:
             return self.looks_ours(path)
         return is_file(path) and file_sha256(path).encode() in digests.split()
 
-    def claim(self) -> None:
-        claim(self.path, self.is_ours, self.advice)
+    def check_writable(self) -> None:
+        check_writable(self.path, self.is_ours, self.advice)
 
     def write(self, data: bytes) -> None:
         with self.writing() as file:
@@ -93,15 +93,15 @@ class OwnFile:
 
     @contextmanager
     def writing(self) -> Iterator[BinaryIO]:
-        self.claim()
+        self.check_writable()
         with write_errors(self.path, self.advice), atomic_write(self.path) as file:
             yield file
             file.flush()
-            self.vouch_for(Path(file.name), self.path)  # store both checksums, since a kill may leave either file
+            self.store_checksums(Path(file.name), self.path)  # store both checksums, since a kill may leave either file
 
-    def vouch_for(self, *files: Path) -> None:
+    def store_checksums(self, *files: Path) -> None:
         digests = [file_sha256(path) for path in files if path.exists()]
-        write_file(self.receipt, "\n".join(digests).encode(), self.advice)
+        write_file(self.checksum_file, "\n".join(digests).encode(), self.advice)
 
 
 def _not_replaced(path: Path, reason: str, advice: str) -> OutputError:

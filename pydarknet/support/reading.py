@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from pydarknet.support.diagnostics import Place, refusal
+from pydarknet.support.diagnostics import Location, model_error
 from pydarknet.support.filetypes import mistaken_type
 from pydarknet.support.text import decode_lines
 
@@ -64,27 +64,27 @@ def file_sha256(path: Path) -> str:
 
 def read_bytes(path: PathLike, limit: int) -> bytes:
     """Read a whole file that has at most `limit` bytes."""
-    place = Place(str(path))
+    place = Location(str(path))
     try:
         with open_regular(path) as file:
             if os.fstat(file.fileno()).st_size <= limit:
                 return file.read()
     except OSError as error:
         message = f"This file cannot be read: {error.strerror}. Check the path."
-        raise refusal(place, "unreadable-file", message) from error
+        raise model_error(place, "unreadable-file", message) from error
     message = f"This file is larger than the limit of {limit >> 20} MB for its type. Check the path."
-    raise refusal(place, "limit", message)
+    raise model_error(place, "limit", message)
 
 
 def read_lines(path: PathLike, limit: int = 64 << 20) -> list[str]:
     """Read the lines of a names, data, tree, list or label file."""
     data = read_bytes(path, limit)
     if data and (problem := mistaken_type(data)):
-        raise refusal(Place(str(path)), "wrong-file-type", f"This file should be plain text, but it {problem}.")
+        raise model_error(Location(str(path)), "wrong-file-type", f"This file should be plain text, but it {problem}.")
     lines = decode_lines(data, str(path))
     if any("\0" in line for line in lines):
         message = "This file should be plain text, but it is binary. Check the path."
-        raise refusal(Place(str(path)), "wrong-file-type", message)
+        raise model_error(Location(str(path)), "wrong-file-type", message)
     return lines
 
 

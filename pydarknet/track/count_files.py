@@ -12,10 +12,10 @@ from pydarknet.errors import DarknetError, DarknetWarning
 from pydarknet.pipeline.journal import canonical_source
 from pydarknet.pipeline.records import clock_text
 from pydarknet.pipeline.result import Result, Results
-from pydarknet.support.ownership import OwnFile, starts_with
+from pydarknet.support.ownership import OutputFile, starts_with
 from pydarknet.support.text import csv_line
 from pydarknet.support.writing import StorageError, write_errors
-from pydarknet.track.places import Places
+from pydarknet.track.geometry import Places
 from pydarknet.track.totals import Totals, TotalsReport
 
 _HEADER = csv_line(("source", "frame", "time", "clock", "event", "place", "track_id", "name", "seconds")).encode()
@@ -80,17 +80,17 @@ class CountLog:
 
 class _CountFiles:
     def __init__(self, folder: Path) -> None:
-        self._events = OwnFile(folder / "events.csv", looks_ours=starts_with(re.escape(_HEADER)))
-        self._counts = OwnFile(folder / "counts.json")
-        self._events.claim()
-        self._counts.claim()
+        self._events = OutputFile(folder / "events.csv", looks_ours=starts_with(re.escape(_HEADER)))
+        self._counts = OutputFile(folder / "counts.json")
+        self._events.check_writable()
+        self._counts.check_writable()
 
     def start(self, rows: Iterable[bytes]) -> None:
         with self._events.writing() as file:
             file.write(_HEADER)
             file.writelines(rows)
         with write_errors(self._events.path):
-            self._events.receipt.unlink()  # if the run is killed, the checksum would be out of date
+            self._events.checksum_file.unlink()  # if the run is killed, the checksum would be out of date
             self._appender = self._events.path.open("ab")
 
     def add_events(self, rows: bytes) -> None:
@@ -110,5 +110,5 @@ class _CountFiles:
     def close(self, report: dict[str, TotalsReport]) -> None:
         with suppress(OSError):  # a failed write has been reported
             self._appender.close()
-        self._events.vouch_for(self._events.path)
+        self._events.store_checksums(self._events.path)
         self.save_counts(report)

@@ -10,7 +10,7 @@ import numpy as np
 from pydarknet.detections import Detection, Detections
 from pydarknet.pipeline.result import Event
 from pydarknet.support.arrays import FloatArray
-from pydarknet.track.places import Line, Places, Point, Zone
+from pydarknet.track.geometry import Line, Places, Point, Zone
 from pydarknet.vision.boxes import iou
 
 _MARGIN = 0.25

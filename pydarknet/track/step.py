@@ -13,7 +13,7 @@ from pydarknet.pipeline.records import as_stored
 from pydarknet.pipeline.result import Result, Tracking
 from pydarknet.track.counting import EventDetector
 from pydarknet.track.overlay import Overlay
-from pydarknet.track.places import Places
+from pydarknet.track.geometry import Places
 from pydarknet.track.totals import Totals
 from pydarknet.track.tracker import Tracker
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias, TypedDict
 
 from pydarknet.pipeline.result import Event
-from pydarknet.track.places import Places
+from pydarknet.track.geometry import Places
 
 CountsByClass: TypeAlias = dict[str, dict[str, float]]
 

@@ -9,7 +9,7 @@ import numpy as np
 from pydarknet.detections import Detections
 from pydarknet.errors import ArgumentError, DarknetError
 from pydarknet.support.arrays import IntArray
-from pydarknet.vision.nms import survivors
+from pydarknet.vision.nms import non_max_suppression
 
 _LIBRARY_RATE = 30
 """The library counts `lost_track_buffer` in frames at this rate."""
@@ -82,7 +82,7 @@ class Tracker:
 def _one_box_per_object(found: Detections) -> IntArray:
     """A van is often detected as both a car and a truck, and must not get two tracks."""
     one_group = np.zeros(len(found), np.int64)
-    kept = survivors(found.xyxy.astype(np.float32), found.confidence, one_group, _SAME_OBJECT_IOU, exponent=None)
+    kept = non_max_suppression(found.xyxy.astype(np.float32), found.confidence, one_group, _SAME_OBJECT_IOU, exponent=None)
     return kept[(found.xyxy[kept, 2:] > found.xyxy[kept, :2]).all(axis=1)]
 
 

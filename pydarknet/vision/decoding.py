@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from pydarknet.darknet.architecture import GridHead, Head, RegionHead, YoloHead
-from pydarknet.engine.host import decode_boxes, tabulate_boxes
+from pydarknet.engine.standalone import decode_boxes, tabulate_boxes
 from pydarknet.support.arrays import FloatArray, Size
 from pydarknet.vision.boxes import BoxTable, Candidates
 

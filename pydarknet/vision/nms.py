@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from pydarknet.engine.host import suppress_sorted
+from pydarknet.engine.standalone import suppress_sorted
 from pydarknet.support.arrays import FloatArray, IntArray
 
 
-def survivors(
+def non_max_suppression(
     xyxy: FloatArray, scores: FloatArray, groups: IntArray, threshold: float, exponent: float | None
 ) -> IntArray:
     """Return the indices of the boxes that no better box of their group suppresses, best first.

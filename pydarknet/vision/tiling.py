@@ -17,7 +17,7 @@ from pydarknet.support.arrays import BoolArray, FloatArray, Image, IntArray, Siz
 from pydarknet.support.stopping import check_stop
 from pydarknet.vision.boxes import ScoredBoxes, area, intersection, iou
 from pydarknet.vision.grid import Grid
-from pydarknet.vision.nms import survivors
+from pydarknet.vision.nms import non_max_suppression
 
 MAX_TILES = 20_000
 
@@ -190,7 +190,7 @@ def _survivors(xyxy: FloatArray, confidence: FloatArray, kind: IntArray, nms: fl
     has_rival = np.array([(iou(xyxy[grid.near(box)], box) > 0.99 * nms).sum() > 1 for box in xyxy], bool)
     rivals = np.flatnonzero(has_rival)
     is_kept = ~has_rival
-    is_kept[rivals[survivors(xyxy[rivals], confidence[rivals], kind[rivals], nms, None)]] = True
+    is_kept[rivals[non_max_suppression(xyxy[rivals], confidence[rivals], kind[rivals], nms, None)]] = True
     kept = np.flatnonzero(is_kept)
     return kept[np.argsort(-confidence[kept], kind="stable")]
 

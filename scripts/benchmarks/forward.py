@@ -22,7 +22,7 @@ from pydarknet.engine.options import PRECISIONS
 from pydarknet.media.images import load_image
 from pydarknet.models.locate import locate
 from pydarknet.models.zoo import ZOO
-from pydarknet.vision.fitting import prepare
+from pydarknet.vision.resizing import prepare
 from scripts.benchmarks.other_engines import load_default_engines, load_float32_engines, load_int8_engines
 from scripts.benchmarks.seeded import architecture_of, write_seeded_weights
 from scripts.benchmarks.timing import describe_machine, race

@@ -14,7 +14,7 @@ from scripts.scenes.paint import (
     clouds,
     colour,
     ink_and_paper,
-    lettering,
+    text_rendering,
     log_uniform,
     random_int,
     sometimes,
@@ -196,7 +196,7 @@ def _words(random: Random, height: int, width: int) -> Image:
     face = typeface(random)
     alphabet = _ALPHABETS[random_int(random, 0, len(_ALPHABETS) - 1)]
     for top in range(0, height, round(size * log_uniform(random, 0.85, 1.6))):
-        stamp(mask, lettering(characters(random, 2 * natural_width // size, alphabet), size, face), 3, top)
+        stamp(mask, text_rendering(characters(random, 2 * natural_width // size, alphabet), size, face), 3, top)
     return cv2.resize(mask, (width, height), interpolation=cv2.INTER_AREA)
 
 
@@ -206,9 +206,9 @@ def _digits(random: Random, height: int, width: int) -> Image:
     text = characters(random, random_int(random, 1, 5), string.digits + "0088BD#")
     size = round(min(height / 1.3, 1.6 * width / len(text)))
     if random.random() < 0.5:
-        stamp(mask, lettering(text, size, typeface(random)), 2, 0)
+        stamp(mask, text_rendering(text, size, typeface(random)), 2, 0)
         return mask
-    coarse = (lettering(text, random_int(random, 8, 12), typeface(random)) > 110) * np.uint8(255)
+    coarse = (text_rendering(text, random_int(random, 8, 12), typeface(random)) > 110) * np.uint8(255)
     scale = 1.25 * size / len(coarse)
     stamp(mask, cv2.resize(coarse, None, fx=scale, fy=scale, interpolation=cv2.INTER_NEAREST), 2, 0)
     return mask
@@ -272,7 +272,7 @@ def _sign(random: Random, height: int, width: int) -> Image:
     if random.random() < 0.6:
         stamp(
             mask,
-            lettering(characters(random, random_int(random, 1, 2)), min(height, width) * 2 // 3, typeface(random)),
+            text_rendering(characters(random, random_int(random, 1, 2)), min(height, width) * 2 // 3, typeface(random)),
             width // 5,
             height // 10,
         )

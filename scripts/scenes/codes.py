@@ -14,7 +14,7 @@ from scripts.scenes.paint import (
     characters,
     colour,
     ink_and_paper,
-    lettering,
+    text_rendering,
     log_uniform,
     random_int,
     stamp,
@@ -89,7 +89,7 @@ def bar_code(random: Random) -> Card:
     height = round(len(bars) * aspect)
     mask = np.tile(bars, (height, 1))
     size = max(round(len(bars) / random.uniform(9, 14)), 6)
-    caption = lettering(text, size, typeface(random)) if random.random() < 0.8 else None
+    caption = text_rendering(text, size, typeface(random)) if random.random() < 0.8 else None
     return _on_card(random, mask, 1, margin=random_int(random, 8, 36), caption=caption)
 
 
@@ -139,7 +139,7 @@ def _on_card(
         for line in range(0, len(sheet), round(1.4 * size))[:14]:
             if random.random() < 0.6:
                 words = characters(random, random_int(random, 4, 22), string.ascii_letters + " " * 8)
-                stamp(sheet, lettering(words, size, typeface(random)), random_int(random, 0, left), line)
+                stamp(sheet, text_rendering(words, size, typeface(random)), random_int(random, 0, left), line)
         sheet[top - margin : top + height + margin, left - margin : left + width + margin] = 0
     stamp(sheet, mask, left, top)
     if caption is not None:

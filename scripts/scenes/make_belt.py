@@ -11,7 +11,7 @@ import av
 import cv2
 import numpy as np
 
-from pydarknet.media.encoding import Encoder
+from pydarknet.media.video_encoder import Encoder
 from pydarknet.support.arrays import Image
 from scripts.scenes.paint import clouds, two_tone
 

@@ -64,7 +64,7 @@ def typeface(random: Random) -> str:
     return _FACES[random_int(random, 0, len(_FACES) - 1)]
 
 
-def lettering(text: str, height: int, face: str = _FACES[0]) -> Image:
+def text_rendering(text: str, height: int, face: str = _FACES[0]) -> Image:
     """Draw one line of text as a mask."""
     font = _font(face, height)
     strip = Canvas.new("L", (round(font.getlength(text)) + 2, round(1.25 * height)))

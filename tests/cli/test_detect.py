@@ -9,7 +9,7 @@ import pytest
 
 from pydarknet import DarknetError, Detector
 from pydarknet.media.opencv import cv2
-from pydarknet.media.saving import save_image
+from pydarknet.media.image_writer import save_image
 from tests.helpers.common import shared
 from tests.helpers.runs import parse
 

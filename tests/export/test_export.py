@@ -12,7 +12,7 @@ from pydarknet import DarknetError, Detector, Network
 from pydarknet.graph import numpy_ops
 from pydarknet.media.opencv import cv2
 from pydarknet.models.zoo import ZOO
-from pydarknet.vision.fitting import prepare
+from pydarknet.vision.resizing import prepare
 from scripts.benchmarks.seeded import architecture_of, write_seeded_weights
 from tests.helpers.cases import LAYER_CASES, Case, assert_same_boxes
 from tests.helpers.common import TINY_DETECTOR, extra, shared, unavailable

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pydarknet.media.charts import Series, line_chart, save_chart
-from pydarknet.media.lettering import drawable
+from pydarknet.media.text_rendering import drawable
 from pydarknet.media.opencv import cv2
 
 

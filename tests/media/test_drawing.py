@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from pydarknet.detections import Detections
-from pydarknet.media import lettering
+from pydarknet.media import text_rendering
 from pydarknet.media.drawing import class_colour
-from pydarknet.media.labels import Label, place_labels
+from pydarknet.media.label_placement import Label, place_labels
 
 
 def one_box(name, side):
@@ -30,8 +30,8 @@ def test_names_are_never_drawn_as_question_marks(name):
 
 
 def test_names_with_no_font(monkeypatch):
-    monkeypatch.setattr(lettering, "_font_path", lambda _: None)
-    assert [lettering.drawable.__wrapped__(name, "class 7") for name in ("café", "狗")] == ["cafe", "class 7"]
+    monkeypatch.setattr(text_rendering, "_font_path", lambda _: None)
+    assert [text_rendering.drawable.__wrapped__(name, "class 7") for name in ("café", "狗")] == ["cafe", "class 7"]
 
 
 def test_labels_do_not_hide_the_neighbours_in_a_crowd():

@@ -11,10 +11,10 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from pydarknet import DarknetWarning, ImageError
-from pydarknet.media import decoding
+from pydarknet.media import image_formats
 from pydarknet.media.images import load_image
 from pydarknet.media.opencv import cv2
-from pydarknet.media.saving import save_image
+from pydarknet.media.image_writer import save_image
 from pydarknet.media.signature import _with_comment, is_signed, is_unchanged_output
 from tests.helpers.common import extra, shared
 
@@ -70,7 +70,7 @@ def test_a_thumbnail_does_not_hide_a_cut(photo):
 def test_the_size_is_checked_before_decoding(photo, suffix, monkeypatch):
     with Image.open(photo) as picture:
         picture.save(f"a{suffix}")
-    for owner, name in ((cv2, "imdecode"), (simplejpeg, "decode_jpeg"), (decoding, "from_pillow")):
+    for owner, name in ((cv2, "imdecode"), (simplejpeg, "decode_jpeg"), (image_formats, "from_pillow")):
         monkeypatch.setattr(owner, name, None)
     with pytest.raises(ImageError, match="120x90"):
         load_image(f"a{suffix}", max_pixels=10_000)

@@ -137,7 +137,7 @@ def test_streams_run_at_once_and_are_split_into_segments(detect, picture):
 
 RECORD_SEGMENTS = """
 import os, pathlib, sys, numpy
-from pydarknet.media.segments import LiveRecording
+from pydarknet.media.live_recording import LiveRecording
 from pydarknet.support.system import keep_freed_memory
 from scripts.benchmarks.timing import resident_megabytes
 

@@ -14,7 +14,7 @@ HAND_OVER = """([kind, bytes]) => {
 }"""
 
 
-def test_from_a_picture_to_its_boxes_on_a_phone(url):
+def test_from_an_image_to_its_boxes_on_a_phone(url):
     found = Detector("codes").detect(SAMPLE)
     with chromium_page(viewport={"width": 360, "height": 700}) as page:
         asked = []
@@ -23,8 +23,8 @@ def test_from_a_picture_to_its_boxes_on_a_phone(url):
         page.set_input_files("#file", SAMPLE)
         page.wait_for_selector(".box")
         assert sorted(page.locator(".box").all_inner_texts()) == sorted(f"{b.name} {b.confidence:.0%}" for b in found)
-        picture, best = (page.locator(each).last.bounding_box() for each in ("#picture", ".box"))
-        assert (best["x"] - picture["x"]) / picture["width"] == pytest.approx(found[0].x1 / found.width, abs=0.01)
+        image, best = (page.locator(each).last.bounding_box() for each in ("#image", ".box"))
+        assert (best["x"] - image["x"]) / image["width"] == pytest.approx(found[0].x1 / found.width, abs=0.01)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
         page.select_option("#model", "first")

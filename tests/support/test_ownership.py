@@ -3,11 +3,11 @@ from pathlib import Path
 import pytest
 
 from pydarknet.errors import DarknetError
-from pydarknet.support.ownership import OwnFile, claim, claim_first, holds, may_write, never, starts_with
+from pydarknet.support.ownership import OutputFile, check_writable, first_writable, has_content, may_write, never_ours, starts_with
 
 PATH = Path("file")
 RECEIPT = Path("receipt")
-PROOFS = {"never": never, "same": holds(b"ours"), "mark": starts_with(b"ours"), "receipt": OwnFile(PATH).is_ours}
+PROOFS = {"never": never_ours, "same": has_content(b"ours"), "mark": starts_with(b"ours"), "receipt": OutputFile(PATH).is_ours}
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,7 @@ PROOFS = {"never": never, "same": holds(b"ours"), "mark": starts_with(b"ours"), 
     ],
 )
 def test_what_each_proof_accepts(contents, accepted):
-    OwnFile(PATH).write(b"ours")
+    OutputFile(PATH).write(b"ours")
     PATH.unlink()
     if contents is not None:
         PATH.write_bytes(contents)
@@ -32,18 +32,18 @@ def test_a_folder_is_never_ours():
     PATH.mkdir()
     for proof in PROOFS.values():
         with pytest.raises(DarknetError, match="file: is one of your files, so it is left alone"):
-            claim(PATH, proof)
+            check_writable(PATH, proof)
 
 
 def test_the_first_free_name_is_taken():
     PATH.touch()
-    assert claim_first([PATH, RECEIPT], never) == RECEIPT
+    assert first_writable([PATH, RECEIPT], never_ours) == RECEIPT
     with pytest.raises(DarknetError, match="left alone"):
-        claim_first([PATH], never)
+        first_writable([PATH], never_ours)
 
 
 def test_a_receipt_outranks_the_mark():
-    file = OwnFile(PATH, looks_ours=starts_with(b"ours"))
+    file = OutputFile(PATH, looks_ours=starts_with(b"ours"))
     PATH.write_bytes(b"ours, from a release that kept no receipts")
     file.write(b"ours")
     file.write(b"ours again")

@@ -5,7 +5,7 @@ import pytest
 
 from pydarknet import DarknetError, Detections, Tracker
 from pydarknet.track.counting import EventDetector
-from pydarknet.track.places import Line, Places, Zone
+from pydarknet.track.geometry import Line, Places, Zone
 from pydarknet.track.totals import Totals
 
 GATE = Line("gate", (300, 100), (300, 400))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pydarknet.vision.nms import survivors
+from pydarknet.vision.nms import non_max_suppression
 
 
 @pytest.mark.parametrize("exponent", [None, 0.6, 0.2])
@@ -24,5 +24,5 @@ def test_nms_kinds(exponent):
     for index in np.argsort(-scores):
         if not any(groups[other] == groups[index] and measure(xyxy[other], xyxy[index]) > 0.2 for other in kept):
             kept.append(index)
-    assert survivors(xyxy, scores, groups, 0.2, exponent).tolist() == kept
+    assert non_max_suppression(xyxy, scores, groups, 0.2, exponent).tolist() == kept
     assert len(kept) < 300

@@ -14,7 +14,7 @@ from pydarknet.data.lists import read_image_list
 from pydarknet.detector import Detector
 from pydarknet.evaluate.matching import average_precision, best_matches, first_matches, precision_recall_curve
 from pydarknet.support.arrays import BoolArray, FloatArray, IntArray
-from pydarknet.support.diagnostics import Report, refusal
+from pydarknet.support.diagnostics import Report, model_error
 from pydarknet.support.reading import PathLike, find_named_file, is_file
 from pydarknet.support.text import plural
 from pydarknet.vision.boxes import Candidates, Labels
@@ -63,7 +63,7 @@ def _difficult(data: PathLike, dataset: Dataset, classes: int, report: Report) -
             f"The 'difficult' list has {plural(len(listed), 'line')}, but the 'valid' list has "
             f"{plural(len(dataset.images), 'image')}. Give one line for each image."
         )
-        raise refusal(option.place, "data-list", message)
+        raise model_error(option.place, "data-list", message)
     return [read_labels(path, classes, report) if is_file(path) else nothing for path in map(label_path, listed)]
 
 

@@ -14,7 +14,7 @@ from pydarknet.compat.binary.outputs import POSITION, encoded, json_results, sav
 from pydarknet.detections import Detections
 from pydarknet.detector import Detector
 from pydarknet.media.images import load_image
-from pydarknet.media.saving import save_image
+from pydarknet.media.image_writer import save_image
 from pydarknet.pipeline import darknet_json
 from pydarknet.support.arrays import Image
 from pydarknet.vision.boxes import xywh_to_xyxy
@@ -42,7 +42,7 @@ class ImageReporter:
 
     def __enter__(self) -> "ImageReporter":
         if self.json_path:
-            json_results(self.json_path).claim()
+            json_results(self.json_path).check_writable()
             if not self.json_path.exists():
                 self._write_json(self.json_path)  # an unwritable path fails now, not after the last image
         return self

@@ -14,7 +14,7 @@ from pydarknet.darknet.names import read_data
 from pydarknet.darknet.options import SectionOptions
 from pydarknet.data.coco_ids import CATEGORY_IDS, image_id
 from pydarknet.detector import Detector
-from pydarknet.support.diagnostics import Place, Report
+from pydarknet.support.diagnostics import Location, Report
 from pydarknet.support.reading import PathLike
 from pydarknet.vision.boxes import xywh_to_xyxy
 
@@ -27,7 +27,7 @@ def write_results(detector: Detector, data: PathLike, stem: str | None, on_error
 
     There is one file for `eval=coco`, and otherwise one for each class.
     """
-    options = SectionOptions(Section("data", Place(str(data)), read_data(data)), Report())
+    options = SectionOptions(Section("data", Location(str(data)), read_data(data)), Report())
     if options.text("map"):
         message = "Mapping a class tree to a data set's classes with 'map=' is not supported. Remove the line."
         options.refuse("map", "bad-value", message)
@@ -65,7 +65,7 @@ def _write_coco(results: Iterator[tuple[Path, DarknetBoxes]], path: Path, classe
 def _write_voc(results: Iterator[tuple[Path, DarknetBoxes]], paths: Sequence[Path]) -> list[Path]:
     contents = {path: bytearray() for path in paths}  # classes with the same name share a file
     for path in contents:
-        voc_results(path).claim()
+        voc_results(path).check_writable()
     for image, boxes in results:
         for label, score, (left, top, right, bottom) in _in_pixels(boxes, origin=1):
             contents[paths[label]] += encoded(f"{image.stem} {score:f} {left:f} {top:f} {right:f} {bottom:f}\n")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydarknet.data.labels import label_path
 from pydarknet.errors import DarknetWarning
-from pydarknet.support.ownership import OwnFile, claim_first, holds, starts_with
+from pydarknet.support.ownership import OutputFile, first_writable, has_content, starts_with
 from pydarknet.support.writing import write_file
 
 POSITION = "\t(left_x: {:4.0f}   top_y: {:4.0f}   width: {:4.0f}   height: {:4.0f})"
@@ -22,12 +22,12 @@ _VOC_RESULTS = starts_with(rb"[^\n]+( -?[0-9]+\.[0-9]{6}){5}\r?\n")
 _LABEL_FOLDERS = r"(?<=/)(images(?=/(train|val)201[47]/)|JPEGImages(?=/))"
 
 
-def json_results(path: Path) -> OwnFile:
-    return OwnFile(path, _ANOTHER_OUT, _JSON_RESULTS)
+def json_results(path: Path) -> OutputFile:
+    return OutputFile(path, _ANOTHER_OUT, _JSON_RESULTS)
 
 
-def voc_results(path: Path) -> OwnFile:
-    return OwnFile(path, _ANOTHER_OUT, _VOC_RESULTS)
+def voc_results(path: Path) -> OutputFile:
+    return OutputFile(path, _ANOTHER_OUT, _VOC_RESULTS)
 
 
 def encoded(text: str) -> bytes:
@@ -43,7 +43,7 @@ def save_labels(image: Path, text: str) -> None:
     existing = usual if usual.exists() else label_path(image)
     spares = (usual.with_suffix(f".detected{number if number > 1 else ''}.txt") for number in count(1))
     candidates = chain([existing if existing.exists() else usual], spares)
-    path = claim_first(candidates, holds(data))
+    path = first_writable(candidates, has_content(data))
     if not path.exists():
         write_file(path, data, "Leave out -save_labels")
     if path not in (usual, existing):

@@ -12,12 +12,12 @@ from pydarknet.darknet.names import read_data
 from pydarknet.darknet.weights import dump_weights
 from pydarknet.data.darknet import data_file_splits
 from pydarknet.data.dataset import emit_briefly
-from pydarknet.data.forms import open_split
+from pydarknet.data.formats import open_split
 from pydarknet.errors import ArgumentError
 from pydarknet.models.load import ModelSpec, load_model
 from pydarknet.support.arrays import Size
 from pydarknet.support.diagnostics import Report
-from pydarknet.support.ownership import OwnFile, claim, holds
+from pydarknet.support.ownership import OutputFile, check_writable, has_content
 from pydarknet.support.reading import is_same_file
 from pydarknet.support.text import plural
 from pydarknet.support.writing import write_file
@@ -48,7 +48,7 @@ def calc_anchors(data: str, count: int, size: Size) -> str:
     boxes = labels.xywh[:, 2:] * size
     sizes = cluster_sizes(boxes, count)
     anchors = ", ".join(f"{width:3d},{height:3d}" for width, height in sizes)
-    OwnFile(Path("anchors.txt"), "Move it, or run this command in another folder").write(anchors.encode())
+    OutputFile(Path("anchors.txt"), "Move it, or run this command in another folder").write(anchors.encode())
     counters = ", ".join(map(str, np.bincount(labels.class_id, minlength=len(dataset.names or ()))))
     fit = 100 * mean_fit(boxes, np.array(sizes))
     summary = f"counters_per_class = {counters}\n\n avg IoU = {fit:2.2f} % \n"
@@ -78,5 +78,5 @@ def save_partial(cfg: str, weights: str, out: Path, layers: int) -> None:
     data = io.BytesIO()
     dump_weights(data, replace(model.architecture, blobs=first), model.weights, images_seen=0)
     advice = "Choose another name for the output file"
-    claim(out, holds(data.getvalue()), advice)
+    check_writable(out, has_content(data.getvalue()), advice)
     write_file(out, data.getvalue(), advice)

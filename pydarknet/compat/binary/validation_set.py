@@ -7,11 +7,11 @@ from typing import TypeAlias
 
 from pydarknet.darknet.names import read_data
 from pydarknet.data.dataset import Dataset
-from pydarknet.data.forms import find_splits, open_split
+from pydarknet.data.formats import find_splits, open_split
 from pydarknet.errors import ImageError
 from pydarknet.media.images import load_image
 from pydarknet.support.arrays import Image
-from pydarknet.support.diagnostics import Place, Report, refusal
+from pydarknet.support.diagnostics import Location, Report, model_error
 from pydarknet.support.progress import progress_bar
 from pydarknet.support.reading import PathLike, find_named_file
 
@@ -24,7 +24,7 @@ def open_validation_set(data: PathLike) -> Dataset:
     option = read_data(data).get("valid")
     if option is None:
         message = "This file has no 'valid=' line. Add one that names a list of images."
-        raise refusal(Place(str(data)), "data-list", message)
+        raise model_error(Location(str(data)), "data-list", message)
     listing = find_named_file(option.value or "", data)
     report = Report()
     dataset = open_split(find_splits(listing, report), "valid", listing)

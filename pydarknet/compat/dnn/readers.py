@@ -12,7 +12,7 @@ from pydarknet.darknet.cfg import decode_config, read_config
 from pydarknet.darknet.checks import build
 from pydarknet.darknet.weights import decode_weights, read_weights
 from pydarknet.media.opencv import cv2
-from pydarknet.support.diagnostics import Place, Report
+from pydarknet.support.diagnostics import Location, Report
 from pydarknet.support.reading import PathLike
 
 FileOrBytes: TypeAlias = PathLike | bytes | bytearray | memoryview | NDArray[Any]
@@ -48,7 +48,7 @@ def readNetFromDarknet(
         architecture = build(config, None, report)
         if architecture and not isinstance(weights, str | os.PathLike):
             file = io.BytesIO(_contents(weights))
-            place = Place("the weights buffer")
+            place = Location("the weights buffer")
             arrays = decode_weights(file, place, architecture, report, allow_long=True)
         elif architecture and isinstance(weights, str | os.PathLike) and weights:
             arrays = read_weights(weights, architecture, report, allow_long=True)

@@ -9,7 +9,7 @@ import numpy as np
 from pydarknet.engine.cpu.jit.simd import Bytes, Floats, Ints
 from pydarknet.engine.cpu.kernels.resize import ResizeJob, Taps
 from pydarknet.engine.cpu.kernels.yolo import DecodeJob
-from pydarknet.engine.picture import Picture, Sampling
+from pydarknet.engine.image_input import ImageInput, Sampling
 from pydarknet.graph.detection import CANDIDATE_COLUMNS
 from pydarknet.support.arrays import FloatArray, IntArray
 
@@ -20,7 +20,7 @@ class Job(NamedTuple):
     """The objects that the words point into. They must stay alive until the kernel has finished."""
 
 
-def resize_job(image: Picture, shares: int) -> Job:
+def resize_job(image: ImageInput, shares: int) -> Job:
     """Return the job for the `resample` kernel, which will run as `shares` tasks."""
     length = image.pixels[0].size
     spare = np.empty(shares * (length + 1), np.float32)

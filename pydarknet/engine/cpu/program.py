@@ -16,7 +16,7 @@ from pydarknet.engine.cpu.plan.costs import choose_methods
 from pydarknet.engine.cpu.plan.packing import Packs
 from pydarknet.engine.cpu.plan.planner import CpuPlan
 from pydarknet.engine.cpu.plan.target import Target, host_target
-from pydarknet.engine.picture import Picture
+from pydarknet.engine.image_input import ImageInput
 from pydarknet.graph.detection import USUAL_CANDIDATES
 from pydarknet.graph.graph import Graph
 from pydarknet.graph.params import Weights
@@ -60,17 +60,17 @@ class CpuProgram:
         self._idle.append(plan)
         return outputs
 
-    def run_image(self, image: Picture) -> list[FloatArray]:
+    def run_image(self, image: ImageInput) -> list[FloatArray]:
         outputs = self._empty_outputs(1)
         self._run_on(image, outputs)
         return outputs
 
-    def find_boxes(self, image: Picture, threshold: float) -> FloatArray:
+    def find_boxes(self, image: ImageInput, threshold: float) -> FloatArray:
         rows = collect_candidates(lambda job: self._run_on(image, [job.words], job), threshold, self._room)
         self._room = max(self._room, 2 * len(rows))  # too little room would need a second pass
         return rows
 
-    def _run_on(self, image: Picture, results: Sequence[NDArray[Any]], in_use: object = None) -> None:
+    def _run_on(self, image: ImageInput, results: Sequence[NDArray[Any]], in_use: object = None) -> None:
         assert (image.pixels.shape[2], *image.sampling.canvas[::-1]) == self._graph.nodes[0].shape
         plan = self._take_plan()
         job = resize_job(image, plan.resize_tasks)

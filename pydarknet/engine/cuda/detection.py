@@ -10,7 +10,7 @@ from pydarknet.engine.cuda.device import Buffer, Device, DeviceArray
 from pydarknet.engine.cuda.kernels.detection import Coverage, Ranks, decode, resample
 from pydarknet.engine.cuda.kernels.layout import DeviceMap
 from pydarknet.engine.cuda.tables import Tables
-from pydarknet.engine.picture import Picture, Sampling
+from pydarknet.engine.image_input import ImageInput, Sampling
 from pydarknet.graph.detection import CANDIDATE_COLUMNS, LETTERBOX_FILL, USUAL_CANDIDATES, BoxCoding
 from pydarknet.support.arrays import FloatArray
 
@@ -21,7 +21,7 @@ class Resizer:
         self._bytes = Buffer(device, np.uint8)
         self._taps = WeakKeyDictionary[Sampling, list[DeviceArray]]()
 
-    def resize(self, images: Sequence[Picture], arena: DeviceArray, batch: DeviceMap) -> None:
+    def resize(self, images: Sequence[ImageInput], arena: DeviceArray, batch: DeviceMap) -> None:
         """Resize each image into its place in `batch`."""
         device = self._device
         target = batch._replace(images=1)

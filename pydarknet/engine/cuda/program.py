@@ -13,7 +13,7 @@ from pydarknet.engine.cuda.kernels.pixelwise import transpose
 from pydarknet.engine.cuda.planner import CudaPlan
 from pydarknet.engine.cuda.tables import Tables
 from pydarknet.engine.cuda.target import GPU_BATCH
-from pydarknet.engine.picture import Picture
+from pydarknet.engine.image_input import ImageInput
 from pydarknet.graph.detection import split_decoding
 from pydarknet.graph.graph import Graph
 from pydarknet.graph.params import Weights
@@ -44,7 +44,7 @@ class CudaProgram:
         self._backend = backend
         self._device = backend.device
         self._plans: dict[int, CudaPlan] = {}
-        self._batcher = Batcher[float, Picture, FloatArray](GPU_BATCH)
+        self._batcher = Batcher[float, ImageInput, FloatArray](GPU_BATCH)
 
     def run(self, batch: FloatArray, seconds: LayerTimes | None = None) -> list[FloatArray]:
         assert batch.shape[1:] == self._graph.nodes[0].shape  # kernels would read past the end of a smaller input
@@ -58,22 +58,22 @@ class CudaProgram:
                 self._download(plan, arena, [output[part] for output in outputs])
         return outputs
 
-    def run_image(self, image: Picture) -> list[FloatArray]:
+    def run_image(self, image: ImageInput) -> list[FloatArray]:
         outputs = self._empty_outputs(1)
         with self._device.turn():
             self._download(*self._run_images([image]), outputs)
         return outputs
 
-    def find_boxes(self, image: Picture, threshold: float) -> FloatArray:
+    def find_boxes(self, image: ImageInput, threshold: float) -> FloatArray:
         self._device.require_own_process()  # after a fork, the batcher may be busy for ever
         return self._batcher.submit(self._find_in_batch, threshold, image)
 
-    def _find_in_batch(self, threshold: float, images: list[Picture]) -> list[FloatArray]:
+    def _find_in_batch(self, threshold: float, images: list[ImageInput]) -> list[FloatArray]:
         with self._device.turn():
             plan, arena = self._run_images(images)
             return self._backend.decoder.decode(self._codings, threshold, arena, plan.outputs)
 
-    def _run_images(self, images: list[Picture]) -> tuple[CudaPlan, DeviceArray]:
+    def _run_images(self, images: list[ImageInput]) -> tuple[CudaPlan, DeviceArray]:
         plan, arena = self._prepare(len(images))
         self._backend.resizer.resize(images, arena, plan.input)
         self._launch_layers(plan, arena)

@@ -11,11 +11,11 @@ import numpy as np
 from pydarknet.darknet.architecture import Architecture
 from pydarknet.darknet.names import read_names
 from pydarknet.data.dataset import Dataset, Truth, emit_briefly
-from pydarknet.data.forms import find_splits, open_split
-from pydarknet.data.pictures import image_sizes
+from pydarknet.data.formats import find_splits, open_split
+from pydarknet.data.image_checks import image_sizes
 from pydarknet.models.locate import ModelFiles
 from pydarknet.support.arrays import Size
-from pydarknet.support.diagnostics import Report, refusal
+from pydarknet.support.diagnostics import Report, model_error
 from pydarknet.support.reading import PathLike, absolute
 from pydarknet.support.text import plural, quoted
 from pydarknet.train.settings import Settings
@@ -62,7 +62,7 @@ def read_examples(
         names = class_names(dataset, files, architecture, settings)
         training = _checked(dataset, names, architecture, settings, report)
         if architecture.heads and not report.errors and not any(map(len, training.labels)):
-            raise refusal(dataset.place, "no-labels", "This data set has no boxes to learn from.")
+            raise model_error(dataset.place, "no-labels", "This data set has no boxes to learn from.")
         validation = Examples()
         if validates and "train" in splits and "valid" in splits:
             validation = _checked(open_split(splits, "valid", source), names, architecture, settings, report)
@@ -131,7 +131,7 @@ def _checked(
     sizes = image_sizes(dataset.images, report, settings.threads)
     readable = [index for index, size in enumerate(sizes) if size]
     if not readable:
-        raise refusal(dataset.place, "no-images", "None of the images in this data set can be read.")
+        raise model_error(dataset.place, "no-images", "None of the images in this data set can be read.")
     return Examples(dataset.images, truths, [size or (0, 0) for size in sizes]).chosen(readable)
 
 

@@ -11,7 +11,7 @@ from pydarknet.graph.ops import Activation, BatchNorm, Conv, Softmax
 from pydarknet.graph.params import Derived
 from pydarknet.graph.passes import prune
 from pydarknet.support.arrays import FloatArray
-from pydarknet.support.diagnostics import refusal
+from pydarknet.support.diagnostics import model_error
 from pydarknet.train.gradients.activations import LEAKY_SLOPES
 from pydarknet.train.gradients.batch_norm import batch_norm
 from pydarknet.train.gradients.context import Backward, PassContext
@@ -28,7 +28,7 @@ def training_graph(architecture: Architecture) -> Graph:
                 f"A network that ends in this [{layer.section.kind}] cannot be trained by pydarknet. "
                 "End the network with [yolo] or a plain [softmax]."
             )
-            raise refusal(layer.section.place, "not-trainable", message)
+            raise model_error(layer.section.place, "not-trainable", message)
     graph = prune(
         Graph(architecture.nodes, tuple(architecture.nodes[layer.node].inputs[0] for layer in architecture.outputs))
     )
@@ -39,7 +39,7 @@ def training_graph(architecture: Architecture) -> Graph:
                 f"With these options, this [{section.kind}] can be run but cannot be trained by pydarknet. "
                 "Train it in Darknet."
             )
-            raise refusal(section.place, "not-trainable", message)
+            raise model_error(section.place, "not-trainable", message)
     return graph
 
 

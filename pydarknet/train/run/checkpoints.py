@@ -11,7 +11,7 @@ from pydarknet.darknet.architecture import Architecture
 from pydarknet.darknet.weights import dump_weights
 from pydarknet.errors import DarknetError
 from pydarknet.support.arrays import FloatArray
-from pydarknet.support.ownership import OwnFile, claim, never
+from pydarknet.support.ownership import OutputFile, check_writable, never_ours
 from pydarknet.support.reading import is_file, read_lines
 from pydarknet.support.writing import atomic_write, write_errors, write_file
 from pydarknet.train.run.trainer import TrainingState
@@ -41,7 +41,7 @@ class RunFolder:
         if self.state.exists():
             advice = "Continue that run with --resume (resume=True in Python), or choose another output folder"
         for path in (self.state, self.last, self.best, self.final):
-            claim(path, never, advice, reason="This file already exists")
+            check_writable(path, never_ours, advice, reason="This file already exists")
 
     def check_resumable(self, stored: Checkpoint, identity: dict[str, object]) -> None:
         now = json.loads(json.dumps(identity))
@@ -51,15 +51,15 @@ class RunFolder:
                 f"{' and '.join(changed)}. Repeat the first command with --resume, "
                 f"or start a new run with --weights {self.last}."
             )
-        self._own(self.last).claim()
-        self._own(self.final).claim()
+        self._own(self.last).check_writable()
+        self._own(self.final).check_writable()
         if stored.version > 1:  # a run of version 1 has no validation, so it never writes the best weights
-            self._own(self.best).claim()
+            self._own(self.best).check_writable()
 
     def write_model(self, cfg: list[str], names: list[str]) -> None:
         texts = {self.cfg: cfg, self.names: names}
         for path in texts:
-            claim(
+            check_writable(
                 path,
                 lambda present: read_lines(present) == texts[present],
                 reason="This file already exists with other contents",
@@ -100,9 +100,9 @@ class RunFolder:
         state = TrainingState(weights, moments, stored["losses"].tolist(), scores, float(stored.get("seconds", 0)))
         return Checkpoint(state, identity, version)
 
-    def _own(self, path: Path) -> OwnFile:
+    def _own(self, path: Path) -> OutputFile:
         # Release 0.1.0 stored no checksums of its files, so a file without one is accepted.
-        return OwnFile(path, "Move it to another folder to continue", looks_ours=is_file)
+        return OutputFile(path, "Move it to another folder to continue", looks_ours=is_file)
 
 
 def _with_prefix(arrays: dict[str, FloatArray], prefix: str) -> dict[str, FloatArray]:

@@ -10,9 +10,9 @@ from pydarknet.darknet.names import read_names
 from pydarknet.data.coco import CocoDataset, open_coco
 from pydarknet.data.dataset import Dataset, Truth, emit_briefly
 from pydarknet.data.folders import FileFinder
-from pydarknet.data.forms import find_splits, open_split
+from pydarknet.data.formats import find_splits, open_split
 from pydarknet.models.locate import ModelFiles
-from pydarknet.support.diagnostics import Place, Report
+from pydarknet.support.diagnostics import Location, Report
 from pydarknet.support.filetypes import IMAGE_SUFFIXES
 from pydarknet.support.reading import PathLike, is_folder
 from pydarknet.train.data.examples import Examples, image_classes
@@ -41,7 +41,7 @@ def version_1_plan(source: PathLike, files: ModelFiles, settings: Settings, run:
 def _open(source: Path, report: Report) -> Dataset:
     if is_folder(source):
         found = FileFinder(IMAGE_SUFFIXES).under(str(source))
-        return Dataset(Place(str(source)), [Path(each.path) for each in found if not each.problem], None)
+        return Dataset(Location(str(source)), [Path(each.path) for each in found if not each.problem], None)
     if source.suffix.lower() == ".json":
         return open_coco(source, report, keep_parents=True)
     return open_split(find_splits(source, report), "train", source)

@@ -6,11 +6,11 @@ import numpy as np
 
 from pydarknet.engine.cpu.plan import chains
 from pydarknet.engine.cpu.program import CpuBackend
-from pydarknet.engine.host import resample_picture
-from pydarknet.engine.picture import Picture
+from pydarknet.engine.standalone import resample_image
+from pydarknet.engine.image_input import ImageInput
 from pydarknet.engine.reference import ReferenceBackend
 from pydarknet.graph.detection import with_resampling
-from pydarknet.vision.fitting import plan_sampling
+from pydarknet.vision.resizing import plan_sampling
 from tests.helpers.random_networks import assert_close, random_network
 
 TOLERANCES = {"float32": 1e-4, "int16": 2e-3, "int8": 6e-2}
@@ -31,9 +31,9 @@ def compare(seed, folder, target=None, activations=("leaky",), place=np.copy, pr
         0, 256, (rng.randint(1, 60), rng.randint(1, 60), x.shape[1]), np.uint8
     )
     sampling, _ = plan_sampling(pixels.shape, architecture.size, rng.choice(["stretch", "letterbox"]))
-    image = Picture(place(pixels), sampling)
+    image = ImageInput(place(pixels), sampling)
     outputs = backend.compile(with_resampling(graph)).run_image(image)
-    assert_close(outputs, compiled.run(resample_picture(image)[None]), TOLERANCES[precision])
+    assert_close(outputs, compiled.run(resample_image(image)[None]), TOLERANCES[precision])
 
 
 def chain_everything(monkeypatch, seed):

@@ -13,13 +13,13 @@ from pydarknet.engine.cpu.plan import costs, planner
 from pydarknet.engine.cpu.plan.schedule import split
 from pydarknet.engine.cpu.plan.target import TARGETS
 from pydarknet.engine.cpu.program import CpuBackend
-from pydarknet.engine.picture import Picture
+from pydarknet.engine.image_input import ImageInput
 from pydarknet.engine.reference import ReferenceBackend
 from pydarknet.graph.detection import USUAL_CANDIDATES
 from pydarknet.models.zoo import ZOO
 from pydarknet.support.diagnostics import Report
 from pydarknet.vision.decoding import decode
-from pydarknet.vision.fitting import plan_sampling
+from pydarknet.vision.resizing import plan_sampling
 from scripts.benchmarks.seeded import architecture_of, write_seeded_weights
 from tests.engine.cpu.comparing import chain_everything, compare
 from tests.engine.cpu.guards import install_guards
@@ -75,8 +75,8 @@ def test_decoding_in_the_program_equals_decoding_its_outputs(section, entries, t
     network = Network.load(write_model(tmp_path, text.replace(" ", "\n")))
     heads = tuple(network.architecture.heads)
     pixels = np.random.default_rng(0).integers(0, 256, (40, 50, 3), np.uint8)
-    image = Picture(pixels, plan_sampling(pixels.shape, network.size, "stretch")[0])
-    outputs = [output[0] for output in network.engine.forward_picture(image)]
+    image = ImageInput(pixels, plan_sampling(pixels.shape, network.size, "stretch")[0])
+    outputs = [output[0] for output in network.engine.forward_image(image)]
     everything = decode(heads, outputs, network.size, 0)
     assert len(everything) > USUAL_CANDIDATES
     for threshold in (1, np.median(everything.score), 0):

@@ -15,10 +15,10 @@ import pytest
 from pydarknet import DarknetError, Detector, Network
 from pydarknet.engine.backend import LayerTimes
 from pydarknet.engine.cuda.target import SIMULATOR, TILES
-from pydarknet.engine.picture import Picture
+from pydarknet.engine.image_input import ImageInput
 from pydarknet.graph.detection import with_decoding, with_resampling
 from pydarknet.graph.numpy_ops import ACTIVATIONS
-from pydarknet.vision.fitting import plan_sampling
+from pydarknet.vision.resizing import plan_sampling
 from tests.helpers.cases import LAYER_CASES, Case, assert_same_boxes
 from tests.helpers.common import TINY_DETECTOR
 from tests.helpers.random_networks import assert_close, write_model
@@ -165,7 +165,7 @@ def test_batch_of_images_gives_each_its_own_candidates_in_order(section, entries
     cuda, reference = (Detector(cfg, backend=backend) for backend in ("cuda", "reference"))
     images = [noise(9, 5), noise(3, 20), noise(1, 1)]
     size = cuda.network.size
-    inputs = [Picture(image, plan_sampling(image.shape, size, "letterbox")[0]) for image in images]
+    inputs = [ImageInput(image, plan_sampling(image.shape, size, "letterbox")[0]) for image in images]
     architecture = cuda.network.architecture
     graph = with_decoding(with_resampling(architecture.graph()), architecture.codings)
     cuda.network.engine.backend.decoder._capacity = 7

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pydarknet.media.lettering import render
+from pydarknet.media.text_rendering import render
 from pydarknet.support.arrays import Image
 
 _SMALLER = 0.8

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from pydarknet.darknet.architecture import Architecture
-from pydarknet.engine.host import resample_picture
+from pydarknet.engine.standalone import resample_image
 from pydarknet.engine.options import RESIZES
-from pydarknet.engine.picture import Axis, Picture, Sampling
+from pydarknet.engine.image_input import Axis, ImageInput, Sampling
 from pydarknet.errors import ArgumentError
 from pydarknet.support.arrays import FloatArray, Image, IntArray, Size
 
@@ -80,7 +80,7 @@ def prepare(image: Image, canvas: Size, fit: Fit, resize: str = "darknet") -> tu
     The input is (channels, height, width), RGB, with values from 0 to 1.
     """
     sampling, placement = plan_sampling(image.shape, canvas, fit, resize)
-    return resample_picture(Picture(image, sampling)), placement
+    return resample_image(ImageInput(image, sampling)), placement
 
 
 def as_image(planes: FloatArray) -> Image:

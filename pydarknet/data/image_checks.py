@@ -7,7 +7,7 @@ from pathlib import Path
 from pydarknet.errors import ImageError
 from pydarknet.media.images import load_image
 from pydarknet.support.arrays import Size
-from pydarknet.support.diagnostics import Place, Report
+from pydarknet.support.diagnostics import Location, Report
 from pydarknet.support.system import usable_threads
 
 
@@ -33,4 +33,4 @@ def image_sizes(images: Sequence[Path], report: Report, threads: int | None = No
 
 
 def report_unreadable(image: Path, problem: str, report: Report) -> None:
-    report.warn(Place(str(image)), "bad-image", f"{problem.removeprefix(f'{image}: ')} The image is skipped.")
+    report.warn(Location(str(image)), "bad-image", f"{problem.removeprefix(f'{image}: ')} The image is skipped.")

@@ -15,7 +15,7 @@ from pydarknet.data.paths import files_under, is_image, split_called, split_in
 from pydarknet.data.voc import voc_splits, xml_files
 from pydarknet.data.yolo_yaml import YamlFile
 from pydarknet.media.signature import is_signed
-from pydarknet.support.diagnostics import ModelError, Place, Report, refusal
+from pydarknet.support.diagnostics import ModelError, Location, Report, model_error
 from pydarknet.support.filetypes import DATASET_SUFFIXES
 from pydarknet.support.ownership import BOOKKEEPING
 from pydarknet.support.reading import PathLike, absolute, is_file, is_folder
@@ -46,12 +46,12 @@ def open_split(splits: Splits, split: str, source: PathLike, exactly: bool = Fal
     chosen = next((name for name in candidates if name in splits), None)
     if chosen is None:
         has = "It is not divided into splits" if "all" in splits else f"It has only {' and '.join(splits)}"
-        raise refusal(Place(str(source)), "data-list", f"This data set has no {split} split. {has}.")
+        raise model_error(Location(str(source)), "data-list", f"This data set has no {split} split. {has}.")
     if chosen not in (split, "all"):
         _log.warning("warning: %s has no %s split, so its %s split is used.", source, split, chosen)
     dataset = splits[chosen]()
     if not dataset.images:
-        raise refusal(dataset.place, "no-images", f"This data set holds no images. Give {_FORMATS}.")
+        raise model_error(dataset.place, "no-images", f"This data set holds no images. Give {_FORMATS}.")
     return dataset
 
 
@@ -79,7 +79,7 @@ def _folder_splits(folder: Path, report: Report) -> Splits:
         return {split: partial(open_list, path, report, names) for split, path in lists.items()}
 
     def open_group(images: list[Path]) -> Dataset:
-        return Dataset(Place(str(folder)), images, names or names_beside(images))
+        return Dataset(Location(str(folder)), images, names or names_beside(images))
 
     return {split: partial(open_group, images) for split, images in groups.items()}
 
@@ -97,7 +97,7 @@ def _description_in(folder: Path) -> Path | None:
     if len(found) > 1 and not usual:
         shown = ", ".join(path.name for path in found)
         message = f"This folder holds several data sets ({shown}). Give the path of one of them."
-        raise refusal(Place(str(folder)), "data-list", message)
+        raise model_error(Location(str(folder)), "data-list", message)
     return next(iter(usual or found), None)
 
 
@@ -130,7 +130,7 @@ def _grouped(folder: Path, images: list[Path], report: Report) -> dict[str, list
             f"Images outside the train, valid and test folders are skipped. This affects "
             f"{plural(len(strays), 'image')}, such as {strays[0]}."
         )
-        report.warn(Place(str(folder)), "no-split", message)
+        report.warn(Location(str(folder)), "no-split", message)
     return {split: group for split, group in groups.items() if split}
 
 
@@ -139,7 +139,7 @@ def _coco_splits(folder: Path, documents: list[Path], report: Report) -> Splits:
     if len(splits) < len(documents):
         shown = ", ".join(str(path.relative_to(folder)) for path in documents[:5])
         message = f"This folder holds several COCO files ({shown}). Give the path of one of them."
-        raise refusal(Place(str(folder)), "data-list", message)
+        raise model_error(Location(str(folder)), "data-list", message)
     return {split: partial(open_coco, path, report) for split, path in splits.items()}
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import pydarknet
-from pydarknet.data.forms import find_splits, open_split
+from pydarknet.data.formats import find_splits, open_split
 from pydarknet.support.diagnostics import Report
 from tests.helpers.common import ROOT, extra, shared
 from tests.helpers.runs import copies

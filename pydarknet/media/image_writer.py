@@ -6,7 +6,7 @@ from pydarknet.errors import DarknetError
 from pydarknet.media.opencv import cv2
 from pydarknet.media.signature import is_unchanged_output, signed
 from pydarknet.support.arrays import Image
-from pydarknet.support.ownership import claim_first
+from pydarknet.support.ownership import first_writable
 from pydarknet.support.writing import write_errors, write_file
 
 _JPEG_MAX_SIDE = 65_500
@@ -18,7 +18,7 @@ def free_path(path: Path, source: Path | None = None) -> Path:
     def is_earlier_output(target: Path) -> bool:
         return is_unchanged_output(target) and not (source and target.samefile(source))
 
-    return claim_first((path, path.with_suffix(f".detected{path.suffix}")), is_earlier_output)
+    return first_writable((path, path.with_suffix(f".detected{path.suffix}")), is_earlier_output)
 
 
 def save_image(image: Image, path: Path, source: Path | None = None) -> Path:

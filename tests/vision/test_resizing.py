@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pydarknet.vision.fitting import prepare
+from pydarknet.vision.resizing import prepare
 
 
 def darknet_resize(image, width, height):

@@ -26,6 +26,6 @@ class Sampling:
     columns: Axis
 
 
-class Picture(NamedTuple):
+class ImageInput(NamedTuple):
     pixels: Image
     sampling: Sampling

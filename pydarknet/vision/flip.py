@@ -5,7 +5,7 @@ from pydarknet.errors import ArgumentError
 from pydarknet.support.arrays import FloatArray
 
 
-def mirrored(head: Head, output: FloatArray) -> FloatArray:
+def unflip_output(head: Head, output: FloatArray) -> FloatArray:
     """Reverse the columns of a head's output, and measure each box's x from the other side of its cell."""
     _, height, width = output.shape
     if isinstance(head, YoloHead) and head.point == "center":

@@ -6,7 +6,7 @@ from pydarknet.errors import DarknetError
 from pydarknet.media.opencv import cv2
 from pydarknet.network import Network
 from pydarknet.vision.decoding import decode
-from pydarknet.vision.mirror import mirrored
+from pydarknet.vision.flip import unflip_output
 from tests.helpers.cases import LAYER_CASES, Case
 
 
@@ -16,7 +16,7 @@ def test_a_mirrored_output_decodes_to_mirrored_boxes(name, tmp_path):
     network = Network.load(case.cfg, case.write_weights(tmp_path))
     head = network.architecture.heads[0]
     output = network.forward(case.input())[0][0]
-    plain, flipped = (decode([head], [each], network.size, 0.05).rows for each in (output, mirrored(head, output)))
+    plain, flipped = (decode([head], [each], network.size, 0.05).rows for each in (output, unflip_output(head, output)))
     flipped[:, 2] = 1 - flipped[:, 2]
     assert len(plain) > 5
     np.testing.assert_allclose(*(rows[np.lexsort(rows.T[[0, 1, 3, 4]])] for rows in (plain, flipped)), atol=1e-5)

@@ -7,12 +7,12 @@ from pydarknet.engine.cpu.jobs import Job, collect_candidates, resize_job
 from pydarknet.engine.cpu.kernels.nms import suppress
 from pydarknet.engine.cpu.kernels.resize import resample
 from pydarknet.engine.cpu.kernels.yolo import HeadOutput, decode_head, tabulate_head
-from pydarknet.engine.picture import Picture
+from pydarknet.engine.image_input import ImageInput
 from pydarknet.graph.detection import USUAL_CANDIDATES, BoxCoding
 from pydarknet.support.arrays import BoolArray, FloatArray, IntArray
 
 
-def resample_picture(image: Picture) -> FloatArray:
+def resample_image(image: ImageInput) -> FloatArray:
     """Resize an image into the network's input: (channels, height, width), RGB, with values from 0 to 1."""
     width, height = image.sampling.canvas
     channels = image.pixels.shape[2]
