@@ -12,8 +12,8 @@ from pydarknet.errors import ArgumentError, ImageError
 from pydarknet.media.drawing import draw_boxes
 from pydarknet.media.images import ImageSource, load_image
 from pydarknet.media.label_placement import Label
-from pydarknet.media.text_rendering import drawable
 from pydarknet.media.opencv import cv2
+from pydarknet.media.text_rendering import drawable
 from pydarknet.support.arrays import FloatArray, Image, IntArray
 from pydarknet.vision.boxes import xyxy_to_xywh
 

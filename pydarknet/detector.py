@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from pydarknet.detections import Detections
-from pydarknet.engine.standalone import resample_image
 from pydarknet.engine.image_input import ImageInput
+from pydarknet.engine.standalone import resample_image
 from pydarknet.errors import ArgumentError, DarknetError, NanOutputError
 from pydarknet.media.images import ImageSource, load_image
 from pydarknet.models.load import ModelSpec, Names, SizeLike, load_model
@@ -21,9 +21,9 @@ from pydarknet.support.reading import PathLike
 from pydarknet.support.text import suggestion
 from pydarknet.vision.boxes import Candidates, ScoredBoxes, xywh_to_xyxy
 from pydarknet.vision.decoding import decode
-from pydarknet.vision.resizing import checked_resize, choose_fit, plan_sampling
 from pydarknet.vision.flip import unflip_output
 from pydarknet.vision.nms import non_max_suppression
+from pydarknet.vision.resizing import checked_resize, choose_fit, plan_sampling
 from pydarknet.vision.tiling import Tiling
 
 _FARTHEST = 1e12  # in image sizes; early in training, a model gives boxes so large that their areas would overflow

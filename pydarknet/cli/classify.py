@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from pydarknet.cli.options import file_options, format_option, model_option, engine_options
+from pydarknet.cli.options import engine_options, file_options, format_option, model_option
 
 
 @click.command()

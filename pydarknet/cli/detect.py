@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from pydarknet.cli.options import format_option, engine_options
+from pydarknet.cli.options import engine_options, format_option
 from pydarknet.cli.pipeline_options import (
     PipelineCommand,
     check_usage,

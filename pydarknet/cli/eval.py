@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pydarknet.cli.console import log
-from pydarknet.cli.options import file_options, format_option, fraction_option, model_option, engine_options
+from pydarknet.cli.options import engine_options, file_options, format_option, fraction_option, model_option
 from pydarknet.support.text import plural, printable
 
 if TYPE_CHECKING:

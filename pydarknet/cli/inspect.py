@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pydarknet.cli.console import log
-from pydarknet.cli.options import file_options, engine_options
+from pydarknet.cli.options import engine_options, file_options
 from pydarknet.engine.options import EngineOptions
 
 if TYPE_CHECKING:

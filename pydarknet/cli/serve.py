@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from pydarknet.cli.options import NumberRange, file_options, engine_options
+from pydarknet.cli.options import NumberRange, engine_options, file_options
 from pydarknet.models.zoo import DEFAULT_MODEL, ZOO
 from pydarknet.support.reading import absolute
 

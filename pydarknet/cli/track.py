@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pydarknet.cli.options import NumberRange, format_option, engine_options
+from pydarknet.cli.options import NumberRange, engine_options, format_option
 from pydarknet.cli.pipeline_options import (
     PipelineCommand,
     check_usage,

@@ -50,7 +50,9 @@ def decode_config(data: bytes, file: str, report: Report) -> Config:
     _refuse_wrong_type(data[:_FIRST_BYTES], Location(file))
     lines = decode_lines(data)
     if any("\0" in line for line in lines):
-        raise model_error(Location(file), "wrong-file-type", "This file is not a cfg: it is a binary file. Check the path.")
+        raise model_error(
+            Location(file), "wrong-file-type", "This file is not a cfg: it is a binary file. Check the path."
+        )
     return parse_config(lines, file, report)
 
 
@@ -71,7 +73,9 @@ def parse_config(lines: list[str], file: str, report: Report) -> Config:
             raise model_error(place, "no-net", "This line comes before any section. A cfg must start with [net].")
     if not sections or sections[0].kind != "net":
         place = sections[0].place if sections else Location(file, 1)
-        raise model_error(place, "no-net", "A cfg must start with a [net] section that gives width, height and channels.")
+        raise model_error(
+            place, "no-net", "A cfg must start with a [net] section that gives width, height and channels."
+        )
     if len(sections) == 1:
         raise model_error(sections[0].place, "no-layers", "No layer follows [net]. The file may have been cut short.")
     return Config(sections[0], tuple(sections[1:]))

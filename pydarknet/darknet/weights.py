@@ -13,7 +13,7 @@ from pydarknet.darknet.architecture import Architecture, Blob, RegionHead, YoloH
 from pydarknet.darknet.on_disk import leave_on_disk
 from pydarknet.graph.params import BATCH_NORM_EPSILON, Weights
 from pydarknet.support.arrays import FloatArray
-from pydarknet.support.diagnostics import ModelError, Location, Report, model_error
+from pydarknet.support.diagnostics import Location, ModelError, Report, model_error
 from pydarknet.support.filetypes import mistaken_type
 from pydarknet.support.reading import PathLike, open_regular
 from pydarknet.support.text import decode_lines, plural

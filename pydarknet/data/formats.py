@@ -15,7 +15,7 @@ from pydarknet.data.paths import files_under, is_image, split_called, split_in
 from pydarknet.data.voc import voc_splits, xml_files
 from pydarknet.data.yolo_yaml import YamlFile
 from pydarknet.media.signature import is_signed
-from pydarknet.support.diagnostics import ModelError, Location, Report, model_error
+from pydarknet.support.diagnostics import Location, ModelError, Report, model_error
 from pydarknet.support.filetypes import DATASET_SUFFIXES
 from pydarknet.support.ownership import BOOKKEEPING
 from pydarknet.support.reading import PathLike, absolute, is_file, is_folder

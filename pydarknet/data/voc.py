@@ -16,7 +16,7 @@ from pydarknet.data.lists import list_entries
 from pydarknet.data.paths import is_image, split_in
 from pydarknet.errors import ImageError
 from pydarknet.media.images import load_image
-from pydarknet.support.diagnostics import ModelError, Location, Report, model_error
+from pydarknet.support.diagnostics import Location, ModelError, Report, model_error
 from pydarknet.support.reading import is_file, read_bytes
 from pydarknet.support.text import decode_lines, quoted
 from pydarknet.vision.boxes import Labels

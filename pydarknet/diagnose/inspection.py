@@ -15,10 +15,10 @@ from pydarknet.engine.engine import Engine
 from pydarknet.engine.options import EngineOptions
 from pydarknet.errors import DarknetError
 from pydarknet.media.drawing import draw_boxes
+from pydarknet.media.image_writer import save_image
 from pydarknet.media.images import load_image
 from pydarknet.media.label_placement import Label
 from pydarknet.media.text_rendering import drawable
-from pydarknet.media.image_writer import save_image
 from pydarknet.models.load import ModelSpec, class_names
 from pydarknet.models.locate import ModelFiles
 from pydarknet.support.arrays import FloatArray

@@ -11,8 +11,8 @@ from pydarknet.darknet.architecture import Architecture
 from pydarknet.darknet.checks import build
 from pydarknet.engine.backend import Backend, LayerTimes, Program
 from pydarknet.engine.cpu.program import CpuBackend
-from pydarknet.engine.options import EngineOptions
 from pydarknet.engine.image_input import ImageInput
+from pydarknet.engine.options import EngineOptions
 from pydarknet.engine.reference import ReferenceBackend
 from pydarknet.errors import ArgumentError, DarknetError
 from pydarknet.graph.detection import with_decoding, with_resampling

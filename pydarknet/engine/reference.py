@@ -9,8 +9,8 @@ import time
 import numpy as np
 
 from pydarknet.engine.backend import Backend, LayerTimes
-from pydarknet.engine.standalone import decode_boxes, resample_image
 from pydarknet.engine.image_input import ImageInput
+from pydarknet.engine.standalone import decode_boxes, resample_image
 from pydarknet.graph.detection import split_decoding
 from pydarknet.graph.graph import Graph
 from pydarknet.graph.numpy_ops import evaluate

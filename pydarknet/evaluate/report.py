@@ -12,8 +12,8 @@ from pydarknet.media.charts import chart_image
 from pydarknet.media.drawing import draw_boxes
 from pydarknet.media.images import load_image
 from pydarknet.media.label_placement import Label
-from pydarknet.media.text_rendering import drawable
 from pydarknet.media.opencv import cv2
+from pydarknet.media.text_rendering import drawable
 from pydarknet.support.arrays import Image
 from pydarknet.support.text import plural
 from pydarknet.vision.boxes import Candidates, Labels, xywh_to_xyxy

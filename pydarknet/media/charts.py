@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from pydarknet.media.text_rendering import font_for
-from pydarknet.media.opencv import cv2
 from pydarknet.media.image_writer import save_image
+from pydarknet.media.opencv import cv2
+from pydarknet.media.text_rendering import font_for
 from pydarknet.support.arrays import FloatArray, Image
 
 _INCHES = (9, 5.4)

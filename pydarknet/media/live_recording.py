@@ -8,10 +8,10 @@ from pathlib import Path
 
 import av
 
-from pydarknet.media.video_encoder import Encoder
 from pydarknet.media.frames import USUAL_LIVE_RATE
-from pydarknet.media.video_writer import encoding_errors
 from pydarknet.media.signature import MP4_SIGNATURE
+from pydarknet.media.video_encoder import Encoder
+from pydarknet.media.video_writer import encoding_errors
 from pydarknet.support.arrays import Image
 from pydarknet.support.system import release_freed_memory
 

@@ -11,11 +11,11 @@ import av
 
 from pydarknet.errors import DarknetError
 from pydarknet.media.addresses import is_url
-from pydarknet.media.video_encoder import Encoder
+from pydarknet.media.audio import AudioCopier
 from pydarknet.media.image_writer import free_path
 from pydarknet.media.signature import MP4_SIGNATURE
-from pydarknet.media.audio import AudioCopier
 from pydarknet.media.video import Video, open_container
+from pydarknet.media.video_encoder import Encoder
 from pydarknet.support.arrays import Image
 from pydarknet.support.writing import write_errors
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydarknet.darknet.names import read_names
 from pydarknet.models.zoo import ZOO, ZooModel
-from pydarknet.support.diagnostics import ModelError, Location, model_error
+from pydarknet.support.diagnostics import Location, ModelError, model_error
 from pydarknet.support.reading import PathLike, absolute, is_file, is_folder, read_start
 from pydarknet.support.text import suggestion
 

@@ -154,7 +154,7 @@ class _AttemptCounter:
 
 
 class _Worker:
-    """If a worker dies, Ray starts another and repeats its chunk. That is safe, because every file is written atomically."""
+    """If a worker dies, Ray starts another and repeats its chunk. That is safe, because every write is atomic."""
 
     def __init__(self, reference: Any, folder: Path, attempts: Any) -> None:
         import ray

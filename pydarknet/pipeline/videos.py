@@ -12,9 +12,9 @@ from pydarknet.data.sources import Item
 from pydarknet.errors import DarknetError
 from pydarknet.media.frames import Frame, VideoError
 from pydarknet.media.live import LiveSource, open_source
-from pydarknet.media.video_writer import Recording
 from pydarknet.media.live_recording import LiveRecording
 from pydarknet.media.video import Video
+from pydarknet.media.video_writer import Recording
 from pydarknet.pipeline.job import DetectJob
 from pydarknet.pipeline.journal import Journal
 from pydarknet.pipeline.parallel import interleaved, run_stages

@@ -14,7 +14,7 @@ from pydarknet.track.geometry import Line, Places, Point, Zone
 from pydarknet.vision.boxes import iou
 
 _MARGIN = 0.25
-"""How far past a line or a zone's edge an object must be, as a fraction of its box's shorter side. Jitter is smaller."""
+"""How far past a line or a zone's edge an object must be, as a fraction of its box's shorter side."""
 _TRAIL_SECONDS = 2
 _FRAMES_TRACED = 8
 _SAME_OBJECT_IOU = 0.3

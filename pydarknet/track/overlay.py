@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pydarknet.media.drawing import class_colour, paste_text
-from pydarknet.media.text_rendering import drawable, render
 from pydarknet.media.opencv import cv2
+from pydarknet.media.text_rendering import drawable, render
 from pydarknet.support.arrays import Image
 from pydarknet.track.geometry import Line, Places, Point
 from pydarknet.track.totals import CountsByClass, TotalsReport

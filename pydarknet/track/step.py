@@ -12,8 +12,8 @@ from pydarknet.errors import DarknetError, DarknetWarning
 from pydarknet.pipeline.records import as_stored
 from pydarknet.pipeline.result import Result, Tracking
 from pydarknet.track.counting import EventDetector
-from pydarknet.track.overlay import Overlay
 from pydarknet.track.geometry import Places
+from pydarknet.track.overlay import Overlay
 from pydarknet.track.totals import Totals
 from pydarknet.track.tracker import Tracker
 

@@ -82,7 +82,9 @@ class Tracker:
 def _one_box_per_object(found: Detections) -> IntArray:
     """A van is often detected as both a car and a truck, and must not get two tracks."""
     one_group = np.zeros(len(found), np.int64)
-    kept = non_max_suppression(found.xyxy.astype(np.float32), found.confidence, one_group, _SAME_OBJECT_IOU, exponent=None)
+    kept = non_max_suppression(
+        found.xyxy.astype(np.float32), found.confidence, one_group, _SAME_OBJECT_IOU, exponent=None
+    )
     return kept[(found.xyxy[kept, 2:] > found.xyxy[kept, :2]).all(axis=1)]
 
 

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from pydarknet.darknet.architecture import Architecture
-from pydarknet.engine.standalone import resample_image
-from pydarknet.engine.options import RESIZES
 from pydarknet.engine.image_input import Axis, ImageInput, Sampling
+from pydarknet.engine.options import RESIZES
+from pydarknet.engine.standalone import resample_image
 from pydarknet.errors import ArgumentError
 from pydarknet.support.arrays import FloatArray, Image, IntArray, Size
 

@@ -24,7 +24,7 @@ import click
 from pydarknet import Detector
 from pydarknet.pipeline.records import detections_record
 from pydarknet.support.system import usable_cores
-from scripts.benchmarks.timing import detections_record_machine, race, resident_megabytes
+from scripts.benchmarks.timing import describe_machine, race, resident_megabytes
 
 
 @contextmanager
@@ -104,7 +104,7 @@ def load(detector: Detector, jpegs: Sequence[bytes], clients: int, seconds: floa
 @click.option("--clients", default=64, show_default=True, help="Use this many clients in the load test.")
 @click.option("--seconds", default=60.0, show_default=True, help="Run the load test for this many seconds.")
 def main(photos: Path, clients: int, seconds: float) -> None:
-    print(detections_record_machine())
+    print(describe_machine())
     jpegs = [path.read_bytes() for path in sorted(photos.glob("*.jpg"))]
     detector = Detector()
     compare(detector, jpegs * 2)

@@ -14,11 +14,11 @@ from scripts.scenes.paint import (
     clouds,
     colour,
     ink_and_paper,
-    text_rendering,
     log_uniform,
     random_int,
     sometimes,
     stamp,
+    text_rendering,
     two_tone,
     typeface,
 )

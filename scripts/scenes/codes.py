@@ -14,10 +14,10 @@ from scripts.scenes.paint import (
     characters,
     colour,
     ink_and_paper,
-    text_rendering,
     log_uniform,
     random_int,
     stamp,
+    text_rendering,
     two_tone,
     typeface,
 )

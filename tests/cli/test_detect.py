@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from pydarknet import DarknetError, Detector
-from pydarknet.media.opencv import cv2
 from pydarknet.media.image_writer import save_image
+from pydarknet.media.opencv import cv2
 from tests.helpers.common import shared
 from tests.helpers.runs import parse
 

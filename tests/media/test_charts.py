@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from pydarknet.media.charts import Series, line_chart, save_chart
-from pydarknet.media.text_rendering import drawable
 from pydarknet.media.opencv import cv2
+from pydarknet.media.text_rendering import drawable
 
 
 def test_the_picture_shows_the_line_where_its_values_are():

@@ -12,9 +12,9 @@ from PIL.PngImagePlugin import PngInfo
 
 from pydarknet import DarknetWarning, ImageError
 from pydarknet.media import image_formats
+from pydarknet.media.image_writer import save_image
 from pydarknet.media.images import load_image
 from pydarknet.media.opencv import cv2
-from pydarknet.media.image_writer import save_image
 from pydarknet.media.signature import _with_comment, is_signed, is_unchanged_output
 from tests.helpers.common import extra, shared
 

@@ -3,11 +3,24 @@ from pathlib import Path
 import pytest
 
 from pydarknet.errors import DarknetError
-from pydarknet.support.ownership import OutputFile, check_writable, first_writable, has_content, may_write, never_ours, starts_with
+from pydarknet.support.ownership import (
+    OutputFile,
+    check_writable,
+    first_writable,
+    has_content,
+    may_write,
+    never_ours,
+    starts_with,
+)
 
 PATH = Path("file")
 RECEIPT = Path("receipt")
-PROOFS = {"never": never_ours, "same": has_content(b"ours"), "mark": starts_with(b"ours"), "receipt": OutputFile(PATH).is_ours}
+PROOFS = {
+    "never": never_ours,
+    "same": has_content(b"ours"),
+    "mark": starts_with(b"ours"),
+    "receipt": OutputFile(PATH).is_ours,
+}
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ from pydarknet.compat.binary.boxes import DarknetBoxes, find_boxes
 from pydarknet.compat.binary.outputs import POSITION, encoded, json_results, save_labels
 from pydarknet.detections import Detections
 from pydarknet.detector import Detector
-from pydarknet.media.images import load_image
 from pydarknet.media.image_writer import save_image
+from pydarknet.media.images import load_image
 from pydarknet.pipeline import darknet_json
 from pydarknet.support.arrays import Image
 from pydarknet.vision.boxes import xywh_to_xyxy

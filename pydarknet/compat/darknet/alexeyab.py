@@ -32,8 +32,8 @@ from pydarknet.support.diagnostics import Report
 from pydarknet.support.reading import PathLike
 from pydarknet.vision.boxes import BoxTable, area, intersection, xywh_to_xyxy
 from pydarknet.vision.decoding import tabulate
-from pydarknet.vision.resizing import Fit, place, prepare
 from pydarknet.vision.nms import non_max_suppression
+from pydarknet.vision.resizing import Fit, place, prepare
 
 AnyPath: TypeAlias = PathLike | bytes
 _Box: TypeAlias = tuple[float, float, float, float]
@@ -209,7 +209,9 @@ def do_nms_obj(detections: list[DETECTION], total: int, classes: int, thresh: fl
     """Apply NMS across classes: set all of a box's scores to 0 if it overlaps a box with higher objectness."""
     detections = detections[:total]
     objectness = np.array([detection.objectness for detection in detections], np.float32)
-    kept = non_max_suppression(xywh_to_xyxy(_boxes(detections)), objectness, np.zeros(len(detections), np.int64), thresh, None)
+    kept = non_max_suppression(
+        xywh_to_xyxy(_boxes(detections)), objectness, np.zeros(len(detections), np.int64), thresh, None
+    )
     for index in np.delete(np.arange(len(detections)), kept):
         detections[index].objectness = 0.0
         detections[index].prob[:classes] = [0.0] * classes

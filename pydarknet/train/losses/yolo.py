@@ -89,7 +89,7 @@ def yolo_loss(
     entries = 5 + classes
     if x.ndim != 4 or x.shape[1] != len(options.mask) * entries or 0 in x.shape[1:]:
         raise ArgumentError(
-            f"head_input must have the shape (batch, {len(options.mask) * entries}, rows, columns), but it has {x.shape}."
+            f"head_input must have the shape (batch, {len(options.mask) * entries}, rows, columns), not {x.shape}."
         )
     if truth.ndim != 3 or truth.shape[::2] != (len(x), 5):
         raise ArgumentError(f"truth must have the shape ({len(x)}, boxes, 5), but it has {truth.shape}.")
