@@ -59,13 +59,13 @@ def test_large_weights_stay_on_disk(tiny, monkeypatch):
     tiny.weights.write_bytes(data[:-4])
     np.testing.assert_equal(deleted.forward(noise()), expected)
     np.testing.assert_equal(pickle.loads(pickle.dumps(deleted)).forward(noise()), expected)
-    with pytest.raises(DarknetError, match="written over"):
+    with pytest.raises(DarknetError, match="overwritten"):
         overwritten.forward(noise())
 
 
 def test_connected_layer_fixes_the_size(tmp_path):
     case = Case(next(path for path in LAYER_CASES if path.stem == "classifier-connected"))
-    with pytest.raises(DarknetError, match=r"\[connected\]\) tie this network"):
+    with pytest.raises(DarknetError, match=r"\[connected\]\) depend on the size"):
         Network.load(case.cfg, case.write_weights(tmp_path)).forward(noise())
 
 
@@ -74,8 +74,8 @@ def test_connected_layer_fixes_the_size(tmp_path):
     [
         (lambda network: network.forward(noise()[0]), r"shape \(batch, 3"),
         (lambda network: network.forward(noise()[:, :2]), r"shape \(batch, 3"),
-        (lambda network: network.forward(noise().astype(np.uint8)), "got uint8"),
-        (lambda network: network.forward(noise(60, 60)), "nearest that work"),
+        (lambda network: network.forward(noise().astype(np.uint8)), "it is uint8"),
+        (lambda network: network.forward(noise(60, 60)), "nearest sizes that work"),
         (lambda network: network.forward(noise(), [7]), "layers 0 to 6"),
         (lambda network: network.resized(0), "above 0"),
     ],

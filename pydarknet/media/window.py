@@ -31,7 +31,7 @@ def why_no_window() -> str | None:
     return "OpenCV cannot reach the display. Check $DISPLAY"
 
 
-class Window:
+class ImageWindow:
     def __init__(self, title: str | None = None) -> None:
         self._title = title or _TITLE
         cv2.namedWindow(self._title, cv2.WINDOW_NORMAL | cv2.WINDOW_GUI_NORMAL)

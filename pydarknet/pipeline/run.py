@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from pydarknet.data.sources import Item, Sources
-from pydarknet.media.window import Window, why_no_window
+from pydarknet.media.window import ImageWindow, why_no_window
 from pydarknet.pipeline.cluster import Cluster, open_cluster
 from pydarknet.pipeline.cores import share_cores
 from pydarknet.pipeline.inference import DetectorLike, DetectStage
@@ -117,7 +117,7 @@ def _check_window(options: OutputOptions) -> OutputOptions:
 
 def _show(results: Iterable[Result]) -> Results:
     """Show each annotated image until the user closes a window. Each live source has its own window."""
-    windows: dict[str | None, Window] = {}
+    windows: dict[str | None, ImageWindow] = {}
     with ExitStack() as stack:
         for result in results:
             yield result
@@ -125,7 +125,7 @@ def _show(results: Iterable[Result]) -> Results:
                 continue
             title = result.item.source if result.is_live else None
             if title not in windows:
-                windows[title] = stack.enter_context(closing(Window(title)))
+                windows[title] = stack.enter_context(closing(ImageWindow(title)))
             seconds = 0 if result.is_live else result.found.time  # a live frame is shown at once
             if not windows[title].show(result.annotated, seconds):
                 return

@@ -55,5 +55,5 @@ def test_a_dump_replaces_only_a_dump(name, cli, tiny, photo):
     savemat(name, {"input": [1], "mine": [2]}) if name.endswith("mat") else np.savez(name, input=[1], mine=[2])
     for contents in (Path(name).read_bytes(), b"notes"):
         Path(name).write_bytes(contents)
-        assert "left alone" in cli(*command, code=1).stderr
+        assert "is not replaced" in cli(*command, code=1).stderr
         assert Path(name).read_bytes() == contents

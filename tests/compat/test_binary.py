@@ -139,7 +139,7 @@ def test_valid_writes_voc_results(cli, model, tiny):
     np.testing.assert_allclose(rows[rows[:, 0].argmax(), 1:], np.minimum(found.xyxy[0] + 1, [120, 90] * 2), atol=1e-3)
 
 
-@pytest.mark.parametrize(("line", "message"), [("eval=imagenet", "unknown eval"), ("map=x.map", "not supported")])
+@pytest.mark.parametrize(("line", "message"), [("eval=imagenet", "not a known value of 'eval'"), ("map=x.map", "not supported")])
 def test_valid_refuses_what_it_cannot_write(cli, model, line, message):
     add_to_data(line)
     assert message in cli("detector", "valid", *model, code=1).stderr
@@ -199,11 +199,11 @@ def test_results_replace_no_file_of_the_users(cli, model, tiny):
     files = [tiny.cfg, tiny.weights, Path("photo.png"), Path("photo.txt"), Path("predictions.jpg")]
     before = [path.read_bytes() for path in files]
     for path in files:
-        assert "left alone" in cli("detector", "test", *model, "photo.png", "-out", path, code=1).stderr
+        assert "is not replaced" in cli("detector", "test", *model, "photo.png", "-out", path, code=1).stderr
     assert "predictions.detected.jpg" in cli("detector", "test", *model, "photo.png").stderr
     tiny.names.write_text("oto\nb\nc\n")
     add_to_data("results=.\n")
-    assert "left alone" in cli("detector", "valid", *model, "-out", "ph", code=1).stderr
+    assert "is not replaced" in cli("detector", "valid", *model, "-out", "ph", code=1).stderr
     assert [path.read_bytes() for path in files] == before
 
 
@@ -221,6 +221,6 @@ def test_flags(cli, model):
 def test_a_users_json_is_not_taken_for_results(text, cli, model):
     Path("mine.json").write_text(text)
     add_to_data("eval=coco\nresults=.\n")
-    assert "left alone" in cli("detector", "test", *model, "photo.png", "-out", "mine.json", code=1).stderr
-    assert "left alone" in cli("detector", "valid", *model, "-out", "mine", code=1).stderr
+    assert "is not replaced" in cli("detector", "test", *model, "photo.png", "-out", "mine.json", code=1).stderr
+    assert "is not replaced" in cli("detector", "valid", *model, "-out", "mine", code=1).stderr
     assert Path("mine.json").read_text() == text

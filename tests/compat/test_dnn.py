@@ -169,7 +169,7 @@ def test_mistakes_are_opencv_errors_that_say_what_to_do(net, tiny, photo):
         "Call setInput": net.forward,
         "blobFromImage": lambda: net.setInput(frame),
         "Did you mean 'yolo_6'": lambda: run(net, BLOB, ["yolo_60"]),
-        "nearest that work": lambda: run(net, BLOB[..., :44]),
+        "nearest sizes that work": lambda: run(net, BLOB[..., :44]),
         "size is not set": lambda: dnn.DetectionModel(net).detect(frame),
         "is None": lambda: dnn.DetectionModel(net).detect(None),
         "detection layers": lambda: dnn.DetectionModel(net).setOutputNames(["conv_0"]).detect(frame),

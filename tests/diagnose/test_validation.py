@@ -294,7 +294,7 @@ def test_silu_is_swish(tiny, photo):
 def test_a_finding_that_repeats_is_printed_once(cli):
     Path("a.cfg").write_text("[net]\nwidth=8\nheight=8\nchannels=3\n" + "[convolutional]\nactivation=laeky\n" * 3)
     printed = cli("validate", "a.cfg").stdout
-    assert printed.count("warning") == 1 and "(3 times, to line 10)" in printed and len(validate("a.cfg")) == 3
+    assert printed.count("warning") == 1 and "(3 times, up to line 10)" in printed and len(validate("a.cfg")) == 3
 
 
 def test_a_detector_with_a_shortcut_across_sizes():

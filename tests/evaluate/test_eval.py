@@ -104,7 +104,7 @@ def test_the_charts_show_each_classs_curve(evaluate, cli, tiny, labelled, charts
 
 def test_a_set_with_no_readable_image(cli, tiny, labelled):
     Path("set/images/a b.png").write_text("<html>")
-    assert "a b.png: is an HTML web page" in cli("eval", "set", "-m", tiny.cfg, code=1).stderr
+    assert "a b.png: This file is an HTML web page" in cli("eval", "set", "-m", tiny.cfg, code=1).stderr
 
 
 @pytest.mark.parametrize(
@@ -154,4 +154,4 @@ def test_the_report_stands_alone_and_keeps_names_as_text(cli, tiny, labelled):
     assert "&lt;b&gt;bee" in page and "<b>bee" not in page and "a b.png: 0 missed" in page
     assert page.count("src=") == page.count('src="data:image/') == 3
     Path("out/report.html").write_text(page + "my notes", encoding="utf-8")
-    assert "left alone" in cli("eval", "set", "-m", tiny.cfg, "-o", "out", code=1).stderr
+    assert "is not replaced" in cli("eval", "set", "-m", tiny.cfg, "-o", "out", code=1).stderr

@@ -159,7 +159,7 @@ def test_no_file_of_the_users_is_replaced(cli, tiny):
     with pytest.raises(DarknetError, match=r"must end in \.onnx"):
         export(tiny.cfg, tiny.weights)
     Path("theirs.onnx").write_bytes(b"\x08\x07\x12\x07pytorch")
-    assert "left alone" in cli("export", "-m", tiny.cfg, "-o", "theirs.onnx", code=1).stderr
+    assert "is not replaced" in cli("export", "-m", tiny.cfg, "-o", "theirs.onnx", code=1).stderr
     assert "cannot be written" in cli("export", "-m", tiny.cfg, "-o", "theirs.onnx/a.onnx", code=1).stderr
     assert (tiny.weights.read_bytes(), Path("theirs.onnx").read_bytes()) == (weights, b"\x08\x07\x12\x07pytorch")
 

@@ -1,6 +1,7 @@
 """Pictures as users bring them."""
 
 import struct
+import zlib
 import sys
 from pathlib import Path
 
@@ -52,6 +53,7 @@ def test_twelve_bits_in_sixteen(photo):
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".bmp", ".tiff", ".webp"])
 @pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.9])
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
 def test_cut_files(photo, suffix, share):
     data = cv2.imencode(suffix, cv2.imread(str(photo)))[1].tobytes()
     photo.write_bytes(data[: int(len(data) * share)])
@@ -86,7 +88,8 @@ def test_the_size_of_a_tiff_that_pillow_cannot_open_is_checked(photo, monkeypatc
 
 def test_too_many_pixels(photo):
     data = photo.read_bytes()
-    photo.write_bytes(data[:16] + struct.pack(">II", 30000, 20000) + data[24:])
+    header = data[12:16] + struct.pack(">II", 30000, 20000) + data[24:29]
+    photo.write_bytes(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
     with pytest.raises(ImageError, match="500 megapixels"):
         load_image(photo)
 
@@ -134,7 +137,7 @@ def test_a_jpeg_with_no_end_marker_or_with_a_hole(photo, capfd):
     data = cv2.imencode(".jpg", cv2.imread(str(photo)))[1].tobytes()
     assert np.array_equal(load_image(data[:-2]), load_image(data))
     photo.write_bytes(data[:1500] + bytes(1500) + data[3000:])
-    with pytest.warns(DarknetWarning, match="photo.png: part of the picture may be wrong"):
+    with pytest.warns(DarknetWarning, match="photo.png: Part of this image may be wrong"):
         load_image(photo)
     assert capfd.readouterr().err == ""
 
@@ -169,7 +172,7 @@ def test_pictures_from_the_field(name):
 def test_heic_names_its_extra(detect, monkeypatch):
     monkeypatch.setitem(sys.modules, "pi_heif", None)
     Path("phone.HEIC").write_bytes(b"\0\0\0\x18ftypheic" + bytes(40))
-    assert "phone.HEIC: reading HEIC needs an extra: pip install 'pydarknet[heic]'" in detect(".", code=1).stderr
+    assert "phone.HEIC: Reading HEIC needs an extra. Install it with: pip install 'pydarknet[heic]'" in detect(".", code=1).stderr
 
 
 def test_a_narrow_band_is_pointed_out_and_can_be_stretched(detect, photo):

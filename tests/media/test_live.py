@@ -78,7 +78,7 @@ def test_a_camera_drops_the_frames_that_went_stale(monkeypatch):
     wait_for(lambda: camera.reads == 11)
     assert next(frames).number == 9
     camera.allowed.release()
-    with pytest.raises(VideoError, match="dropped"):
+    with pytest.raises(VideoError, match="disconnected"):
         next(frames)
     assert camera.released
 
@@ -88,7 +88,7 @@ def test_a_dropped_stream_is_an_error_and_its_recording_runs_in_real_time(detect
         result = detect(f"http://me:SECRET@{camera.address}/live?loginpas=SECRET&channel=2", code=1)
     *frames, error = parse(result.stdout)
     assert {record["source"] for record in (*frames, error)} == {f"{camera.url}?channel=2"}
-    assert "dropped" in error["error"] and "--reconnect" in error["error"]
+    assert "disconnected" in error["error"] and "--reconnect" in error["error"]
     clocks = [datetime.fromisoformat(record["clock"]).timestamp() for record in frames]
     assert [record["time"] for record in frames] == pytest.approx(np.subtract(clocks, clocks[0]), abs=0.2)
     assert times_of(*recordings()) == pytest.approx(
@@ -109,7 +109,7 @@ def test_a_stalled_stream_is_an_error(detect, picture, silence, monkeypatch):
 def test_a_bad_frame_does_not_end_a_stream(detect, picture):
     with MjpegCamera([picture] * 10 + [b"\xff\xd8 rubbish \xff\xd9"] + [picture] * 10) as camera:
         result = detect(camera.url, code=1)
-    assert parse(result.stdout)[-2]["frame"] == 19 and "a frame is damaged" in result.stderr
+    assert parse(result.stdout)[-2]["frame"] == 19 and "A frame is damaged" in result.stderr
 
 
 def test_a_wrong_password_is_not_tried_again(detect):
@@ -131,7 +131,7 @@ def test_streams_run_at_once_and_are_split_into_segments(detect, picture):
     for source, stem in ((camera.url, "live"), (f"{camera.url}#2", "live-2")):
         *frames, error = [record for record in records if record["source"] == source]
         segments = [times_of(path) for path in Path("predictions").glob(f"*-{stem}-{'?' * 8}-*.mp4")]
-        assert frames[-1]["frame"] == 59 and "dropped" in error["error"]
+        assert frames[-1]["frame"] == 59 and "disconnected" in error["error"]
         assert len(segments) > 1 and sum(map(len, segments)) == len(frames) and max(map(max, segments)) < 1.001
 
 
@@ -196,7 +196,7 @@ def test_a_recording_outlives_a_full_disk(tiny, picture):
     with MjpegCamera(noise) as camera, start(tiny, camera.url, "--conf", "1") as process:
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (150_000, 150_000))
         messages = process.communicate()[1].decode()
-    assert process.returncode == 1 and "Make room" in messages and "Traceback" not in messages
+    assert process.returncode == 1 and "Free some disk space" in messages and "Traceback" not in messages
     assert len(frames_of(*recordings())) > 3  # and a cut frame would warn
 
 
@@ -211,7 +211,7 @@ def test_rtsp_is_waited_for_when_it_drops(tiny, picture, rtsp):
     with rtsp() as (server, port), start(tiny, f"rtsp://127.0.0.1:{port}/live", "--reconnect") as process:
         before = read_until(process, lambda record: record["frame"] > 5)
         server.kill()
-        assert b"dropped" in process.stderr.readline()
+        assert b"disconnected" in process.stderr.readline()
         with rtsp(port):
             after = read_until(process, lambda record: record["frame"] > before[-1]["frame"] + 30)
             process.terminate()
@@ -226,5 +226,5 @@ def test_rtsp_that_stalls_is_an_error(rtsp, monkeypatch):
         frames = open_source(f"rtsp://127.0.0.1:{port}/live", "camera").frames()
         next(frames)
         os.kill(server.pid, signal.SIGSTOP)
-        with pytest.raises(VideoError, match="camera: the stream stalled"):
+        with pytest.raises(VideoError, match="camera: The stream stalled"):
             list(frames)

@@ -118,7 +118,7 @@ def test_one_bad_frame_costs_no_other(detect, pictures, name, codec, bad):
     start = b"\xff\xd8\xff\xdb" if codec == "mjpeg" else b""
     Path(name).write_bytes(data.replace(frame, start.ljust(len(frame) - 2, b"\x55") + frame[-2:]))
     result = detect(name)
-    assert len(parse(result.stdout)) == 19 and f"warning: {name}: a frame is damaged" in result.stderr
+    assert len(parse(result.stdout)) == 19 and f"warning: {name}: A frame is damaged" in result.stderr
 
 
 @pytest.mark.parametrize("name", ["a.mkv", "a.flv"])
@@ -215,7 +215,7 @@ def test_show_says_why_it_cannot(detect, photo, monkeypatch):
 def test_show_stops_at_q(detect, photo, monkeypatch):
     pictures = []
     keys = iter([-1, ord(" "), -1, ord("q")])
-    monkeypatch.setattr(window, "why_no_window", lambda: None)
+    monkeypatch.setattr("pydarknet.pipeline.run.why_no_window", lambda: None)
     for name in ("namedWindow", "resizeWindow", "destroyAllWindows", "getWindowProperty"):
         monkeypatch.setattr(cv2, name, lambda *_: 1)
     monkeypatch.setattr(cv2, "imshow", lambda _title, picture: pictures.append(picture))

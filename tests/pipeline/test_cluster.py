@@ -82,7 +82,7 @@ def test_a_wrong_address_fails_at_once(cli, tiny, photo):
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{silent.getsockname()[1]}"
-        assert "no cluster answers" in cli("detect", photo, "-m", tiny.cfg, "--ray", address, code=1).stderr
+        assert "No cluster answers" in cli("detect", photo, "-m", tiny.cfg, "--ray", address, code=1).stderr
         assert "HOST:PORT" in cli("detect", photo, "-m", tiny.cfg, "--ray", f"ray://{address}", code=1).stderr
     assert not Path("predictions").exists()
 
@@ -98,15 +98,15 @@ DEADLY = """
 import os, sys
 from pydarknet.data.sources import Sources
 from pydarknet.pipeline.cluster import open_cluster
-from pydarknet.pipeline.records import Outcome
+from pydarknet.pipeline.result import Result
 def job(item):
-    return os._exit(1) if "0001" in item.source else Outcome({"source": item.source})
+    return os._exit(1) if "0001" in item.source else Result(item)
 with open_cluster("local", 1) as remote:
-    print([outcome.problem for outcome in remote(job, [*Sources(["in"])])], file=sys.__stdout__)
+    print([result.failure and result.failure.message for result in remote(job, [*Sources(["in"])])], file=sys.__stdout__)
 """
 
 
 def test_an_image_that_kills_every_worker_gets_an_error(photo, environment):
     many(photo, 8)
     output = subprocess.check_output([sys.executable, "-c", DEADLY], text=True, env=environment)
-    assert output.strip() == str([None, "in/0001.png: its worker died 3 times. It may need more memory.", *[None] * 6])
+    assert output.strip() == str([None, "in/0001.png: The worker for this image died 3 times. It may need more memory.", *[None] * 6])

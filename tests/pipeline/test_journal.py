@@ -55,7 +55,7 @@ def test_a_stopped_run_is_finished_with_each_image_once(detect, tiny, photo, inf
         process.stdout.readline()
         process.send_signal(getattr(signal, how))
         _, messages = process.communicate()
-    assert (process.returncode, messages) in [(-9, b""), (130, b"Stopped. Add --resume to carry on.\n")]
+    assert (process.returncode, messages) in [(-9, b""), (130, b"Stopped. To continue, run it again with --resume.\n")]
     done = RESULTS.read_bytes().count(b"\n")
     assert 0 < done < len(names)
     printed = parse(detect("in", "--resume").stdout)
@@ -77,7 +77,7 @@ def test_a_full_disk(detect, tiny, photo, room):
         text=True,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
     )
-    assert limited.returncode == 1 and limited.stderr.count("\n") == 1 and "Make room" in limited.stderr
+    assert limited.returncode == 1 and limited.stderr.count("\n") == 1 and "Free some disk space" in limited.stderr
     detect("in", "--resume")
     assert sources_of(journal()) == names and len(visible_files("predictions")) == len(names) + 1
 
@@ -137,13 +137,13 @@ def test_a_users_results_file_is_left_alone(detect, photo):
     RESULTS.parent.mkdir()
     RESULTS.write_text('{"source": "mine"}\n')
     for options in ([], ["--resume"]):
-        assert "one of your files" in detect(photo, *options, code=1).stderr
+        assert "changed by you" in detect(photo, *options, code=1).stderr
     assert journal() == [{"source": "mine"}]
 
 
 def test_two_runs_never_share_a_journal(detect, photo):
     with open_journal(OutputOptions(RESULTS.parent), {}):
-        assert "another run" in detect(photo, "--resume", code=1).stderr
+        assert "Another run" in detect(photo, "--resume", code=1).stderr
         result = detect(photo)
     assert "keeps no results.jsonl" in result.stderr and parse(result.stdout) and journal() == []
 
@@ -230,7 +230,7 @@ def test_edited_results_are_not_replaced(detect, photo):
     detect(photo)
     edited = RESULTS.read_text().replace("120", "121")
     RESULTS.write_text(edited)
-    assert "one of your files" in detect(photo, code=1).stderr and RESULTS.read_text() == edited
+    assert "changed by you" in detect(photo, code=1).stderr and RESULTS.read_text() == edited
 
 
 def test_a_file_that_is_in_use_fails_alone_and_is_done_again(detect, photo, monkeypatch):

@@ -44,14 +44,14 @@ def test_what_each_proof_accepts(contents, accepted):
 def test_a_folder_is_never_ours():
     PATH.mkdir()
     for proof in PROOFS.values():
-        with pytest.raises(DarknetError, match="file: is one of your files, so it is left alone"):
+        with pytest.raises(DarknetError, match="file: This file was written or changed by you"):
             check_writable(PATH, proof)
 
 
 def test_the_first_free_name_is_taken():
     PATH.touch()
     assert first_writable([PATH, RECEIPT], never_ours) == RECEIPT
-    with pytest.raises(DarknetError, match="left alone"):
+    with pytest.raises(DarknetError, match="is not replaced"):
         first_writable([PATH], never_ours)
 
 
@@ -61,6 +61,6 @@ def test_a_receipt_outranks_the_mark():
     file.write(b"ours")
     file.write(b"ours again")
     PATH.write_bytes(b"ours again, edited")
-    with pytest.raises(DarknetError, match="left alone"):
+    with pytest.raises(DarknetError, match="is not replaced"):
         file.write(b"new")
     assert PATH.read_bytes() == b"ours again, edited"

@@ -124,7 +124,7 @@ def test_the_users_files_are_left_alone(track, clip, cli):
     track(clip, "--every", 9)
     before = journal()
     Path("predictions/events.csv").write_text("source,frame,time,my notes\n")
-    assert "events.csv: is one of your files" in track(clip, code=1).stderr and journal() == before
+    assert "events.csv: This file was written" in track(clip, code=1).stderr and journal() == before
     assert "was begun by `track`" in cli("detect", clip, "-m", "codes", "--resume", code=1).stderr
 
 
@@ -135,7 +135,7 @@ def test_the_users_files_are_left_alone(track, clip, cli):
         (("--line", "a=1,2,nan,4"), "NAME=X1,Y1,X2,Y2"),
         (("--line", "a=5,5,5,5"), "two different points"),
         (("--line", "a=0.5,0,0.5,1"), "Give pixels"),
-        (("--line", "gate=1,2,3,4"), "two are called gate"),
+        (("--line", "gate=1,2,3,4"), "gate is used twice"),
         (("--zone", "a=1,2,3,4"), "three or more"),
     ],
 )
@@ -144,7 +144,7 @@ def test_bad_places(track, option, message):
 
 
 def test_a_line_outside_the_picture_gets_a_warning(track, clip):
-    assert "far lies outside its 640x360" in track(clip, "--line", "far=900,0,900,99", "--every", 99).stderr
+    assert "far lies outside the 640x360" in track(clip, "--line", "far=900,0,900,99", "--every", 99).stderr
 
 
 def test_pedestrians(cli):

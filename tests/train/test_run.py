@@ -164,7 +164,7 @@ def test_backbone_only_file(train):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda: Path("data/3.txt").write_text("\n5 .5 .5 .1 .1"), "3.txt:2: error: class 5"),
+        (lambda: Path("data/3.txt").write_text("\n5 .5 .5 .1 .1"), "3.txt:2: error: Class 5"),
         (
             lambda: [path.write_text("?") for path in Path("data").glob("*.png")],
             "None of the images in this data set can be read",
@@ -182,8 +182,8 @@ def test_checked_before_the_first_step(train, damage, message):
 def test_users_files_are_left_alone(train):
     Path("run").mkdir()
     Path("run/m_last.weights").write_text("precious")
-    assert "left alone" in train("-o", "run", "--resume", code=1).stderr
-    assert "left alone" in train("-o", ".", code=1).stderr
+    assert "is not replaced" in train("-o", "run", "--resume", code=1).stderr
+    assert "is not replaced" in train("-o", ".", code=1).stderr
     assert (Path("run/m_last.weights").read_text(), Path("m.cfg").read_text()) == ("precious", DETECTOR)
 
 

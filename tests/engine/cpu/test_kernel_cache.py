@@ -13,9 +13,9 @@ from tests.helpers.common import ROOT
 
 PROGRAM = """
 import sys, numpy as np
-from pydarknet.vision.nms import survivors
+from pydarknet.vision.nms import non_max_suppression
 boxes = np.array([[0, 0, 1, 1], [0, 0, 1, 1.1], [2, 2, 3, 3]], np.float32)
-print(survivors(boxes, np.array([3, 2, 1]), np.zeros(3, int), 0.5, None), "numba" in sys.modules)
+print(non_max_suppression(boxes, np.array([3, 2, 1]), np.zeros(3, int), 0.5, None), "numba" in sys.modules)
 """
 
 
