@@ -8,6 +8,8 @@ import llvmlite.binding as llvm
 import numba
 from llvmlite import ir
 from numba import types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
@@ -15,7 +17,32 @@ from pydarknet.engine.cpu.jit import simd
 from pydarknet.engine.cpu.jit.intrinsics.base import FLOAT, WORD, PointerType
 from pydarknet.errors import DarknetError
 
-_OPTIONS = {"error_model": "numpy", "boundscheck": False, "debug": False}
+
+class _IrLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """We generate machine code from the optimised IR ourselves. Numba's own copy would take as long again."""
+
+    def _finalize_final_module(self) -> None:
+        optimized: Any = self._final_module  # type: ignore[has-type]
+        self._final_module = optimized.clone()
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"  # LLVM emits no code for these
+        super()._finalize_final_module()
+        self._final_module = optimized
+
+
+class _IrCompiler(Compiler):  # type: ignore[misc]
+    def __init__(self, typing_context: Any, target_context: Any, _library: None, *arguments: Any) -> None:
+        super().__init__(typing_context, target_context, _IrLibrary(target_context.codegen(), "kernel"), *arguments)
+
+
+_OPTIONS = {
+    "error_model": "numpy",
+    "boundscheck": False,
+    "debug": False,
+    "no_cfunc_wrapper": True,
+    "pipeline_class": _IrCompiler,
+}
 
 
 def compile_object(function: Callable[..., Any], symbol: str, machine: Any) -> bytes:
@@ -30,7 +57,7 @@ def compile_module(function: Callable[..., Any], symbol: str) -> Any:
         register_jitable(forceinline=True, **_OPTIONS)(simd.helpers.pop())
     hints = typing.get_type_hints(function)
     signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
-    jitted = numba.njit(signature, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    jitted = numba.njit(signature, no_cpython_wrapper=True, **_OPTIONS)(function)
     name = jitted.overloads[signature].fndesc.llvm_func_name
     module = llvm.parse_assembly(jitted.inspect_llvm(signature))
     module.link_in(llvm.parse_assembly(str(_entry_point(symbol, name, signature))))
