@@ -32,7 +32,7 @@ def prepare(extra: str = "") -> None:
     print(f"Installing into {VENV}. This happens once.", file=sys.stderr)
     if not _can_import("pip"):
         _step(sys.executable, "-m", "venv", "--clear", str(VENV))
-    _pip("install", "--editable", f"{ROOT}[{extra}]" if extra else str(ROOT))
+    _pip("install", "--no-compile", "--editable", f"{ROOT}[{extra}]" if extra else str(ROOT))
     if not _can_import("cv2"):  # a server without libGL; the two builds share their files
         _pip("uninstall", "--yes", "opencv-python")
         _pip("install", "--force-reinstall", "--no-deps", "opencv-python-headless")

@@ -1,3 +1,4 @@
+import gc
 import os
 from importlib.metadata import version
 from types import SimpleNamespace
@@ -5,15 +6,33 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from threadpoolctl import threadpool_limits
 
 from pydarknet.cli import main
 from pydarknet.media.opencv import cv2
+from pydarknet.support.system import usable_cores
 from scripts.benchmarks.seeded import architecture_of, write_seeded_weights
 from tests.helpers.common import ROOT, TINY_DETECTOR
 
 # Compiled kernels outlive a test run, but stay out of the user's own cache. Each version of Numba compiles its own.
 os.environ["PYDARKNET_CACHE"] = str(ROOT / ".pytest_cache" / "pydarknet" / f"numba-{version('numba')}")
 os.environ.pop("PYDARKNET_MODELS", None)
+gc.set_threshold(100_000)  # Numba makes millions of objects, and few of them are garbage
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """There is one more worker than cores, because tests of live sources mostly wait."""
+    return usable_cores() + 1
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_core_each():
+    """The other workers keep the other cores busy, so BLAS threads and compiler processes would only add work."""
+    with pytest.MonkeyPatch.context() as patch, threadpool_limits(1):
+        if "PYTEST_XDIST_WORKER" in os.environ:
+            patch.setattr("pydarknet.engine.cpu.jit.batch._MOST_CHILDREN", 0)
+        yield
 
 
 @pytest.fixture(autouse=True)
