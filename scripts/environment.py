@@ -21,7 +21,7 @@ def extra_for(arguments: list[str]) -> str:
     return _EXTRA_OF_COMMAND.get(arguments[0], by_option) if arguments else ""
 
 
-def prepare(extra: str = "") -> None:
+def prepare(extra: str = "", *pip_options: str) -> None:
     """Install the project, unless this version of pyproject.toml has been installed from this folder."""
     digest = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)).hexdigest()[:16]
     stamp = VENV / f"installed-{digest}-{extra}"
@@ -32,7 +32,7 @@ def prepare(extra: str = "") -> None:
     print(f"Installing into {VENV}. This happens once.", file=sys.stderr)
     if not _can_import("pip"):
         _step(sys.executable, "-m", "venv", "--clear", str(VENV))
-    _pip("install", "--no-compile", "--editable", f"{ROOT}[{extra}]" if extra else str(ROOT))
+    _pip("install", *pip_options, "--editable", f"{ROOT}[{extra}]" if extra else str(ROOT))
     if not _can_import("cv2"):  # a server without libGL; the two builds share their files
         _pip("uninstall", "--yes", "opencv-python")
         _pip("install", "--force-reinstall", "--no-deps", "opencv-python-headless")

@@ -125,7 +125,7 @@ def test_the_users_files_are_left_alone(track, clip, cli):
     before = journal()
     Path("predictions/events.csv").write_text("source,frame,time,my notes\n")
     assert "events.csv: This file was written" in track(clip, code=1).stderr and journal() == before
-    assert "was begun by `track`" in cli("detect", clip, "-m", "codes", "--resume", code=1).stderr
+    assert "was started by `track`" in cli("detect", clip, "-m", "codes", "--resume", code=1).stderr
 
 
 @pytest.mark.parametrize(
