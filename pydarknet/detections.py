@@ -67,7 +67,7 @@ class Detections:
     source: str | None = None
     """The image's path, or the video's path or address, if there is one."""
     frame: int | None = None
-    """The frame number in a video, counted from 0."""
+    """The frame number in a video, or the index in an iterable of images. Both count from 0."""
     time: float | None = None
     """The frame's time in a video, in seconds."""
     image: Image | None = None

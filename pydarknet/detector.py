@@ -121,6 +121,8 @@ class Detector:
         of those, or an iterable of images. Each result has its `source`, and in a video its `frame` and `time`. With
         `keep_images`, it also has its `image`. A bad input raises an error, or gives a warning with `skip_errors`.
 
+        For an iterable, `frame` is the image's index. The iterable is read on another thread, a few images ahead.
+
         >>> sum(len(found) > 0 for found in Detector("codes").stream("docs/belt.mp4", every=10))
         5
         """
@@ -130,10 +132,10 @@ class Detector:
         if options.get("classes") is not None:
             options["classes"] = self.class_ids(options["classes"])
         self.detect(np.zeros((8, 8, self.network.channels), np.uint8), conf, nms, **options)  # bad options fail here
-        engine_options = RunOptions(
+        run_options = RunOptions(
             DetectOptions(conf, nms, **options), VideoOptions(every, reconnect), OutputOptions(keep_images=keep_images)
         )
-        return stream(self, source, engine_options, skip_errors)
+        return stream(self, source, run_options, skip_errors)
 
     def _find(
         self, image: Image, conf: float, nms: float, clip: bool, class_ids: list[int] | None, agnostic: bool, flip: bool

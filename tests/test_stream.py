@@ -3,6 +3,8 @@
 import io
 import json
 import pickle
+import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ from PIL import Image
 
 from pydarknet import DarknetError, DarknetWarning, Detector, ImageError
 from pydarknet.media.opencv import cv2
+from pydarknet.pipeline import parallel
 from tests.helpers.runs import copies, write_video
 
 
@@ -81,3 +84,31 @@ def test_resizing_as_opencv_does(tiny, photo, cli, size):
     record = json.loads(cli("detect", "other.png", "-m", tiny.cfg, "--resize", "opencv", "--format", "jsonl").stdout)
     assert record["detections"][0]["confidence"] == round(float(scores[0]), 4) and scores[0] != scores[1]
     assert "--resize changed" in cli("detect", "other.png", "-m", tiny.cfg, "--resume", code=1).stderr
+
+
+def test_each_result_of_an_iterable_has_its_index(detector, photo):
+    images = [photo.read_bytes(), b"", b"broken", b"", photo.read_bytes()]
+    with pytest.warns(DarknetWarning, match="Image 2"):
+        assert [found.frame for found in detector.stream(images, every=2, skip_errors=True)] == [0, 4]
+
+
+@pytest.mark.parametrize("kind", ["slow iterable", "video"])
+@pytest.mark.parametrize("waits", [1, 2, 5])
+def test_ctrl_c_leaves_no_thread(detector, photo, monkeypatch, kind, waits):
+    def slowly():
+        while True:
+            yield photo
+            time.sleep(0.05)
+
+    def interrupt(queue, calls=iter(range(99))):  # noqa: B008
+        if threading.current_thread() is threading.main_thread() and next(calls) == waits:
+            raise KeyboardInterrupt
+        return next_in(queue)
+
+    results = detector.stream(write_video("a.avi", photo, 60) if kind == "video" else slowly())
+    before = {*threading.enumerate()}
+    next_in = parallel._next_in  # noqa: SLF001
+    monkeypatch.setattr(parallel, "_next_in", interrupt)
+    with pytest.raises(KeyboardInterrupt) as caught:  # a notebook keeps the traceback too
+        list(results)
+    assert caught.traceback and {*threading.enumerate()} <= before

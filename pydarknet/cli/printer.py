@@ -3,12 +3,9 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-from tqdm import tqdm
 
 from pydarknet.cli.console import INTERRUPTED, complain, log
 from pydarknet.cli.tables import table
@@ -38,7 +35,7 @@ class Printer:
         with progress_bar(total, " images", delay=_SECONDS_BEFORE_A_BAR) as bar:
             try:
                 for result in results:
-                    with _hidden(bar) if result.failure or self._stdout.isatty() else nullcontext():
+                    with bar.hidden() if result.failure or self._stdout.isatty() else nullcontext():
                         self._write(self._style.text(result))
                         if result.failure:
                             complain(printable(result.failure.message))
@@ -104,9 +101,3 @@ class _RunSummary:
 def _amounts(counts: Counter[str]) -> str:
     kinds = sorted(counts, key=lambda kind: kind == "failure")
     return ", ".join(plural(counts[kind], kind) for kind in kinds)
-
-
-def _hidden(bar: "tqdm[Any]") -> AbstractContextManager[None]:
-    """Take the progress bar off the screen while something else is printed."""
-    is_drawn = not bar.disable and bar.format_dict["elapsed"] >= _SECONDS_BEFORE_A_BAR
-    return bar.external_write_mode() if is_drawn else nullcontext()

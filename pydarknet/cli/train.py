@@ -124,4 +124,5 @@ def train(dataset: str, model: str, out: Path, **settings: Any) -> None:
         log.warning("Training was stopped. To continue, repeat the command with --resume.")
         raise SystemExit(INTERRUPTED) from None
     click.echo(result.weights)
-    log.info("To use the trained model, pass: -m %s", out)
+    if not result.problem:
+        log.info("To use the trained model, pass: -m %s", out)

@@ -1,5 +1,6 @@
 import json
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -20,7 +21,13 @@ if TYPE_CHECKING:
 @file_options
 @format_option("text", "json")
 @click.option("--strict", is_flag=True, help="Exit with status 1 on warnings too. By default, only errors do that.")
-def validate(targets: tuple[str, ...], style: str, strict: bool, **files: Any) -> None:
+@click.option(
+    "--preview",
+    metavar="FOLDER",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Draw a data set's labels on up to 16 images of each split, and save those in this folder.",
+)
+def validate(targets: tuple[str, ...], style: str, strict: bool, preview: Path | None, **files: Any) -> None:
     """Check a model's files or a data set, and explain every problem.
 
     Give one or more cfg files, zoo names, data sets, or folders that hold them. A model is checked with the weights
@@ -30,11 +37,13 @@ def validate(targets: tuple[str, ...], style: str, strict: bool, **files: Any) -
     \b
     Examples:
       pydarknet validate my.cfg --weights my_best.weights
-      pydarknet validate my-dataset/ --names my.names
+      pydarknet validate my-dataset/ --names my.names --preview labelled/
     """
     from pydarknet.diagnose.validation import find_contents
 
     contents = [(target, find_contents(target)) for target in targets]
+    if preview and sum(found.is_dataset for _, found in contents) != 1:
+        raise click.UsageError("--preview needs exactly one data set.")
     diagnostics = []
     for _, found in contents:
         for model in found.models:
@@ -42,7 +51,7 @@ def validate(targets: tuple[str, ...], style: str, strict: bool, **files: Any) -
     counts = {}
     for target, found in contents:
         if found.is_dataset:
-            result = _check_dataset(target, files["names"], style)
+            result = _check_dataset(target, files["names"], style, preview)
             diagnostics += result.diagnostics
             counts[target] = {split: asdict(each) for split, each in result.splits.items()}
     errors = sum(diagnostic.severity == "error" for diagnostic in diagnostics)
@@ -73,16 +82,18 @@ def _check_model(model: "PathLike", files: dict[str, Any], style: str) -> "Model
     return result
 
 
-def _check_dataset(target: str, names: str | None, style: str) -> "DatasetValidation":
+def _check_dataset(target: str, names: str | None, style: str, preview: Path | None) -> "DatasetValidation":
     from pydarknet.diagnose.dataset_validation import validate_dataset
     from pydarknet.diagnose.validation import given_names
 
-    result = validate_dataset(target, given_names(names))
+    result = validate_dataset(target, given_names(names), preview)
     if style == "text":
         for diagnostic in merge_repeats(result.diagnostics):
             click.echo(diagnostic)
         if result.splits:
             click.echo(f"{target}:\n{_counts_table(result)}")
+    if result.previews:
+        click.echo(f"Saved {plural(len(result.previews), 'image')} with their labels in {preview}", err=True)
     return result
 
 
@@ -91,4 +102,5 @@ def _counts_table(result: "DatasetValidation") -> str:
     names = dict.fromkeys(name for split in splits for name in split.boxes)
     rows = [[printable(name), *(str(split.boxes.get(name, 0)) for split in splits)] for name in names]
     images = ["(images)", *(str(split.images) for split in splits)]
-    return table(("class", *(f">{split}" for split in result.splits)), [*rows, images])
+    empty = ["(images with no objects)", *(str(split.empty_images) for split in splits)]
+    return table(("class", *(f">{split}" for split in result.splits)), [*rows, images, empty])

@@ -19,6 +19,12 @@ UNSUPPORTED = {
     "iseg": "it is an instance segmentation head",
 }
 
+FORK_SECTIONS = """
+    depthwise_convolutional dw_convolutional convolutional_dw channel_shuffle channel_slice se cbam eca focus split
+    seg jde yolo4 implicit_add implicit_mul shift_channels control_channels silence
+""".split()
+"""Sections that are spelt correctly, but that only other projects define."""
+
 GPU_ONLY = {
     "convolutional": ("coordconv", "binary"),
     "maxpool": ("maxpool_zero_nonmax",),

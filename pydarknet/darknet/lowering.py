@@ -3,7 +3,7 @@
 from pydarknet.darknet.architecture import Architecture, Layer
 from pydarknet.darknet.builder import MAX_FLOATS, Draft, LayerBuilder, Tensor
 from pydarknet.darknet.cfg import Config
-from pydarknet.darknet.keys import ALIASES, GPU_ONLY, UNSUPPORTED
+from pydarknet.darknet.keys import ALIASES, FORK_SECTIONS, GPU_ONLY, UNSUPPORTED
 from pydarknet.darknet.layers import LOWERINGS
 from pydarknet.darknet.options import SectionOptions
 from pydarknet.graph.graph import Node
@@ -14,6 +14,7 @@ from pydarknet.support.diagnostics import ModelError, Report
 from pydarknet.support.text import quoted, suggestion
 
 _FALLBACK_INPUT = Shape(3, 416, 416)
+_TYPO_SIMILARITY = 0.75
 
 
 def lower(config: Config, size: Size | None, report: Report, training: bool = False) -> Architecture:
@@ -78,8 +79,13 @@ def _dispatch(layer: LayerBuilder) -> Tensor:
         layer.refuse(None, "unsupported-section", message)
     if kind == "net":
         layer.refuse(None, "unknown-section", "[net] must be the first section. Two cfgs may have been joined.")
+    if kind in FORK_SECTIONS:
+        message = f"[{kind}] is not a section of Darknet. It comes from a fork, or from a port to PyTorch."
+        layer.refuse(None, "unknown-section", f"{message} Run this model with the project that trained it.")
     if kind not in LOWERINGS:
-        hint = suggestion(kind, [*LOWERINGS, *ALIASES]) or " It may come from a fork of Darknet."
+        hint = (
+            suggestion(kind, [*LOWERINGS, *ALIASES], cutoff=_TYPO_SIMILARITY) or " It may come from a fork of Darknet."
+        )
         layer.refuse(None, "unknown-section", f"The section '{quoted(kind)}' is unknown.{hint}")
     for key in GPU_ONLY.get(kind, ()):
         if layer.flag(key):

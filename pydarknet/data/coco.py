@@ -1,40 +1,41 @@
 """Reads data sets in COCO's JSON format."""
 
-import json
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
+from pydarknet.data.annotations import (
+    AnnotatedDataset,
+    Annotation,
+    Corners,
+    EntryError,
+    PixelBox,
+    bounds,
+    class_name,
+    declared_size,
+    is_true,
+    number,
+    reading_entry,
+    rotated_bounds,
+)
 from pydarknet.data.classes import are_placeholders
 from pydarknet.data.coco_ids import CATEGORY_IDS
-from pydarknet.data.dataset import Dataset, Truth
-from pydarknet.data.labels import usable_box
-from pydarknet.data.paths import PathResolver
-from pydarknet.support.diagnostics import Location, Report, model_error
-from pydarknet.support.reading import read_bytes, read_start
-from pydarknet.support.text import decode_lines, quoted
-from pydarknet.vision.boxes import Labels
+from pydarknet.data.dataset import Truth
+from pydarknet.data.documents import as_dict, as_list, read_json, start_of
+from pydarknet.data.paths import find_listed_images
+from pydarknet.support.diagnostics import Location, ModelError, Report, model_error
+from pydarknet.support.text import quoted
 
-_MAX_JSON_BYTES = 2 << 30
+_Entry: TypeAlias = dict[str, Any]
+
+_LISTS = ("images", "annotations", "categories")
 _OTHER_TASKS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info")
 
 
 @dataclass(frozen=True)
-class CocoDataset(Dataset):
+class CocoDataset(AnnotatedDataset):
     category_ids: list[str]
-    objects: list[list[dict[str, Any]]]
-    """Each image's annotations, with "class" and "box" added. A box is a centre and a size, relative to the image."""
-
-    def read(self, classes: int | None, report: Report) -> list[Truth]:
-        def rows(items: list[dict[str, Any]]) -> list[list[float]]:
-            boxes = [usable_box(item["box"], self.place, report, f"Annotation {item['id']}") for item in items]
-            return [[item["class"], *box] for item, box in zip(items, boxes, strict=True) if box]
-
-        return [
-            Truth(Labels.from_lines(rows([item for item in items if not item["iscrowd"]]))) for items in self.objects
-        ]
 
     def class_ids(self, own: Sequence[Truth], names: Sequence[str], report: Report, is_partial: bool) -> list[int]:
         """Match by COCO's official ids if the data set uses only those and the model has 80 unnamed classes."""
@@ -48,32 +49,34 @@ def is_coco(path: Path) -> bool:
     """Return whether a file that was found in a folder looks like COCO annotations for object detection."""
     if path.suffix.lower() != ".json" or path.name.startswith(_OTHER_TASKS):
         return False
-    start = b"".join((read_start(path, 1 << 16) or b"").split(b"\0"))
+    start = start_of(path)
     return not start.lstrip().startswith(b"[") and (b'"file_name"' in start or b'"category_id"' in start)
 
 
 def open_coco(path: Path, report: Report, keep_parents: bool = False) -> CocoDataset:
+    document = as_dict(read_json(path))
     place = Location(str(path))
-    try:
-        document = json.loads("\n".join(decode_lines(read_bytes(path, _MAX_JSON_BYTES))))
-        images = {_key(image["id"]): image for image in document["images"]}
-        categories = _categories(document, keep_parents)
-        classes = {key: index for index, key in enumerate(categories)}
-        objects: dict[str, list[dict[str, Any]]] = {key: [] for key in images}
-        for number, item in enumerate(document["annotations"]):
-            item = {"id": number} | item | {"iscrowd": int(item.get("iscrowd") or 0)}
-            image = _key(item["image_id"])
-            category = _key(item["category_id"])
-            if image not in images or category not in classes:
-                raise ValueError(f"annotation {item['id']} has an unknown image or category")
-            objects[image].append(item | {"class": classes[category], "box": _box(item, images[image])})
-        file_names = [str(image["file_name"]) for image in images.values()]
-    except (ValueError, KeyError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
-        problem = f"{error} is missing" if isinstance(error, KeyError) else error
-        message = f"This file is not a COCO data set with images, annotations and categories: {quoted(str(problem))}."
-        raise model_error(place, "label-format", message) from error
-    files = PathResolver(_image_folders(path), place, report).images(file_names, from_here=False)
-    return CocoDataset(place, files, [*categories.values()], [*categories], [*objects.values()])
+    if missing := [key for key in _LISTS if not isinstance(document.get(key), list)]:
+        message = f'This file is not a COCO data set, because it has no list called "{missing[0]}".'
+        raise model_error(place, "label-format", message)
+    image_entries, entries, category_entries = ([*map(as_dict, document[key])] for key in _LISTS)
+
+    faults = Report()
+    images = _by_id(image_entries, "Image", "file_name", path, faults)
+    categories = _by_id(category_entries, "Category", "name", path, faults)
+    if faults.errors:  # the annotations that refer to these would only add confusing errors
+        raise ModelError(faults.errors)
+    names = {key: class_name(categories[key]["name"]) for key in _class_keys(categories, entries, keep_parents)}
+    annotations = {
+        key: Annotation(path, declared_size(image.get("width"), image.get("height"))) for key, image in images.items()
+    }
+    for position, entry in enumerate(entries, 1):
+        title = _title("Annotation", entry, position)
+        with reading_entry(title, path, report):
+            annotation = _referred_to(entry, "image_id", annotations)
+            annotation.boxes.append(_box(entry, title, _referred_to(entry, "category_id", names)))
+    files = find_listed_images([str(image["file_name"]) for image in images.values()], path, report)
+    return CocoDataset(place, files, [*names.values()], [*annotations.values()], [*names])
 
 
 def _key(value: object) -> str:
@@ -81,31 +84,59 @@ def _key(value: object) -> str:
     return str(value).removesuffix(".0")
 
 
-def _categories(document: Any, keep_parents: bool) -> dict[str, str]:
-    """Return the class names by id, in id order. Skip unused parent categories, such as Roboflow's project name."""
-    names = {_key(entry["id"]): " ".join(str(entry["name"]).split()) for entry in document["categories"]}
-    parents = set() if keep_parents else {str(entry.get("supercategory")) for entry in document["categories"]}
-    roots = {_key(entry["id"]) for entry in document["categories"] if entry.get("supercategory") != entry["name"]}
-    used = {_key(item["category_id"]) for item in document["annotations"]}
-    kept = [key for key, name in names.items() if key in used or not (name in parents and key in roots)]
-    return {key: names[key] for key in sorted(kept, key=lambda key: key.zfill(20))}
+def _title(kind: str, entry: _Entry, position: int) -> str:
+    return f"{kind} number {position} in the list" if entry.get("id") is None else f"{kind} {quoted(_key(entry['id']))}"
 
 
-def _box(item: dict[str, Any], image: dict[str, Any]) -> list[float]:
-    left, top, width, height = map(float, item["bbox"])
-    if not all(map(math.isfinite, (left, top, width, height))):
-        raise ValueError(f"annotation {item['id']} has no valid bbox")
-    image_width, image_height = float(image["width"]), float(image["height"])
-    x, y = left + width / 2, top + height / 2
-    return [x / image_width, y / image_height, width / image_width, height / image_height]
+def _by_id(entries: list[_Entry], kind: str, name_key: str, path: Path, report: Report) -> dict[str, _Entry]:
+    by_id: dict[str, _Entry] = {}
+    for position, entry in enumerate(entries, 1):
+        with reading_entry(_title(kind, entry, position), path, report):
+            for key in ("id", name_key):
+                if not isinstance(entry.get(key), str | int | float) or not str(entry[key]).strip():
+                    raise EntryError(f'has no "{key}"')
+            name = entry[name_key] = str(entry[name_key])
+            first = by_id.setdefault(_key(entry["id"]), entry)[name_key]
+            if first != name:
+                raise EntryError(f"is listed twice, as '{quoted(first)}' and as '{quoted(name)}'")
+    return by_id
 
 
-def _image_folders(annotations: Path) -> list[Path]:
-    """Return the folders that may hold the images: beside the JSON file, or in COCO's layout.
+def _referred_to(entry: _Entry, key: str, known: dict[str, Any]) -> Any:
+    if entry.get(key) is None:
+        raise EntryError(f'has no "{key}"')
+    if _key(entry[key]) not in known:
+        raise EntryError(f"has the {key} {quoted(_key(entry[key]))}, which this file does not list")
+    return known[_key(entry[key])]
 
-    In that layout, the images of annotations/instances_val2017.json are in val2017/.
-    """
-    home = annotations.absolute().parent
-    split = annotations.stem.rpartition("_")[2]
-    roots = (home.parent, home) if home.name.lower() == "annotations" else (home, home.parent)
-    return [root / inner for root in roots for inner in ("", split, f"images/{split}", "images", "data")]
+
+def _class_keys(categories: dict[str, _Entry], annotations: list[_Entry], keep_parents: bool) -> list[str]:
+    """Return the category ids in order. Skip unused parent categories, such as Roboflow's project name."""
+    parents = set() if keep_parents else {str(entry.get("supercategory")) for entry in categories.values()}
+    used = {_key(entry.get("category_id")) for entry in annotations}
+
+    def is_parent(category: _Entry) -> bool:
+        return category["name"] in parents and category.get("supercategory") != category["name"]
+
+    kept = [key for key, category in categories.items() if key in used or not is_parent(category)]
+    return sorted(kept, key=lambda key: key.zfill(20))
+
+
+def _box(entry: _Entry, title: str, name: str) -> PixelBox:
+    area = entry.get("area")
+    is_area_valid = isinstance(area, int | float) and 0 <= area < 1e18
+    is_crowd = is_true(entry.get("iscrowd"))
+    return PixelBox(title, name, _corners(entry), is_crowd=is_crowd, area=area if is_area_valid else None)
+
+
+def _corners(entry: _Entry) -> Corners:
+    bbox = entry.get("bbox")
+    if not bbox:  # some tools write only the outline
+        polygons = map(as_list, as_list(entry.get("segmentation")))
+        outline = [number(value, "segmentation") for polygon in polygons for value in polygon]
+        return bounds([*zip(outline[::2], outline[1::2], strict=False)])
+    if len(as_list(bbox)) != 4:
+        raise EntryError("needs a bbox of four numbers: left, top, width and height")
+    left, top, width, height = (number(value, "bbox") for value in bbox)
+    degrees = number(as_dict(entry.get("attributes")).get("rotation") or 0, "rotation")  # CVAT writes this
+    return rotated_bounds(bounds([(left, top), (left + width, top + height)]), degrees)

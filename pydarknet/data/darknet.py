@@ -1,19 +1,16 @@
 """Reads data sets in Darknet's format: a .data file, lists of images, and a label file for each image."""
 
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from pydarknet.darknet.cfg import Option
 from pydarknet.darknet.names import read_data, read_names
 from pydarknet.data.dataset import Dataset, Splits
-from pydarknet.data.labels import label_path
 from pydarknet.data.lists import list_entries
+from pydarknet.data.names_files import yolo_dataset
 from pydarknet.data.paths import PathResolver, split_called
 from pydarknet.support.diagnostics import Location, Report, model_error
-from pydarknet.support.reading import is_file
 from pydarknet.support.text import quoted
-
-_NAMES_FILES = ("classes.txt", "_darknet.labels", "classes.names", "labels.txt")
 
 
 def data_file_splits(path: Path, report: Report) -> Splits:
@@ -43,23 +40,11 @@ def data_file_splits(path: Path, report: Report) -> Splits:
 
 
 def open_list(path: Path, report: Report, names: list[str] | None = None, project: Path | None = None) -> Dataset:
-    place = Location(str(path))
+    return yolo_dataset(Location(str(path)), images_in_list(path, report, project), project or path.parent, names)
+
+
+def images_in_list(path: Path, report: Report, project: Path | None = None) -> list[Path]:
+    """A list that a script made may name the hidden files that macOS adds."""
+    entries = [entry for entry in list_entries(path) if not PureWindowsPath(entry).name.startswith("._")]
     homes = [project or path.parent, path.parent, path.parent / ".."]
-    images = PathResolver(homes, place, report).images(list_entries(path))
-    return Dataset(place, images, names or names_beside(images))
-
-
-def names_beside(images: list[Path]) -> list[str] | None:
-    """Return the class names that a labelling tool saved beside the label files or beside the images."""
-    folders = [folder for image in images[:1] for folder in (label_path(image).parent, image.parent)]
-    return next(filter(None, map(_listed_in, folders)), None)
-
-
-def names_in(folder: Path) -> list[str] | None:
-    """Return the class names in a data set's top folder. A .names file is used there too, if it is the only one."""
-    own = [*folder.glob("*.names")]
-    return _listed_in(folder) or _listed_in(folder / "labels") or (read_names(own[0]) if len(own) == 1 else None)
-
-
-def _listed_in(folder: Path) -> list[str] | None:
-    return next((read_names(folder / name) for name in _NAMES_FILES if is_file(folder / name)), None)
+    return PathResolver(homes, Location(str(path)), report).images(entries)

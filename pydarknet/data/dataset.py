@@ -1,20 +1,29 @@
 """The common interface to labelled images in every format."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from pydarknet.data.classes import match_classes
-from pydarknet.data.labels import label_path, read_labels
+from pydarknet.data.classes import are_placeholders, match_classes
+from pydarknet.data.labels import LabelLine, look_like_keypoints, parse_labels, read_label_lines
+from pydarknet.data.pairing import pair_by_path
+from pydarknet.data.plausibility import check_plausible
 from pydarknet.support.diagnostics import Location, Report, model_error
-from pydarknet.support.reading import is_file
 from pydarknet.vision.boxes import Labels
 
-_COUNTED = {"label-clipped": "boxes", "label-empty": "boxes", "bad-image": "images"}
+_COUNTED = {
+    "label-clipped": "boxes",
+    "label-empty": "boxes",
+    "bad-image": "images",
+    "label-size": "images",
+    "label-pair": "files",
+}
+_FILES_SHOWN = 5
 
 
 class Truth(NamedTuple):
@@ -33,14 +42,14 @@ class Dataset:
     """The class names, if the data set has its own."""
     has_keypoints: bool = field(default=False, kw_only=True)
     """Whether keypoints follow each box in the label files. They could otherwise be mistaken for a polygon."""
+    possible_names: Mapping[tuple[str, ...], Path] = field(default_factory=dict, kw_only=True)
+    """If several files could hold the class names: the names in each, and its path."""
 
     def read(self, classes: int | None, report: Report) -> list[Truth]:
         """Read each image's objects, with the data set's own class ids. Valid ids are below `classes`."""
-        files = [label_path(image) for image in self.images]
-        present = self._check_present(files, report)
-        return [
-            Truth(self._read_file(file, classes, report) if file in present else Labels.from_lines()) for file in files
-        ]
+        truths = self._read_truths(classes, report)
+        check_plausible(self.images, [Labels.join(truth) for truth in truths], self.place, report)
+        return truths
 
     def truths(self, names: Sequence[str], report: Report, wanted: Collection[int] | None = None) -> list[Truth]:
         """Read each image's objects, with the class ids of a model's `names`. Keep only `wanted` classes, if given."""
@@ -52,31 +61,51 @@ class Dataset:
 
     def class_ids(self, own: Sequence[Truth], names: Sequence[str], report: Report, is_partial: bool) -> list[int]:
         """Return the model's class id for each class of the data set, or -1 if the model lacks that class."""
+        if self.possible_names and tuple(names) not in self.possible_names and not are_placeholders(names):
+            raise model_error(self.place, "label-class", self.possible_names_message())
         if not self.names:
             return [*range(len(names))]
         used = {class_id for truth in own for class_id in truth.labels.class_id.tolist()}
         return match_classes(self.names, used, names, is_partial, self.place, report)
 
-    def _read_file(self, file: Path, classes: int | None, report: Report) -> Labels:
-        with report.catching():
-            return read_labels(file, classes, report, has_keypoints=self.has_keypoints)
-        return Labels.from_lines()
-
-    def _check_present(self, files: Sequence[Path], report: Report) -> set[Path]:
-        missing = [file for file in files if not is_file(file)]
-        if len(missing) == len(files):
+    def _read_truths(self, classes: int | None, report: Report) -> list[Truth]:
+        pairs = pair_by_path(self.images, ".txt", "labels", report)
+        self._check_present([*map(pairs.get, self.images)], report)
+        lines: dict[Path, list[LabelLine]] = {}
+        for image, file in pairs.items():
+            with report.catching():
+                lines[image] = read_label_lines(file)
+        has_keypoints = self.has_keypoints or look_like_keypoints([*chain.from_iterable(lines.values())])
+        if has_keypoints and not self.has_keypoints:
             message = (
-                f"None of the images has a label file. For example, {missing[0]} is missing. "
+                "The numbers after each box look like keypoints and not like a polygon, so they are ignored. "
+                "To confirm that, describe the data set in a YAML file that has the key kpt_shape."
+            )
+            report.warn(self.place, "label-keypoints", message)
+        return [Truth(parse_labels(lines.get(image, ()), classes, report, has_keypoints)) for image in self.images]
+
+    def _check_present(self, labels: Sequence[object], report: Report) -> None:
+        """`labels` has an entry for each image, which is None if the image has no label file."""
+        missing = [image for image, label in zip(self.images, labels, strict=True) if label is None]
+        if len(missing) == len(labels):
+            message = (
+                f"None of the images has a label file. For example, {missing[0]} has none. "
                 "Put the label files beside the images or in a labels folder."
             )
             raise model_error(self.place, "no-labels", message)
         if missing:
             message = (
-                f"There is no label file for {len(missing)} of the {len(files)} images. For example, {missing[0]} is "
-                "missing. Such images count as having no objects. If that is correct, add empty label files."
+                f"There is no label file for {len(missing)} of the {len(labels)} images, such as {missing[0]}. "
+                "Such images count as having no objects. If that is correct, add empty label files."
             )
             report.warn(self.place, "no-labels", message)
-        return {*files}.difference(missing)
+
+    def possible_names_message(self) -> str:
+        files = ", ".join(map(str, [*self.possible_names.values()][:_FILES_SHOWN]))
+        return (
+            f"Several files may hold this data set's class names ({files}). "
+            "Copy the right one to classes.txt, beside the label files."
+        )
 
 
 Splits: TypeAlias = dict[str, Callable[[], Dataset]]

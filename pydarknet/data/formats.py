@@ -2,27 +2,53 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from pydarknet.darknet.names import read_data
+from pydarknet.data.annotations import AnnotatedDataset, Annotation, class_names
 from pydarknet.data.coco import is_coco, open_coco
-from pydarknet.data.darknet import data_file_splits, names_beside, names_in, open_list
+from pydarknet.data.createml import is_createml, open_createml
+from pydarknet.data.cvat import cvat_splits, is_cvat
+from pydarknet.data.darknet import data_file_splits, open_list
 from pydarknet.data.dataset import Dataset, Splits
-from pydarknet.data.labels import IMAGE_FOLDERS, label_path
-from pydarknet.data.paths import files_under, is_image, split_called, split_in
-from pydarknet.data.voc import voc_splits, xml_files
-from pydarknet.data.yolo_yaml import YamlFile
-from pydarknet.media.signature import is_signed
+from pydarknet.data.documents import start_of
+from pydarknet.data.labelme import is_labelme, read_labelme
+from pydarknet.data.names_files import names_in, yolo_dataset
+from pydarknet.data.pairing import pair_by_name, pair_by_path
+from pydarknet.data.paths import files_under, photographs, split_called, split_in
+from pydarknet.data.voc import image_sets, is_voc, listed_images, read_voc
+from pydarknet.data.yaml_file import YamlFile
+from pydarknet.data.yolo_yaml import yaml_splits
 from pydarknet.support.diagnostics import Location, ModelError, Report, model_error
-from pydarknet.support.filetypes import DATASET_SUFFIXES
-from pydarknet.support.ownership import BOOKKEEPING
-from pydarknet.support.reading import PathLike, absolute, is_file, is_folder
+from pydarknet.support.reading import PathLike, is_folder
 from pydarknet.support.text import plural
 
+
+class _FilePerImage(NamedTuple):
+    """A format that has one label file for each image."""
+
+    suffix: str
+    recognises: Callable[[Path], bool]
+    read: Callable[[Path], Annotation]
+
+
+_VOC = _FilePerImage(".xml", is_voc, read_voc)
+_LABELME = _FilePerImage(".json", is_labelme, read_labelme)
+# The formats that are not read: each one's name, its suffix, and a pattern for the start of its file.
+_OTHER_FORMATS = (
+    ("Label Studio's JSON", ".json", rb'"rectanglelabels"|"polygonlabels"'),
+    ("VGG Image Annotator's JSON", ".json", rb'"shape_attributes"|"_via_'),
+    ("Supervisely's JSON", ".json", rb'"geometryType"|"classTitle"'),
+    ("VoTT's JSON", ".json", rb'"boundingBox"'),
+    ("CSV", ".csv", rb"(?i)x_?min|\.(jpe?g|png)\W+[0-9]"),
+    ("TFRecord", ".tfrecord", rb""),
+)
 _FALLBACK_SPLITS = {"valid": ("all", "test", "train"), "train": ("all", "valid")}
-_FORMATS = "a folder, a .data file, a list of images, a YOLO .yaml file or a COCO .json file"
+_SOURCES = "a folder, a .data file, a list of images, a YOLO .yaml file, or a .json or .xml file of labels"
 _log = logging.getLogger("pydarknet")
 
 
@@ -30,13 +56,22 @@ def find_splits(source: PathLike, report: Report) -> Splits:
     path = Path(source)
     if is_folder(path):
         return _folder_splits(path, report)
+    _refuse_other_formats([path])
     match path.suffix.lower():
+        case ".json" if is_createml(path):
+            return {"all": partial(open_createml, [path], report)}
+        case ".json" if is_labelme(path):
+            raise model_error(
+                Location(str(path)), "label-format", "This LabelMe file labels one image. Give its folder."
+            )
         case ".json":
             return {"all": partial(open_coco, path, report)}
+        case ".xml":
+            return cvat_splits(path, report)
         case ".data":
             return data_file_splits(path, report)
         case ".yaml" | ".yml":
-            return YamlFile.read(path).splits(report)
+            return yaml_splits(path, report)
     return {"all": partial(open_list, path, report)}
 
 
@@ -51,58 +86,138 @@ def open_split(splits: Splits, split: str, source: PathLike, exactly: bool = Fal
         _log.warning("warning: %s has no %s split, so its %s split is used.", source, split, chosen)
     dataset = splits[chosen]()
     if not dataset.images:
-        raise model_error(dataset.place, "no-images", f"This data set holds no images. Give {_FORMATS}.")
+        raise model_error(dataset.place, "no-images", f"This data set holds no images. Give {_SOURCES}.")
     return dataset
 
 
 def holds_labels(folder: Path) -> bool:
     """Return whether a folder holds labels in any format, or a file that describes a data set."""
     files = files_under(folder)
-    return bool(_description_in(folder) or xml_files(files)) or _has_yolo(files) or any(map(is_coco, files))
+    images = photographs(files, folder)
+    if _description_in(folder, files) or pair_by_path(images, ".txt", "labels", Report()):
+        return True
+    has_documents = any(is_coco(path) or is_createml(path) or is_cvat(path) for path in files)
+    return has_documents or any(_pair(each, images, files, Report()) for each in (_VOC, _LABELME))
 
 
 def _folder_splits(folder: Path, report: Report) -> Splits:
-    if description := _description_in(folder):
-        return find_splits(description, report)
     files = files_under(folder)
-    if is_folder(folder / BOOKKEEPING):  # The annotated images and crops of a run are not part of the data set.
-        files = [path for path in files if not (is_image(path) and is_signed(path))]
-    groups = _grouped(folder, [*filter(is_image, files)], report)
-    has_yolo = _has_yolo(files)
-    if xml_files(files) and (not has_yolo or any(path.parent.parent.name == "ImageSets" for path in files)):
-        return voc_splits(folder, groups, files, report)
-    if not has_yolo and (documents := [*filter(is_coco, files)]):
-        return _coco_splits(folder, documents, report)
-    names = _names_around(folder)
+    if description := _description_in(folder, files):
+        return find_splits(description, report)
+    images = photographs(files, folder)
+    has_yolo = bool(pair_by_path(images, ".txt", "labels", Report()))
+    if not has_yolo or image_sets(files):
+        for label_format in (_VOC, _LABELME):
+            if pairs := _pair(label_format, images, files, report):
+                annotations = {image: _read(label_format, file) for image, file in pairs.items()}
+                return _annotated_splits(folder, images, annotations, image_sets(files), report)
+    if not has_yolo:
+        if splits := _document_splits(folder, files, report):
+            return splits
+        _refuse_other_formats(files)
+    return _yolo_splits(folder, images, report)
+
+
+def _yolo_splits(folder: Path, images: list[Path], report: Report) -> Splits:
+    groups = _grouped(folder, images, report)
     lists = {split: path for path in folder.glob("*.txt") if (split := split_called(path.stem))}
-    if "all" in groups and "train" in lists and not any(image.stem == lists["train"].stem for image in groups["all"]):
-        return {split: partial(open_list, path, report, names) for split, path in lists.items()}
-
-    def open_group(images: list[Path]) -> Dataset:
-        return Dataset(Location(str(folder)), images, names or names_beside(images))
-
-    return {split: partial(open_group, images) for split, images in groups.items()}
+    if "all" in groups and "train" in lists and not any(image.stem == lists["train"].stem for image in images):
+        return {split: partial(open_list, path, report) for split, path in lists.items()}
+    return {split: partial(yolo_dataset, Location(str(folder)), group, folder) for split, group in groups.items()}
 
 
-def _has_yolo(files: Sequence[Path]) -> bool:
-    return any(is_file(label_path(path)) for path in files if is_image(path))
+def _pair(label_format: _FilePerImage, images: list[Path], files: Sequence[Path], report: Report) -> dict[Path, Path]:
+    """Return the label file of each image. Tools use different folders, so a file that is left over may be anywhere."""
+    own = [*filter(label_format.recognises, files)]
+    if not own:
+        return {}
+    pairs = pair_by_path(images, label_format.suffix, "annotations", report)
+    taken = {file.absolute() for file in pairs.values()}
+    left_over = [file for file in own if file.absolute() not in taken]
+    pairs |= pair_by_name([image for image in images if image not in pairs], left_over, report)
+    return pairs if any(map(label_format.recognises, pairs.values())) else {}
 
 
-def _description_in(folder: Path) -> Path | None:
-    """Return the .data or YAML file that lists the splits, if there is one. Raise an error if that is ambiguous."""
-    found = [
-        path for path in sorted(folder.iterdir()) if path.suffix.lower() in DATASET_SUFFIXES and _lists_splits(path)
-    ]
-    usual = [path for path in found if path.stem in ("data", "dataset", "obj")]
-    if len(found) > 1 and not usual:
-        shown = ", ".join(path.name for path in found)
+def _read(label_format: _FilePerImage, file: Path) -> Annotation:
+    """A faulty file is reported only when its split is read."""
+    faults = Report()
+    with faults.catching():
+        return label_format.read(file)
+    return Annotation(file, report=faults)
+
+
+def _annotated_splits(
+    folder: Path, images: list[Path], annotations: dict[Path, Annotation], lists: dict[str, list[Path]], report: Report
+) -> Splits:
+    """The splits come from VOC's `lists` if there are any, and otherwise from the folders."""
+    names = class_names([*annotations.values()], names_in(folder))  # every split must have the same names
+
+    def open_images(place: Path, chosen: list[Path]) -> Dataset:
+        return AnnotatedDataset(Location(str(place)), chosen, names, [*map(annotations.get, chosen)])
+
+    def open_lists(paths: list[Path]) -> Dataset:
+        chosen = [image for path in paths for image in listed_images(path, images, annotations, report)]
+        return open_images(paths[0], chosen)
+
+    if lists:
+        return {split: partial(open_lists, paths) for split, paths in lists.items()}
+    return {split: partial(open_images, folder, group) for split, group in _grouped(folder, images, report).items()}
+
+
+def _document_splits(folder: Path, files: Sequence[Path], report: Report) -> Splits:
+    """Return the splits of a format that has one label file for many images, if the folder holds one."""
+    if documents := _by_split(folder, [*filter(is_coco, files)]):
+        return {split: partial(open_coco, _only(paths, folder), report) for split, paths in documents.items()}
+    if exports := [*filter(is_cvat, files)]:
+        return cvat_splits(_only(exports, folder), report)
+    documents = _by_split(folder, [*filter(is_createml, files)])
+    return {split: partial(open_createml, paths, report) for split, paths in documents.items()}
+
+
+def _by_split(folder: Path, documents: Sequence[Path]) -> dict[str, list[Path]]:
+    by_split = defaultdict(list)
+    for path in documents:
+        by_split[_split_of(folder, path) or split_in(path.name) or "all"].append(path)
+    return by_split
+
+
+def _only(paths: Sequence[Path], folder: Path) -> Path:
+    if len(paths) > 1:
+        shown = ", ".join(str(path.relative_to(folder)) for path in paths[:5])
         message = f"This folder holds several data sets ({shown}). Give the path of one of them."
         raise model_error(Location(str(folder)), "data-list", message)
-    return next(iter(usual or found), None)
+    return paths[0]
+
+
+def _refuse_other_formats(files: Sequence[Path]) -> None:
+    for name, suffix, pattern in _OTHER_FORMATS:
+        for path in files:
+            if path.suffix.lower() == suffix and re.search(pattern, start_of(path)) and not is_coco(path):
+                message = f"These labels are in {name} format, which is not read. Export them as YOLO, COCO or VOC."
+                raise model_error(Location(str(path)), "label-format", message)
+
+
+def _description_in(folder: Path, files: Sequence[Path]) -> Path | None:
+    """Return the .data or YAML file that lists the splits, if there is one.
+
+    Unzipping often adds a folder around a data set, so the file may also be in the folder that holds all the images.
+    """
+    images = photographs(files, folder)
+    above_all = [parent for parent in images[0].parents if _holds_all(parent, images, folder)] if images else []
+    for home in dict.fromkeys([folder, *reversed(above_all)]):
+        if found := [path for path in files if path.parent == home and _lists_splits(path)]:
+            usual = [path for path in found if path.stem in ("data", "dataset", "obj")]
+            return _only(usual[:1] or found, folder)
+    return None
+
+
+def _holds_all(parent: Path, images: Sequence[Path], top: Path) -> bool:
+    """The images are sorted, so only the first and the last need to be tested."""
+    return parent.is_relative_to(top) and images[-1].is_relative_to(parent)
 
 
 def _lists_splits(path: Path) -> bool:
-    if path.suffix.lower() in (".txt", ".json") or path.name.startswith("."):
+    if path.suffix.lower() not in (".data", ".yaml", ".yml"):
         return False
     try:
         keys = read_data(path) if path.suffix.lower() == ".data" else YamlFile.read(path).keys
@@ -132,27 +247,3 @@ def _grouped(folder: Path, images: list[Path], report: Report) -> dict[str, list
         )
         report.warn(Location(str(folder)), "no-split", message)
     return {split: group for split, group in groups.items() if split}
-
-
-def _coco_splits(folder: Path, documents: list[Path], report: Report) -> Splits:
-    splits = {_split_of(folder, path) or split_in(path.name) or "all": path for path in documents}
-    if len(splits) < len(documents):
-        shown = ", ".join(str(path.relative_to(folder)) for path in documents[:5])
-        message = f"This folder holds several COCO files ({shown}). Give the path of one of them."
-        raise model_error(Location(str(folder)), "data-list", message)
-    return {split: partial(open_coco, path, report) for split, path in splits.items()}
-
-
-def _names_around(folder: Path) -> list[str] | None:
-    """Find the class names in a folder. If it is only part of a data set, as `valid/images` is, search its parents."""
-    home = Path(absolute(str(folder)))
-    for each in (home, *home.parents[:3]):
-        for path in (each / name for name in ("data.yaml", "dataset.yaml")):
-            if is_file(path) and (names := YamlFile.read(path).names):
-                return names
-        if names := names_in(each):
-            return names
-        is_split = re.fullmatch(r"[A-Za-z]+[0-9]*", each.name) and split_in(each.name)
-        if not (is_split or each.name.lower() in IMAGE_FOLDERS):
-            break
-    return None

@@ -1,51 +1,62 @@
-"""Finds and reads each image's YOLO label file, and checks the boxes of every format."""
+"""Reads YOLO label files, and checks the boxes of every format."""
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
+from typing import NamedTuple
 
 from pydarknet.support.diagnostics import Location, Report
-from pydarknet.support.reading import PathLike, is_file, read_lines
+from pydarknet.support.reading import PathLike, read_lines
 from pydarknet.support.text import plural
 from pydarknet.vision.boxes import Labels
 
-IMAGE_FOLDERS = ("images", "jpegimages", "image", "imgs", "img")
-
 _ROUNDING = 0.01  # Labelling tools write boxes that extend slightly beyond the edges.
 _SURELY_PIXELS = 2  # A larger coordinate must be in pixels.
+_BOX_FIELDS = 5
+_KEYPOINT_REACH = 0.7  # how far a keypoint may be from its box's centre, as a fraction of the box's size
 
 
-def label_path(image: Path) -> Path:
-    return find_annotation_file(image, ".txt", "labels")
+class LabelLine(NamedTuple):
+    place: Location
+    fields: list[str]
 
 
-def find_annotation_file(image: Path, suffix: str, folder: str) -> Path:
-    """Find an image's annotation file: beside it, or in the `folder` that mirrors `images` or `JPEGImages`."""
-    beside = image.with_suffix(suffix) if image.name else image
-    parts = beside.absolute().parts
-    spellings = (folder, folder.title(), folder.upper())
-    mirrors = (
-        Path(*parts[:index], spelling, *parts[index + 1 :])
-        for index in reversed(range(len(parts) - 1))
-        if parts[index].lower() in IMAGE_FOLDERS
-        for spelling in spellings
-    )
-    inner = (beside.parent / spelling / beside.name for spelling in spellings)
-    return next(filter(is_file, (beside, *mirrors, *inner)), beside)
-
-
-def read_labels(path: PathLike, classes: int | None, report: Report, has_keypoints: bool = False) -> Labels:
+def read_labels(path: PathLike, classes: int | None, report: Report) -> Labels:
     """Read a YOLO label file. Invalid lines are reported and skipped."""
+    lines = read_label_lines(path)
+    return parse_labels(lines, classes, report, has_keypoints=look_like_keypoints(lines))
+
+
+def read_label_lines(path: PathLike) -> list[LabelLine]:
+    lines = (Location(str(path), number, text) for number, text in enumerate(read_lines(path), 1))
+    return [LabelLine(place, fields) for place in lines if (fields := place.text.partition("#")[0].split())]
+
+
+def parse_labels(lines: Sequence[LabelLine], classes: int | None, report: Report, has_keypoints: bool) -> Labels:
     rows = []
-    for number, text in enumerate(read_lines(path), 1):
-        if fields := text.partition("#")[0].split():
-            place = Location(str(path), number, text)
-            values = _numbers(fields[:5] if has_keypoints else fields)
-            if error := _line_error(values, classes):
-                report.error(place, *error)
-            elif box := usable_box(_box_in(values[1:]), place, report):
-                rows.append([values[0], *box])
+    for place, fields in lines:
+        values = _numbers(fields[:_BOX_FIELDS] if has_keypoints else fields)
+        if error := _line_error(values, classes):
+            report.error(place, *error)
+        elif box := usable_box(_box_in(values[1:]), place, report):
+            rows.append([values[0], *box])
     return Labels.from_lines(rows)
+
+
+def look_like_keypoints(lines: Sequence[LabelLine]) -> bool:
+    """Return whether the long lines hold a box and its keypoints, and not a polygon.
+
+    Such lines all have the same length, and their points lie in their boxes. A small polygon's points can also lie in
+    the "box" of its first two points. But then its second point does too, whereas a box's size is not a point in it.
+    """
+    long_lines = [line.fields for line in lines if len(line.fields) > _BOX_FIELDS + 1]
+    if len({len(fields) for fields in long_lines}) != 1:
+        return False
+    rows = [values[1:] for values in map(_numbers, long_lines) if values]
+    if rows and all(map(_has_visibility_flags, rows)):
+        return True
+    holding = [row for row in rows if all(_is_in(row, x, y) for x, y in zip(row[4::2], row[5::2], strict=False))]
+    size_outside = sum(not _is_in(row, row[2], row[3]) for row in holding)
+    return len(holding) >= 0.9 * len(rows) and size_outside > 0.3 * len(rows)
 
 
 def from_corners(left: float, top: float, right: float, bottom: float) -> list[float]:
@@ -95,3 +106,14 @@ def _line_error(values: list[float], classes: int | None) -> tuple[str, str] | N
     if max(_box_in(values[1:])) > _SURELY_PIXELS:
         return "label-range", "These look like pixel coordinates. Divide them by the image's width and height."
     return None
+
+
+def _has_visibility_flags(row: Sequence[float]) -> bool:
+    """Return whether the box is followed by triples of x, y and a flag that is 0, 1 or 2."""
+    return (len(row) - 4) % 3 == 0 and {*row[6::3]} <= {0, 1, 2} and any(value % 1 for value in row[4::3])
+
+
+def _is_in(box: Sequence[float], x: float, y: float) -> bool:
+    """A keypoint that is not visible is written as 0, 0 or as -1, -1, and counts as inside."""
+    is_near = abs(x - box[0]) <= _KEYPOINT_REACH * box[2] and abs(y - box[1]) <= _KEYPOINT_REACH * box[3]
+    return is_near or max(x, y) <= 0

@@ -1,19 +1,22 @@
 """Finds the files that a data set names, even after it was moved to another machine."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from urllib.parse import unquote
 
+from pydarknet.media.signature import is_signed
 from pydarknet.support.diagnostics import Location, Report, model_error
 from pydarknet.support.filetypes import IMAGE_SUFFIXES, suffix_of
-from pydarknet.support.reading import is_file, walk
+from pydarknet.support.ownership import BOOKKEEPING
+from pydarknet.support.reading import is_file, is_folder, is_hidden, walk
 from pydarknet.support.text import quoted
 
 _SPLIT_WORDS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 _SPLIT_WORDS |= dict.fromkeys(("val", "valid", "validation"), "valid")
+_MASK_FOLDER = re.compile(r"(?i)segmentation\w*|(\w+_)?masks?|\w*visuali[sz]ations?|labels|annotations")
 
 
 def split_in(name: str) -> str | None:
@@ -28,12 +31,44 @@ def split_called(word: str) -> str | None:
 
 def files_under(folder: Path) -> list[Path]:
     """Return the files under a folder, sorted. Links to folders are followed, unlike in the sources of `detect`."""
-    found = (path for each in walk(folder) for path in each.iterdir() if not path.name.startswith("."))
+    found = (path for each in walk(folder) for path in each.iterdir() if not is_hidden(path.name))
     return sorted(filter(is_file, found), key=lambda path: path.parts)
 
 
 def is_image(path: Path) -> bool:
     return suffix_of(path.name) in IMAGE_SUFFIXES
+
+
+def photographs(files: Sequence[Path], top: Path) -> list[Path]:
+    """Return the images among the files under `top`, without their masks, and without our own plots and drawings."""
+
+    @cache
+    def holds_output(folder: Path) -> bool:
+        return is_folder(folder / BOOKKEEPING) or (folder != top and holds_output(folder.parent))
+
+    @cache
+    def holds_masks(folder: Path) -> bool:
+        return any(map(_MASK_FOLDER.fullmatch, folder.relative_to(top).parts))
+
+    images = [path for path in files if is_image(path) and not (holds_output(path.parent) and is_signed(path))]
+    stems = {image.stem for image in images if not holds_masks(image.parent)}
+    return [image for image in images if not (holds_masks(image.parent) and image.stem in stems)]
+
+
+def find_listed_images(names: Sequence[str], document: Path, report: Report, subsets: Sequence[str] = ()) -> list[Path]:
+    """Find the images that a label file lists: beside it, or in COCO's or CVAT's layout.
+
+    In COCO's layout, the images of annotations/instances_val2017.json are in val2017/.
+    """
+    home = document.absolute().parent
+    place = Location(str(document))
+    inner = [path for each in (*subsets, document.stem.rpartition("_")[2]) for path in (each, f"images/{each}")]
+    roots = (home.parent, home) if home.name.lower() == "annotations" else (home, home.parent)
+    homes = [root / each for root in roots for each in ("", *inner, "images", "data")]
+    for name in (name for name, count in Counter(names).items() if count > 1):
+        message = f"'{quoted(name)}' is listed more than once, so it counts as several images. Merge its entries."
+        report.warn(place, "label-pair", message)
+    return PathResolver(homes, place, report).images(names, from_here=False)
 
 
 class PathResolver:
@@ -75,6 +110,11 @@ class PathResolver:
         if 2 * len(missing) > len(found):
             message = f"Most of the listed images ({len(missing)} of {len(found)}) were not found"
             raise model_error(self._place, "no-images", f"{message}, such as '{quoted(missing[0])}'. Fix the paths.")
+        first_names: dict[Path, str] = {}
+        for name, path in found:
+            if path and Path(first := first_names.setdefault(path, name)) != Path(name):
+                message = f"Both '{quoted(first)}' and '{quoted(name)}' were matched to {path}. Fix the paths."
+                self._report.warn(self._place, "label-pair", message)
         return [path or self._homes[0] / name for name, path in found]
 
     def _by_name(self, parts: Sequence[str]) -> Path | None:

@@ -3,6 +3,8 @@
 import glob
 import os
 import re
+import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import count, takewhile
@@ -11,14 +13,14 @@ from typing import Literal, NamedTuple
 
 from pydarknet.data.folders import FileFinder, FoundFile
 from pydarknet.data.lists import read_list, read_stdin
-from pydarknet.errors import DarknetError
+from pydarknet.errors import DarknetError, DarknetWarning
 from pydarknet.media.addresses import camera_number, is_stream, is_url, without_secrets
 from pydarknet.support.arrays import ceil_div
 from pydarknet.support.diagnostics import ModelError
 from pydarknet.support.filetypes import IMAGE_SUFFIXES, VIDEO_SUFFIXES, suffix_of
 from pydarknet.support.reading import absolute, is_file, is_folder
 
-_NAMED_VIDEO_SUFFIXES = VIDEO_SUFFIXES | {".ts", ".gif", ".y4m"}  # in a folder, these are often not videos
+_NAMED_VIDEO_SUFFIXES = VIDEO_SUFFIXES | {".gif"}  # in a folder, a GIF is usually not footage
 _ELSEWHERE = "_"
 
 
@@ -56,6 +58,7 @@ class Sources:
         self._videos = videos
         suffixes = IMAGE_SUFFIXES | VIDEO_SUFFIXES if videos else IMAGE_SUFFIXES
         self._finder = FileFinder(suffixes, output and output.resolve(), by_number)
+        self._warned: set[str] = set()
         self._lists = {source: _read_list(source) for source in sources if _is_list(source)}
         self.root = common_folder(folder for source in sources for folder in self._folders(source))
         """The folder that outputs mirror."""
@@ -87,9 +90,20 @@ class Sources:
                 empty = False
                 item = self._item(found)
                 yield _with_unique_name(item, taken) if item.kind == "stream" else item
+            self._warn_of_passed_over(source)
             if empty and source != "-":
                 problem = "This pattern matches no images." if _is_glob(source) else "This source holds no images."
                 yield self._item(FoundFile(source, f"{source}: {problem}"))
+
+    def _warn_of_passed_over(self, source: str) -> None:
+        passed_over = self._finder.passed_over
+        if passed_over and source not in self._warned:  # counting the items also lists the folders
+            self._warned.add(source)
+            kinds = ", ".join(f"{kind}: {count}" for kind, count in Counter(passed_over.values()).items())
+            problem = f"{source}: Not everything here is read. These are passed over ({kinds}), such as"
+            advice = "Give a video or a linked folder by its own name, or convert an image to JPEG or PNG."
+            warnings.warn(f"{problem} {next(iter(passed_over))}. {advice}", DarknetWarning, stacklevel=1)
+        passed_over.clear()
 
     def _expand(self, source: str) -> Iterator[FoundFile]:
         if source == "-" or source in self._lists:

@@ -8,8 +8,10 @@ from pathlib import Path
 from pydarknet.data.dataset import Dataset
 from pydarknet.data.formats import find_splits, open_split
 from pydarknet.data.image_checks import image_sizes
+from pydarknet.diagnose.label_preview import save_previews
 from pydarknet.support.diagnostics import Diagnostic, Location, Report
 from pydarknet.support.reading import PathLike, file_sha256
+from pydarknet.vision.boxes import Labels
 
 
 @dataclass(frozen=True)
@@ -17,18 +19,27 @@ class SplitCounts:
     images: int
     boxes: dict[str, int]
     """The number of boxes of each class."""
+    empty_images: int
+    """The number of images that have no objects."""
 
 
 @dataclass(frozen=True)
 class DatasetValidation:
     diagnostics: list[Diagnostic]
     splits: dict[str, SplitCounts] = field(default_factory=dict)
+    previews: list[Path] = field(default_factory=list)
 
 
-def validate_dataset(source: PathLike, names: Sequence[str] | None = None) -> DatasetValidation:
-    """Read and check every label and image. If a model's `names` are given, check that the classes match them."""
+def validate_dataset(
+    source: PathLike, names: Sequence[str] | None = None, preview: Path | None = None
+) -> DatasetValidation:
+    """Read and check every label and image. If a model's `names` are given, check that the classes match them.
+
+    With `preview`, draw the labels on a sample of the images, and save those in that folder.
+    """
     report = Report()
     counts = {}
+    previews = []
     first_seen: dict[str, tuple[str, Path]] = {}
     with report.catching():
         splits = find_splits(source, report)
@@ -36,28 +47,40 @@ def validate_dataset(source: PathLike, names: Sequence[str] | None = None) -> Da
             with report.catching():
                 dataset = open_split(splits, split, source, exactly=True)
                 sizes = image_sizes(dataset.images, report)
-                for image in (image for image, size in zip(dataset.images, sizes, strict=True) if size):
+                readable = [index for index, size in enumerate(sizes) if size]
+                for image in (dataset.images[index] for index in readable):
                     other_split, other = first_seen.setdefault(file_sha256(image), (split, image))
                     if other_split != split:
                         _report_leak(image, split, other, other_split, report)
-                counts[split] = SplitCounts(len(sizes), _count_boxes(dataset, names, report))
-    return DatasetValidation(report.ordered(), counts)
+                labels = _checked_labels(dataset, names, report)
+                counts[split] = _count(labels, dataset.names, names)
+                if preview:
+                    labelled = [(dataset.images[index], labels[index]) for index in readable]
+                    previews += save_previews(preview, split, labelled, dataset.names or names)
+    return DatasetValidation(report.ordered(), counts, previews)
 
 
-def _count_boxes(dataset: Dataset, names: Sequence[str] | None, report: Report) -> dict[str, int]:
-    own = dataset.names or names
-    truths = dataset.read(len(own) if own else None, report)
+def _checked_labels(dataset: Dataset, names: Sequence[str] | None, report: Report) -> list[Labels]:
+    truths = dataset.read(len(dataset.names or names or ()) or None, report)
     if names:
         with report.catching():
             dataset.class_ids(truths, names, report, is_partial=False)
-    ids = Counter(class_id for truth in truths for labels in truth for class_id in labels.class_id.tolist())
-    if not ids and not report.errors:
+    elif dataset.possible_names:
+        report.warn(dataset.place, "label-class", dataset.possible_names_message())
+    labels = [Labels.join(truth) for truth in truths]
+    if not any(map(len, labels)) and not report.errors:
         report.warn(dataset.place, "no-labels", "This data set holds no boxes.")
-    boxes = dict.fromkeys(dataset.names or (), 0)
+    return labels
+
+
+def _count(labels: Sequence[Labels], own_names: Sequence[str] | None, model_names: Sequence[str] | None) -> SplitCounts:
+    names = own_names or model_names
+    ids = Counter(class_id for each in labels for class_id in each.class_id.tolist())
+    boxes = dict.fromkeys(own_names or (), 0)
     for class_id in sorted(ids):
-        name = own[class_id] if own else f"class_{class_id}"
+        name = names[class_id] if names else f"class_{class_id}"
         boxes[name] = boxes.get(name, 0) + ids[class_id]
-    return boxes
+    return SplitCounts(len(labels), boxes, sum(not len(each) for each in labels))
 
 
 def _report_leak(image: Path, split: str, other: Path, other_split: str, report: Report) -> None:

@@ -14,7 +14,7 @@ from pydarknet.models.locate import is_darknet_cfg, locate
 from pydarknet.models.zoo import ZOO
 from pydarknet.support.diagnostics import Diagnostic, ModelError, Report
 from pydarknet.support.filetypes import DATASET_SUFFIXES, IMAGE_SUFFIXES, suffix_of
-from pydarknet.support.reading import PathLike, is_folder, read_start, walk
+from pydarknet.support.reading import PathLike, is_folder, is_hidden, read_start, walk
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def find_contents(target: PathLike) -> TargetContents:
     path = Path(target)
     models: list[PathLike] = []
     if target not in ZOO and is_folder(path):
-        files = [file for folder in walk(path) for file in folder.iterdir()]
+        files = [file for folder in walk(path) for file in folder.iterdir() if not is_hidden(file.name)]
         models += sorted(filter(is_darknet_cfg, files))
         is_dataset = _holds_dataset(path, files, has_model=bool(models))
     else:

@@ -62,11 +62,15 @@ def _plain_objects(samples: Sequence[Sample]) -> Iterator[dict[str, Any]]:
 
 def _coco_objects(evaluation: Evaluation, dataset: CocoDataset) -> Iterator[dict[str, Any]]:
     ids = dataset.class_ids(dataset.read(None, Report()), evaluation.names, Report(), is_partial=True)
-    objects = dict(zip(dataset.images, dataset.objects, strict=True))
+    by_name = dict(zip(dataset.names or (), ids, strict=True))
+    annotations = dict(zip(dataset.images, dataset.annotations, strict=True))
     for image, sample in enumerate(evaluation.samples):
-        for item in objects[sample.image]:
-            own = {key: item[key] for key in ("area", "iscrowd") if isinstance(item.get(key), int | float)}
-            yield _annotation(image, ids[item["class"]], item["box"], sample.size) | own
+        annotation = annotations[sample.image]
+        assert annotation
+        size = annotation.coordinate_size(sample.size) or sample.size
+        for box in annotation.boxes:
+            own = {"iscrowd": int(box.is_crowd)} | ({} if box.area is None else {"area": box.area})
+            yield _annotation(image, by_name[box.name], box.relative(size), sample.size) | own
 
 
 def _annotation(image: int, label: int, box: Sequence[float], size: Size) -> dict[str, Any]:

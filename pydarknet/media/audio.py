@@ -9,6 +9,9 @@ from typing import Any
 import av
 from av.container import InputContainer, OutputContainer
 
+from pydarknet.media.frames import Timeline
+from pydarknet.media.video import has_broadcast_clock
+
 _PLAYED_BY_BROWSERS = ("aac", "mp3")
 _SAMPLE_RATE = 48_000
 
@@ -19,6 +22,7 @@ class AudioCopier:
     def __init__(self, source: InputContainer, target: OutputContainer, origin: float) -> None:
         self._target = target
         self._origin = origin
+        self._timeline = Timeline(has_broadcast_clock(source))
         self._written = -math.inf
         stream = source.streams.best("audio")
         self._packets: Iterator[av.Packet[Any]] = iter(())
@@ -39,10 +43,15 @@ class AudioCopier:
                 self._written = time
                 self._target.mux(packet)
 
+    def _in_copy(self, time: float, duration: float) -> float:
+        return self._timeline.continuous(time, duration) - self._origin
+
     def _copied(self, packets: Iterator["av.Packet[Any]"], stream: av.AudioStream) -> Iterator["av.Packet[Any]"]:
         for packet in packets:
             if packet.dts is not None and packet.time_base:
-                packet.pts = packet.dts = packet.dts - round(self._origin / packet.time_base)
+                time = float(packet.dts * packet.time_base)
+                duration = float((packet.duration or 1) * packet.time_base)
+                packet.pts = packet.dts = round(self._in_copy(time, duration) / packet.time_base)
                 packet.stream = stream
                 yield packet
 
@@ -51,7 +60,9 @@ class AudioCopier:
             with suppress(av.FFmpegError, ValueError):  # damaged audio must not stop the video
                 for frame in packet.decode():
                     if frame.time is not None:
-                        frame.pts = round((frame.time - self._origin) * frame.sample_rate)
+                        frame.pts = round(
+                            self._in_copy(frame.time, frame.samples / frame.sample_rate) * frame.sample_rate
+                        )
                         frame.time_base = Fraction(1, frame.sample_rate)
                     yield from stream.encode(frame)
         yield from stream.encode(None)

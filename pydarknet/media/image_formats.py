@@ -1,12 +1,9 @@
 """Decodes an image file's bytes to upright pixels at their own bit depth. A damaged file never passes in silence."""
 
 import io
-import re
 import warnings
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
-from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,56 +11,63 @@ import simplejpeg
 from numpy.typing import NDArray
 
 from pydarknet.errors import DarknetWarning, ImageError
+from pydarknet.media.image_headers import PILLOW_ERRORS, ImageHeader, read_header
 from pydarknet.media.opencv import cv2
+from pydarknet.support.arrays import Size, ceil_div
 from pydarknet.support.filetypes import mistaken_type
 
 MAX_PIXELS = 500_000_000
 
 _START_OF_SCAN = b"\xff\xda"
 _END_OF_IMAGE = b"\xff\xd9"
-_ORIENTATION_TAG = 0x0112
-# For each EXIF orientation: whether to transpose, and then the axis for cv2.flip.
-_TURNS = {2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0)}
-_PILLOW_ERRORS = (OSError, ValueError, SyntaxError, RuntimeError, EOFError)
+_JPEG_REDUCTIONS = (8, 4, 2)  # libjpeg has fast code for these
+_OPENCV_TIFF_COMPRESSIONS = (1, 2, 3, 4, 5, 7, 8, 32773, 32946)  # none, fax, LZW, JPEG, deflate and PackBits
 _CUT_SHORT = "This image is cut short. Copy or download it again."
-
-# Pillow warns of faults in metadata that we do not use, and does not name the file.
-warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin", append=True)
+_DAMAGED = "is not an image, or it is damaged"
 
 
 class TooManyPixels(ImageError):
     """An image is larger than a limit."""
 
 
+class DecodeOptions(NamedTuple):
+    channels: int
+    """How many channels are wanted. An image with transparency has a fourth, unless `ignore_alpha` is set."""
+    max_pixels: int = MAX_PIXELS
+    ignore_alpha: bool = False
+    at_least: Size | None = None
+    """If given, the decoder may shrink the image as long as it stays this large."""
+
+
 class _EncodedImage(NamedTuple):
     data: bytes
     name: str
+    header: ImageHeader
     channels: int
-    """How many channels are wanted."""
-    header: Any
-    """The file as Pillow opens it, with no pixels decoded yet. It is None if Pillow cannot read the header."""
+    at_least: Size | None
 
 
-class _ImageFormat(NamedTuple):
-    signature: bytes
-    """A regular expression for the file's first bytes."""
-    header_class: str
-    """The Pillow class that reads its header. `PIL.Image.open` would apply a pixel limit that is lower than ours."""
-    decode: Callable[[_EncodedImage], NDArray[Any]]
-
-
-def decode(data: bytes, channels: int, name: str, max_pixels: int = MAX_PIXELS) -> NDArray[Any]:
+def decode(data: bytes, name: str, options: DecodeOptions) -> NDArray[Any]:
     """Return grey, BGR or BGRA pixels. Like Darknet, decode straight to grey, which differs from converting later."""
-    image_format = next((each for each in _FORMATS if re.match(each.signature, data)), None)
+    header = read_header(io.BytesIO(data), name)
+    if header is None:
+        raise ImageError(f"{name}: This file {mistaken_type(data) or _DAMAGED}.")
+    if header.size is None:  # nothing is decoded before its size is known
+        raise ImageError(f"{name}: The header of this {header.format} image is damaged or cut short. Copy it again.")
+    check_pixels(*header.size, name, options.max_pixels)
+    file = _EncodedImage(data, name, header, options.channels, options.at_least)
     try:
-        header = _read_header(image_format, data, name) if image_format else None
-        check_pixels(*_declared_size(header, data), name, max_pixels)
-        decoder = image_format.decode if image_format else _decode_with_opencv
-        return decoder(_EncodedImage(data, name, channels, header))
+        pixels = None if options.ignore_alpha else _decode_transparent(file)
+        if pixels is None:
+            pixels = _DECODERS.get(header.format, _decode_with_opencv)(file)
     except MemoryError as error:
         raise ImageError(f"{name}: There is not enough memory to decode this image. Make it smaller.") from error
-    except _PILLOW_ERRORS as error:
+    except PILLOW_ERRORS as error:
         raise ImageError(f"{name}: This image is damaged: {error}.") from error
+    if header.pages > 1:
+        message = f"{name}: This file holds {header.pages} pages or frames, and only the first is read."
+        warnings.warn(message, DarknetWarning, stacklevel=1)
+    return pixels
 
 
 def from_pillow(image: Any, channels: int) -> NDArray[Any]:
@@ -83,29 +87,14 @@ def check_pixels(width: int, height: int, name: str, max_pixels: int = MAX_PIXEL
         raise TooManyPixels(f"{name}: {problem} Scale it down, or split it into smaller images.")
 
 
-def _read_header(image_format: _ImageFormat, data: bytes, name: str) -> Any:
-    try:
-        header_class = resolve_name(image_format.header_class)
-    except ImportError as error:  # only HEIC is optional
-        advice = "Install it with: pip install 'pydarknet[heic]'"
-        raise ImageError(f"{name}: Reading HEIC needs an extra. {advice}") from error
-    with suppress(*_PILLOW_ERRORS):  # the decoder may know a variant that Pillow does not, or else it will refuse it
-        return header_class(io.BytesIO(data))
-    return None
-
-
-def _declared_size(header: Any, data: bytes) -> tuple[int, int]:
-    """Return the width and height in the header, or zeros if they cannot be read."""
-    if header is not None:
-        return header.size
-    if re.match(_TIFF, data):  # Pillow reads the tags even of a TIFF whose pixels it does not support
-        from PIL.Image import Exif
-        from PIL.TiffImagePlugin import IMAGELENGTH, IMAGEWIDTH
-
-        tags = Exif()
-        tags.load_from_fp(io.BytesIO(data))
-        return int(tags.get(IMAGEWIDTH, 0)), int(tags.get(IMAGELENGTH, 0))
-    return 0, 0
+def _decode_transparent(file: _EncodedImage) -> NDArray[Any] | None:
+    """Return BGRA pixels, or None if the format's usual decoder is the one to use."""
+    if file.channels == 4 or not file.header.has_transparency:
+        return None
+    is_plain_png = file.header.format == "PNG" and file.header.pillow.mode == "RGBA"
+    pixels = (_decode_png if is_plain_png else _decode_with_pillow)(file._replace(channels=4))
+    is_opaque = pixels.ndim == 2 or pixels[..., -1].min() == np.iinfo(pixels.dtype).max
+    return None if is_opaque and file.channels == 1 else pixels
 
 
 def _decode_with_opencv(file: _EncodedImage) -> NDArray[Any]:
@@ -117,34 +106,48 @@ def _decode_with_opencv(file: _EncodedImage) -> NDArray[Any]:
             raise MemoryError from error
         image = None
     if image is None:
-        raise _not_an_image(file)
-    return image
+        raise ImageError(f"{file.name}: This file {_DAMAGED}.")
+    return file.header.orientation.upright(image) if mode == cv2.IMREAD_UNCHANGED else image
 
 
 def _decode_with_pillow(file: _EncodedImage) -> NDArray[Any]:
-    if file.header is None:
-        raise _not_an_image(file)
-    return from_pillow(file.header, file.channels)
+    if file.header.pillow.mode in ("I", "F"):  # converting these to RGB would clip them
+        return np.asarray(file.header.pillow)
+    return from_pillow(file.header.pillow, file.channels)
 
 
 def _decode_jpeg(file: _EncodedImage) -> NDArray[Any]:
     """simplejpeg has the same libjpeg as OpenCV, but it raises libjpeg's warnings, which OpenCV only prints."""
-    colours = "GRAY" if file.channels == 1 else "BGR"
+    width, height = _reduced_size(file)
+
+    def decode_jpeg(data: bytes, strict: bool) -> NDArray[Any]:
+        colours = "GRAY" if file.channels == 1 else "BGR"
+        return simplejpeg.decode_jpeg(data, colours, min_width=width, min_height=height, strict=strict)
+
     has_end_marker = file.data.rfind(_END_OF_IMAGE) > file.data.rfind(_START_OF_SCAN)
     try:
-        image = simplejpeg.decode_jpeg(file.data if has_end_marker else file.data + _END_OF_IMAGE, colours)
+        image = decode_jpeg(file.data if has_end_marker else file.data + _END_OF_IMAGE, strict=True)
     except ValueError as error:
         if not has_end_marker:
             raise ImageError(f"{file.name}: {_CUT_SHORT}") from error
         try:
-            image = simplejpeg.decode_jpeg(file.data, colours, strict=False)
-        except ValueError:  # OpenCV accepts unusual chroma subsampling, which simplejpeg does not
-            return _decode_with_opencv(file)
+            image = decode_jpeg(file.data, strict=False)
+        except ValueError:  # Pillow accepts unusual chroma subsampling, and stray bytes in the header
+            return _decode_with_pillow(file)
         warnings.warn(f"{file.name}: Part of this image may be wrong: {error}.", DarknetWarning, stacklevel=1)
-    orientation = file.header.getexif().get(_ORIENTATION_TAG) if file.header else None
-    is_transposed, axis = _TURNS.get(orientation or 1, (False, None))
-    image = cv2.transpose(image) if is_transposed else image
-    return image if axis is None else cv2.flip(image, axis)
+    return file.header.orientation.upright(image)
+
+
+def _reduced_size(file: _EncodedImage) -> Size:
+    """Return the smallest stored size that a JPEG may be decoded at, or zeros for its full size."""
+    assert file.header.size
+    if file.at_least:
+        wanted = file.at_least[::-1] if file.header.orientation.transpose else file.at_least
+        for factor in _JPEG_REDUCTIONS:
+            width, height = (ceil_div(side, factor) for side in file.header.size)
+            if width >= wanted[0] and height >= wanted[1]:
+                return width, height
+    return 0, 0
 
 
 def _decode_png(file: _EncodedImage) -> NDArray[Any]:
@@ -171,33 +174,22 @@ def _decode_png(file: _EncodedImage) -> NDArray[Any]:
 
 
 def _decode_tiff(file: _EncodedImage) -> NDArray[Any]:
-    """OpenCV scrambles 16-bit colour that is stored plane by plane."""
-    from PIL.TiffImagePlugin import BITSPERSAMPLE, PLANAR_CONFIGURATION
+    """OpenCV lacks some compressions, and scrambles 16-bit colour that is stored plane by plane."""
+    from PIL.TiffImagePlugin import BITSPERSAMPLE, COMPRESSION, PLANAR_CONFIGURATION
 
-    tags = file.header.tag_v2 if file.header else {}
+    tags = file.header.pillow.tag_v2 if file.header.pillow else {}
     is_planar_16_bit = tags.get(PLANAR_CONFIGURATION) == 2 and tags.get(BITSPERSAMPLE, ())[1:2] == (16,)
-    return _decode_with_pillow(file) if is_planar_16_bit else _decode_with_opencv(file)
+    needs_pillow = is_planar_16_bit or tags.get(COMPRESSION, 1) not in _OPENCV_TIFF_COMPRESSIONS
+    return _decode_with_pillow(file) if needs_pillow else _decode_with_opencv(file)
 
 
-def _not_an_image(file: _EncodedImage) -> ImageError:
-    problem = None if re.match(_JPEG + b"|" + _PNG, file.data) else mistaken_type(file.data)
-    return ImageError(f"{file.name}: This file {problem or 'is not an image, or it is damaged'}.")
-
-
-_JPEG = rb"\xff\xd8\xff"
-_PNG = rb"\x89PNG"
-_TIFF = rb"II[*+]\0|MM\0[*+]"
-
-_FORMATS = (
-    _ImageFormat(_JPEG, "PIL.JpegImagePlugin:JpegImageFile", _decode_jpeg),
-    _ImageFormat(_PNG, "PIL.PngImagePlugin:PngImageFile", _decode_png),
-    _ImageFormat(_TIFF, "PIL.TiffImagePlugin:TiffImageFile", _decode_tiff),
-    _ImageFormat(rb"BM", "PIL.BmpImagePlugin:BmpImageFile", _decode_with_opencv),
-    _ImageFormat(rb"GIF8", "PIL.GifImagePlugin:GifImageFile", _decode_with_opencv),
-    _ImageFormat(rb"P[1-6]", "PIL.PpmImagePlugin:PpmImageFile", _decode_with_opencv),
-    _ImageFormat(rb"\0\0\0\x0cjP|\xff\x4f\xff\x51", "PIL.Jpeg2KImagePlugin:Jpeg2KImageFile", _decode_with_opencv),
-    # Some versions of OpenCV cannot read these, or ignore their orientation.
-    _ImageFormat(rb"(?s)RIFF.{4}WEBP", "PIL.WebPImagePlugin:WebPImageFile", _decode_with_pillow),
-    _ImageFormat(rb"(?s).{4}ftyp(.{4}){0,8}?avi[fs]", "PIL.AvifImagePlugin:AvifImageFile", _decode_with_pillow),
-    _ImageFormat(rb"(?s).{4}ftyp(hei[cxms]|hev[cx]|m[is]f1)", "pi_heif:HeifImageFile", _decode_with_pillow),
-)
+# OpenCV decodes the other formats. Some of its versions cannot read the last four here, or ignore their orientation.
+_DECODERS: dict[str, Callable[[_EncodedImage], NDArray[Any]]] = {
+    "JPEG": _decode_jpeg,
+    "PNG": _decode_png,
+    "TIFF": _decode_tiff,
+    "GIF": _decode_with_pillow,
+    "WebP": _decode_with_pillow,
+    "AVIF": _decode_with_pillow,
+    "HEIC": _decode_with_pillow,
+}

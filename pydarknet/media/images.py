@@ -3,6 +3,7 @@
 import os
 import sys
 import warnings
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
 import numpy as np
@@ -10,9 +11,11 @@ from numpy.typing import NDArray
 
 from pydarknet.errors import DarknetWarning, ImageError
 from pydarknet.media.addresses import without_secrets
-from pydarknet.media.image_formats import MAX_PIXELS, check_pixels, decode, from_pillow
+from pydarknet.media.image_formats import MAX_PIXELS, DecodeOptions, check_pixels, decode, from_pillow
+from pydarknet.media.image_headers import read_header
 from pydarknet.media.opencv import cv2
-from pydarknet.support.arrays import Image
+from pydarknet.media.orientation import on_white
+from pydarknet.support.arrays import Image, Size
 from pydarknet.support.filetypes import VIDEO_SUFFIXES, suffix_of
 from pydarknet.support.reading import PathLike, open_regular
 
@@ -37,11 +40,21 @@ _CONVERSIONS = {
 
 
 def load_image(
-    source: ImageSource, channels: int = 3, *, autocontrast: bool = False, max_pixels: int = MAX_PIXELS
+    source: ImageSource,
+    channels: int = 3,
+    *,
+    autocontrast: bool = False,
+    max_pixels: int = MAX_PIXELS,
+    ignore_alpha: bool = False,
+    at_least: Size | None = None,
 ) -> Image:
-    """Return an upright, contiguous (height, width, channels) image. `autocontrast` stretches it from 0 to 255."""
+    """Return an upright, contiguous (height, width, channels) image. `autocontrast` stretches it from 0 to 255.
+
+    Transparent areas are white, unless `ignore_alpha` is set. With `at_least`, a JPEG file may be shrunk towards that
+    size while it is decoded.
+    """
     name = str(source) if isinstance(source, str | os.PathLike) else _UNNAMED
-    image = _pixels(source, channels, name, max_pixels)
+    image = _pixels(source, name, DecodeOptions(channels, max_pixels, ignore_alpha, at_least))
     image = image[..., None] if image.ndim == 2 else image
     _check_shape(image, channels, name)
     check_pixels(image.shape[1], image.shape[0], name, max_pixels)
@@ -50,25 +63,35 @@ def load_image(
     elif image.dtype != np.uint8:
         image = _in_8_bits(image, name, is_array=isinstance(source, np.ndarray))
     image = np.ascontiguousarray(image)
+    if image.shape[2] == 4 and channels != 4 and not ignore_alpha:
+        image = on_white(image)
     if image.shape[2] != channels:
         image = cv2.cvtColor(image, _CONVERSIONS[image.shape[2], channels]).reshape(*image.shape[:2], channels)
     return image
 
 
-def _pixels(source: Any, channels: int, name: str, max_pixels: int) -> NDArray[Any]:
+def upright_size(path: PathLike) -> Size | None:
+    """Return an image file's width and height from its header, or None if that cannot be read."""
+    with suppress(OSError, ImageError), open_regular(path) as file:
+        header = read_header(file, str(path))
+        return header.upright_size if header else None
+    return None
+
+
+def _pixels(source: Any, name: str, options: DecodeOptions) -> NDArray[Any]:
     if isinstance(source, np.ndarray):
         return source
     if isinstance(source, str | os.PathLike):
-        return decode(_read(source), channels, name, max_pixels)
+        return decode(_read(source), name, options)
     if isinstance(source, bytes | bytearray | memoryview):
-        return decode(bytes(source), channels, name, max_pixels)
+        return decode(bytes(source), name, options)
     if "PIL.Image" in sys.modules and isinstance(source, sys.modules["PIL.Image"].Image):
         try:
-            return from_pillow(source, channels)
+            return from_pillow(source, 4 if source.has_transparency_data else options.channels)
         except (OSError, ValueError) as error:  # Pillow decodes only now
             raise ImageError(f"{name}: This PIL image cannot be read: {error}.") from error
     if hasattr(source, "read") and "b" in str(getattr(source, "mode", "b")):
-        return _pixels(source.read(), channels, name, max_pixels)
+        return _pixels(source.read(), name, options)
     hint = " cv2.imread returns None for a file that it cannot read." if source is None else ""
     kinds = "a path, a NumPy array, a PIL image, bytes or a binary file"
     raise ImageError(f"An image must be {kinds}, not {type(source).__name__}.{hint}")
@@ -124,4 +147,6 @@ def _warn_of_few_levels(image: NDArray[np.uint16], name: str) -> None:
 def _stretched(image: NDArray[Any]) -> Image:
     values = np.nan_to_num(image.astype(np.float32), copy=False, posinf=0, neginf=0)
     low, high = np.percentile(values[..., :3], [_OUTLIERS, 100 - _OUTLIERS]).tolist()
-    return np.rint((values - low) * (255 / (high - low or 1))).clip(0, 255).astype(np.uint8)
+    stretched = (values - low) * (255 / (high - low or 1))
+    stretched[..., 3:4] = values[..., 3:4] * (255 / (values[..., 3:4].max(initial=0) or 1))  # alpha has its own range
+    return np.rint(stretched).clip(0, 255).astype(np.uint8)

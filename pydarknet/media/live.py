@@ -6,14 +6,13 @@ import time
 from collections.abc import Callable, Generator
 from contextlib import closing
 from datetime import datetime
-from functools import partial
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
 from pydarknet.media.addresses import camera_number, is_url
-from pydarknet.media.frames import USUAL_LIVE_RATE, AccessRefused, Frame, LazyImages, VideoError
+from pydarknet.media.frames import USUAL_LIVE_RATE, AccessRefused, Frame, Pixels, PixelStream, VideoError
 from pydarknet.media.opencv import cv2
 from pydarknet.media.video import Video
 from pydarknet.support.arrays import Image
@@ -28,8 +27,18 @@ _log = logging.getLogger("pydarknet")
 class _Arrival(NamedTuple):
     number: int
     seconds: float
-    image: Callable[[], Image]
+    pixels: Pixels
     clock: datetime
+
+
+class _CameraPixels(NamedTuple):
+    image: Image
+
+    def bgr(self) -> Image:
+        return self.image
+
+    def grey(self) -> Image:
+        return np.asarray(cv2.cvtColor(self.image, cv2.COLOR_BGR2GRAY), np.uint8)
 
 
 def open_source(address: str, name: str, reconnect: bool = False) -> "Video | LiveSource":
@@ -37,7 +46,7 @@ def open_source(address: str, name: str, reconnect: bool = False) -> "Video | Li
     if (camera := camera_number(address)) is not None:
         return LiveSource(lambda: _camera_images(camera, name), name, reconnect)
 
-    def connect() -> LazyImages:
+    def connect() -> PixelStream:
         yield from Video(address, name).live_images()
 
     try:
@@ -50,7 +59,7 @@ def open_source(address: str, name: str, reconnect: bool = False) -> "Video | Li
     return LiveSource(connect, name, reconnect, video.live_images()) if video.is_live else video
 
 
-def _camera_images(number: int, name: str) -> LazyImages:
+def _camera_images(number: int, name: str) -> PixelStream:
     """Yield a camera's frames until it stops giving them."""
     camera = cv2.VideoCapture(number)
     try:
@@ -58,7 +67,7 @@ def _camera_images(number: int, name: str) -> LazyImages:
             advice = "Check that it is connected, that you may access it, and that no other program is using it."
             raise VideoError(f"{name}: No camera with this number can be opened. {advice}")
         while (result := camera.read())[0]:
-            yield partial(np.asarray, result[1], np.uint8)
+            yield _CameraPixels(np.asarray(result[1], np.uint8))
     finally:
         camera.release()
 
@@ -67,7 +76,7 @@ class LiveSource:
     """Reads as fast as the source delivers, and keeps only the latest frame, so that delay never builds up."""
 
     def __init__(
-        self, connect: Callable[[], LazyImages], name: str, reconnect: bool, connection: LazyImages | None = None
+        self, connect: Callable[[], PixelStream], name: str, reconnect: bool, connection: PixelStream | None = None
     ) -> None:
         self._connect = connect
         self._name = name
@@ -85,7 +94,7 @@ class LiveSource:
         try:
             while arrival := self._take():
                 number = first_number + arrival.number
-                yield Frame(number, first_seconds + arrival.seconds, arrival.image(), USUAL_LIVE_RATE, arrival.clock)
+                yield Frame(number, first_seconds + arrival.seconds, arrival.pixels, USUAL_LIVE_RATE, arrival.clock)
         finally:
             self._ended.set()
             reader.join(_SECONDS_TO_STOP)
@@ -117,7 +126,7 @@ class LiveSource:
             self._failure = error
         self._ended.set()
 
-    def _images(self) -> LazyImages:
+    def _images(self) -> PixelStream:
         """Yield the frames of one connection, and then of the next if reconnecting is on."""
         pause = _FIRST_PAUSE
         for attempt in count():

@@ -1,5 +1,6 @@
 """Reads frames from a video file or a URL with FFmpeg."""
 
+import logging
 import math
 import re
 import sys
@@ -7,19 +8,17 @@ import time
 import warnings
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from functools import partial
 from itertools import chain
 from typing import Any
 
 import av
-import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
 
 from pydarknet.errors import DarknetWarning
 from pydarknet.media.addresses import is_url, without_secrets
-from pydarknet.media.frames import AccessRefused, Frame, LazyImages, VideoError
-from pydarknet.support.arrays import Image
+from pydarknet.media.frames import AccessRefused, Frame, PixelStream, Timeline, VideoError
+from pydarknet.media.orientation import Orientation
+from pydarknet.media.video_pixels import DecodedPixels, is_hdr, orientation_of
 from pydarknet.support.filetypes import mistaken_type
 from pydarknet.support.reading import absolute, open_regular
 
@@ -35,6 +34,7 @@ _STREAM_OPTIONS = {
 _ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 _RAW_MJPEG = ("mjpeg", "jpeg_pipe")
 _SENT_IN_BURSTS = ("hls", "dash")
+_log = logging.getLogger("pydarknet")
 
 
 class Video:
@@ -49,7 +49,9 @@ class Video:
             self.close()
             raise VideoError(f"{self.name}: This source holds no video that FFmpeg can read.")
         self._stream = stream
-        self._converter = VideoReformatter()
+        self._warn_of_other_tracks()
+        self._orientation = Orientation()
+        self._rotation: int | None = None
         self._damaged = 0
         self.decoded = 0
         """The number of frames that have been read."""
@@ -67,23 +69,27 @@ class Video:
         self.length = min(stream.frames or sys.maxsize, round(self._duration * self.rate))
         """The approximate number of frames that the file declares, or 0 if it declares none."""
 
-    def frames(self, every: int = 1) -> Generator[Frame, None, None]:
-        """Yield one frame in `every` from a file, turned upright."""
+    def frames(self, every: int = 1, threads: int = 1) -> Generator[Frame, None, None]:
+        """Yield one frame in `every` from a file, which is decoded on `threads` threads."""
+        self._stream.codec_context.thread_type = "AUTO"
+        self._stream.codec_context.thread_count = threads
+        timeline = Timeline(has_broadcast_clock(self._container))
         seconds = 0.0
         with closing(self):
             for number, frame in enumerate(self._decode()):
+                pixels = self._pixels(frame)
+                stamp = 0.0 if frame.time is None else timeline.continuous(frame.time, 1 / self.rate)
                 if not number:
-                    self.start = frame.time or 0.0
-                    if self.pixel_aspect_ratio and round(frame.rotation / 90) % 2:
+                    self.start = stamp
+                    if self.pixel_aspect_ratio and self._orientation.transpose:
                         self.pixel_aspect_ratio = 1 / self.pixel_aspect_ratio
                 else:
-                    stamp = (frame.time or 0.0) - self.start
-                    seconds = stamp if stamp > seconds else seconds + 1 / self.rate
+                    seconds = stamp - self.start if stamp - self.start > seconds else seconds + 1 / self.rate
                 if number % every == 0:
-                    yield Frame(number, seconds, self._image(frame), self.rate / every)
+                    yield Frame(number, seconds, pixels, self.rate / every)
         self._check_end()
 
-    def live_images(self) -> LazyImages:
+    def live_images(self) -> PixelStream:
         """Yield frames until the stream ends or stalls."""
         is_paced = self._container.format.name in _SENT_IN_BURSTS
         due = -math.inf
@@ -92,7 +98,7 @@ class Video:
                 if is_paced:
                     time.sleep(max(due - time.monotonic(), 0))
                     due = max(due + 1 / self.rate, time.monotonic())
-                yield partial(self._image, frame)
+                yield self._pixels(frame)
 
     def close(self) -> None:
         self._container.close()
@@ -152,9 +158,22 @@ class Video:
             message = f"{self.name}: {what}, near frame {self.decoded}. Frames that cannot be decoded are skipped."
             warnings.warn(message, DarknetWarning, stacklevel=1)
 
-    def _image(self, frame: av.VideoFrame) -> Image:
-        image = self._converter.reformat(frame, format="bgr24").to_ndarray()
-        return np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)), np.uint8)
+    def _pixels(self, frame: av.VideoFrame) -> DecodedPixels:
+        if self._rotation is None and is_hdr(frame):
+            _log.info("%s: This video is HDR, so it is tone-mapped to ordinary brightness.", self.name)
+        if frame.rotation != self._rotation:  # reading the matrix keeps a frame in memory until garbage is collected
+            self._rotation = frame.rotation
+            self._orientation = orientation_of(frame)
+        return DecodedPixels(frame, self._orientation)
+
+    def _warn_of_other_tracks(self) -> None:
+        """A cover image is not a track, and a stream's other tracks are other qualities of the same video."""
+        cover = av.stream.Disposition.attached_pic
+        tracks = [stream for stream in self._container.streams.video if not stream.disposition & cover]
+        if len(tracks) > 1 and not is_url(self.address):
+            problem = f"This file holds {len(tracks)} video tracks, and only stream {self._stream.index} is read."
+            advice = "To extract another, run `ffmpeg -i FILE -map 0:STREAM -c copy OUTPUT.mp4`."
+            warnings.warn(f"{self.name}: {problem} {advice}", DarknetWarning, stacklevel=1)
 
     def _declared_duration(self) -> float:
         if self._container.format.name == "avi":  # FFmpeg estimates an AVI's duration from the file's size
@@ -164,6 +183,8 @@ class Video:
     def _check_end(self) -> None:
         if not self.decoded:
             raise VideoError(f"{self.name}: This video holds no frames that FFmpeg can decode.")
+        if has_broadcast_clock(self._container):  # its duration is only a guess from the last timestamp
+            return
         if self._reached + 2 / self.rate < 0.95 * self._duration:  # some containers only estimate their length
             end = f"it ends after {self.decoded} of {self.length} frames"
             raise VideoError(f"{self.name}: This video is cut short or damaged: {end}.")
@@ -183,6 +204,11 @@ def open_container(address: str, name: str) -> InputContainer:
     except av.FFmpegError as error:
         cause = "it does not answer" if isinstance(error, av.error.ExitError) else error.strerror
         raise VideoError(f"{name}: The stream cannot be opened: {cause}. Check the address and the network.") from None
+
+
+def has_broadcast_clock(container: InputContainer) -> bool:
+    """Return whether the format, such as MPEG-TS, allows its timestamps to jump."""
+    return av.format.Flags.ts_discont in av.format.Flags(container.format.flags)
 
 
 def _open_file(path: str) -> InputContainer:

@@ -4,17 +4,21 @@ import logging
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydarknet.darknet.names import read_names
 from pydarknet.models.zoo import ZOO, ZooModel
 from pydarknet.support.diagnostics import Location, ModelError, model_error
-from pydarknet.support.reading import PathLike, absolute, is_file, is_folder, read_start
+from pydarknet.support.reading import PathLike, absolute, is_file, is_folder, is_hidden, read_start
 from pydarknet.support.text import suggestion
 
 _CHECKPOINTS = ("", "_best", "_final", "_last")
-_USUAL_FOLDERS = ("cfg", "weights", "backup", "data")
+_USUAL_FOLDER = re.compile(
+    r"(?i)(cfg|conf|config|configuration|weight|backup|checkpoint|result|run|output|model|network|data|darknet|yolo)"
+    r"(s|v?[0-9]|[_-][\w-]+)?|[\w-]+[_-](cfg|config|weight|model)s?"
+)
+_PROJECT_DEPTH = 3
 _OTHER_CFGS = ("setup.cfg", "pyvenv.cfg")
 _CFGS_SHOWN = 5
 _log = logging.getLogger("pydarknet")
@@ -26,6 +30,8 @@ class ModelFiles:
     weights: Path | None
     """None if the weights were not found, or have not been downloaded yet."""
     zoo: ZooModel | None = None
+    project: Path | None = field(default=None, compare=False)
+    """The folder that was given as the model, if the cfg is in a folder inside it."""
 
     def require_weights(self) -> Path:
         if self.weights:
@@ -46,8 +52,11 @@ class ModelFiles:
         files = [self.cfg, *filter(None, [self.weights])]
         if own := next(filter(is_file, (file.with_suffix(".names") for file in files)), None):
             return own
-        for folder in dict.fromkeys(file.parent for file in files):
-            fitting = [path for path in _files_in(folder, ".names") if _count_names(path) == classes]
+        groups = [_files_in(file.parent, ".names") for file in files]
+        if self.project:
+            groups.append(_files_under(self.project, ".names"))
+        for group in groups:
+            fitting = [path for path in group if _count_names(path) == classes]
             if len(fitting) == 1:
                 return fitting[0]
         return None
@@ -74,8 +83,7 @@ def locate(model: PathLike, weights: PathLike | None = None, find_weights: bool 
     if isinstance(model, str) and model in ZOO:
         return ModelFiles(ZOO[model].cfg, given, ZOO[model])
     if is_folder(path):
-        cfg = _only_cfg(path, "Give one of them as the model.")
-        return ModelFiles(cfg, given or (_weights_beside(cfg, _files_in(path, ".weights")) if find_weights else None))
+        return _in_project(path, given, find_weights)
     if not is_file(path):
         hint = suggestion(str(model), ZOO) if path.suffix not in (".cfg", ".weights") else ""
         message = (
@@ -83,28 +91,49 @@ def locate(model: PathLike, weights: PathLike | None = None, find_weights: bool 
         )
         raise model_error(Location(str(model)), "unreadable-file", message)
     if path.suffix.lower() == ".weights" and given is None:
-        stems = (path.stem, re.sub(r"_(best|final|last|ema|[0-9]+)$", "", path.stem))
-        cfgs = _cfgs_in(path.parent) or _files_near(path.parent, ".cfg")
-        named = (cfg for stem in stems for cfg in cfgs if cfg.stem == stem)
-        advice = f"Give both files, as in `pydarknet detect IMAGE -m CFG --weights {path}`."
-        return ModelFiles(next(named, None) or _only_cfg(path.parent, advice), path)
+        return ModelFiles(_cfg_of(path), path)
     return ModelFiles(path, given or (_weights_beside(path, []) if find_weights else None))
 
 
-def _weights_beside(cfg: Path, last_resort: list[Path]) -> Path | None:
-    def named(files: list[Path]) -> list[Path]:
-        return [path for ending in _CHECKPOINTS for path in files if path.stem == cfg.stem + ending]
+def _in_project(folder: Path, given: Path | None, find_weights: bool) -> ModelFiles:
+    """Of several cfgs, the model's is the only one that has weights of the same name."""
+    cfgs = _cfgs_in(folder) or [*filter(is_darknet_cfg, _files_under(folder, ".cfg"))]
+    all_weights = [given] if given else _files_under(folder, ".weights")
+    trained = [cfg for cfg in cfgs if any(cfg.stem in _cfg_stems(weights) for weights in all_weights)]
+    cfg = _only_cfg(trained or cfgs, folder, "Give one of them as the model.")
+    if find_weights and not given:
+        others = _files_in(folder, ".weights") or all_weights
+        given = _weights_beside(cfg, _named_after(cfg, all_weights)[:1] or others)
+    return ModelFiles(cfg, given, project=None if cfg.parent == folder else folder)
 
-    found = named(_files_in(cfg.parent, ".weights")) or (last_resort if len(last_resort) == 1 else [])
-    found = found or named(_files_near(cfg.parent, ".weights"))
+
+def _cfg_of(weights: Path) -> Path:
+    beside = _cfgs_in(weights.parent)
+    above = Path(os.path.normpath(weights.parent / ".."))
+    nearby = _files_near(weights.parent, ".cfg") + _files_near(above, ".cfg")
+    named = (cfg for cfgs in (beside, nearby) for stem in _cfg_stems(weights) for cfg in cfgs if cfg.stem == stem)
+    advice = f"Give both files, as in `pydarknet detect IMAGE -m CFG --weights {weights}`."
+    return next(named, None) or _only_cfg(beside, weights.parent, advice)
+
+
+def _cfg_stems(weights: Path) -> tuple[str, str]:
+    return weights.stem, re.sub(r"[_-](best|final|last|ema|[0-9]+)$", "", weights.stem)
+
+
+def _named_after(cfg: Path, weights: list[Path]) -> list[Path]:
+    return [path for ending in _CHECKPOINTS for path in weights if path.stem == cfg.stem + ending]
+
+
+def _weights_beside(cfg: Path, last_resort: list[Path]) -> Path | None:
+    found = _named_after(cfg, _files_in(cfg.parent, ".weights")) or (last_resort if len(last_resort) == 1 else [])
+    found = found or _named_after(cfg, _files_near(cfg.parent, ".weights"))
     if not found:
         return None
     _log.info("Using weights %s", found[0])
     return found[0]
 
 
-def _only_cfg(folder: Path, advice: str) -> Path:
-    cfgs = _cfgs_in(folder)
+def _only_cfg(cfgs: list[Path], folder: Path, advice: str) -> Path:
     if len(cfgs) == 1:
         return cfgs[0]
     if not cfgs:
@@ -113,7 +142,7 @@ def _only_cfg(folder: Path, advice: str) -> Path:
             "Give both files, as in `pydarknet detect IMAGE -m CFG --weights FILE`."
         )
         raise model_error(Location(str(folder)), "no-cfg", message)
-    shown = ", ".join(cfg.name for cfg in cfgs[:_CFGS_SHOWN])
+    shown = ", ".join(str(cfg.relative_to(folder)) for cfg in cfgs[:_CFGS_SHOWN])
     if len(cfgs) > _CFGS_SHOWN:
         shown += ", ..."
     raise model_error(Location(str(folder)), "no-cfg", f"This folder holds {len(cfgs)} cfgs ({shown}). {advice}")
@@ -125,10 +154,22 @@ def _cfgs_in(folder: Path) -> list[Path]:
 
 def _files_near(folder: Path, suffix: str) -> list[Path]:
     """Return the files with this suffix in the project around `folder`, assuming Darknet's own folder layout."""
-    is_part = Path(absolute(str(folder))).name.lower() in _USUAL_FOLDERS
-    project = Path(os.path.normpath(folder / "..")) if is_part else folder
-    homes = (project, *(project / name for name in _USUAL_FOLDERS))
-    return [path for home in homes for path in _files_in(home, suffix)]
+    is_part = _USUAL_FOLDER.fullmatch(Path(absolute(str(folder))).name)
+    projects = [folder, Path(os.path.normpath(folder / ".."))] if is_part else [folder]
+    homes = [home for project in projects for home in (project, *_folders_in(project))]
+    usual = [home for home in homes if home in projects or _USUAL_FOLDER.fullmatch(home.name)]
+    return [path for home in dict.fromkeys(usual) for path in _files_in(home, suffix)]
+
+
+def _files_under(project: Path, suffix: str, depth: int = _PROJECT_DEPTH) -> list[Path]:
+    inner = _folders_in(project) if depth and not is_file(project / "pyvenv.cfg") else []
+    return _files_in(project, suffix) + [path for folder in inner for path in _files_under(folder, suffix, depth - 1)]
+
+
+def _folders_in(folder: Path) -> list[Path]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        return sorted(folder / entry.name for entry in entries if entry.is_dir() and not is_hidden(entry.name))
+    return []
 
 
 def _files_in(folder: Path, suffix: str) -> list[Path]:

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from pydarknet.data.sources import Item
 from pydarknet.detections import Detections, Prediction
-from pydarknet.errors import DarknetError, ImageError
+from pydarknet.errors import DarknetError
 from pydarknet.media.frames import Frame
 from pydarknet.media.images import load_image
 from pydarknet.models.locate import ModelFiles
@@ -44,16 +44,18 @@ class DetectStage:
             return Result(item, failure=Failure(item.problem))
         try:
             image = load_image(item.source, self.detector.network.channels, autocontrast=self.options.autocontrast)
-        except ImageError as error:
-            return Result(item, failure=Failure.of(error))
+        except Exception as error:
+            return Result(item, failure=Failure.in_source(error, item.source))
         try:
             found = self.detect(image)
         except DarknetError as error:  # the detector was not told the file's name
             return Result(item, failure=Failure(f"{item.source}: {error}", type(error)))
+        except Exception as error:
+            return Result(item, failure=Failure.in_source(error, item.source))
         return Result(item, _with_origin(found, item.source, *item.position or ()), image=image)
 
     def frame(self, item: Item, frame: Frame) -> Result:
-        image = load_image(frame.image, autocontrast=True) if self.options.autocontrast else frame.image
+        image = load_image(frame.pixels.bgr(), autocontrast=self.options.autocontrast)
         found = _with_origin(self.detect(image), item.source, frame.number, frame.seconds)
         return Result(item, found, image=image, seconds=frame.seconds, frame_rate=frame.rate, clock=frame.clock)
 
@@ -73,8 +75,8 @@ class ClassifyStage:
             return Result(item, failure=Failure(item.problem))
         try:
             return Result(item, predictions=self.classify(item.source, self.top))
-        except DarknetError as error:
-            return Result(item, failure=Failure.of(error))
+        except Exception as error:
+            return Result(item, failure=Failure.in_source(error, item.source))
 
 
 def _with_origin(found: Detections, source: str, frame: int | None = None, seconds: float | None = None) -> Detections:

@@ -2,13 +2,11 @@
 
 from dataclasses import replace
 
-from pydarknet.errors import DarknetError
 from pydarknet.media.images import load_image
 from pydarknet.pipeline.options import OutputOptions
 from pydarknet.pipeline.result import Failure, Result
 from pydarknet.pipeline.writers import WRITERS
 from pydarknet.support.arrays import Image
-from pydarknet.support.writing import StorageError
 
 
 class OutputStage:
@@ -25,9 +23,11 @@ class OutputStage:
             return result
         try:
             image = self._in_colour(result.item.source, result.image)
-        except DarknetError as error:
-            return Result(result.item, failure=Failure.of(error))
-        result = replace(result, image=image, annotated=self._draw(result, image) if self._annotates else None)
+            result = replace(result, image=image, annotated=self._draw(result, image) if self._annotates else None)
+        except Exception as error:
+            if result.is_video_frame:  # it ends the video, and `VideoRunner` reports it
+                raise
+            return Result(result.item, failure=Failure.in_source(error, result.item.source))
         if not result.is_resumed:
             result = self._save(result)
         return replace(
@@ -54,8 +54,6 @@ class OutputStage:
         try:
             for writer in self.writers:
                 saved = writer.save(saved)
-        except StorageError:  # the next image would fail too
-            raise
-        except DarknetError as error:
-            return replace(result, failure=Failure.of(error))
+        except Exception as error:
+            return replace(result, failure=Failure.in_source(error, result.item.source))
         return saved

@@ -1,6 +1,7 @@
 """The one value that flows through the pipeline. `records.py` converts it to and from JSON."""
 
 from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -10,6 +11,7 @@ from pydarknet.data.sources import Item
 from pydarknet.detections import Detections, Prediction
 from pydarknet.errors import DarknetError
 from pydarknet.support.arrays import Image
+from pydarknet.support.writing import StorageError
 
 EventKind: TypeAlias = Literal["appear", "rename", "in", "out", "enter", "exit"]
 
@@ -23,6 +25,18 @@ class Failure(NamedTuple):
     @classmethod
     def of(cls, error: DarknetError) -> "Failure":
         return cls(str(error), type(error))
+
+    @classmethod
+    def in_source(cls, error: Exception, source: str) -> "Failure":
+        """Describe whatever went wrong in one source, so that the run can go on. Raise what must end the whole run."""
+        if isinstance(error, StorageError | CancelledError | Warning):
+            raise error
+        if isinstance(error, DarknetError):
+            return cls.of(error)
+        if isinstance(error, MemoryError):
+            return cls(f"{source}: There is not enough memory for this source.")
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split()) or type(error).__name__
+        return cls(f"{source}: This source cannot be processed: {cause}.")
 
 
 class Event(NamedTuple):

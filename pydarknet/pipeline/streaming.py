@@ -35,7 +35,7 @@ def stream(
     if isinstance(names, list | tuple) and names and all(map(_is_name, names)):
         results = _from_sources(detector, Sources([*map(str, names)]), options)
     elif isinstance(source, Iterable) and not isinstance(source, bytes) and getattr(source, "ndim", 4) > 3:
-        results = _from_images(detector, islice(source, 0, None, every), options)
+        results = _from_images(detector, islice(enumerate(source), 0, None, every), options)
     else:
         problem = f"stream takes a path, a URL or an iterable of images, not {type(source).__name__}."
         raise ArgumentError(f"{problem} For one image, use `detect`.")
@@ -51,17 +51,18 @@ def _from_sources(detector: DetectorLike, sources: Sources, options: RunOptions)
         yield from run.results(sources)
 
 
-def _from_images(detector: DetectorLike, images: Iterable[Any], options: RunOptions) -> Results:
+def _from_images(detector: DetectorLike, images: Iterable[tuple[int, Any]], options: RunOptions) -> Results:
     shared, workers = share_cores(detector)
     stage = DetectStage(shared, options.detect)
     stage.prepare()
 
-    def detect(image: Any) -> Result:
+    def detect(numbered: tuple[int, Any]) -> Result:
+        index, image = numbered
         try:
             pixels = load_image(image, shared.network.channels, autocontrast=options.detect.autocontrast)
-            found = replace(stage.detect(pixels), source=str(image) if _is_name(image) else None)
+            found = replace(stage.detect(pixels), source=str(image) if _is_name(image) else None, frame=index)
         except ImageError as error:
-            return Result(_NO_FILE, failure=Failure.of(error))
+            return Result(_NO_FILE, failure=Failure(f"Image {index}: {error}", type(error)))
         return Result(_NO_FILE, found, image=pixels if options.output.keep_images else None)
 
     return ordered_map(detect, images, workers)

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 
 from pydarknet.data.sources import Item
-from pydarknet.errors import DarknetError
 from pydarknet.media.frames import Frame, VideoError
 from pydarknet.media.live import LiveSource, open_source
 from pydarknet.media.live_recording import LiveRecording
@@ -19,7 +18,6 @@ from pydarknet.pipeline.job import DetectJob
 from pydarknet.pipeline.journal import Journal
 from pydarknet.pipeline.parallel import interleaved, run_stages
 from pydarknet.pipeline.result import Failure, OrderedStep, Result, Results
-from pydarknet.support.writing import StorageError
 
 _RESTART_SECONDS = 1
 """A resumed live source starts this long after its last record."""
@@ -61,10 +59,8 @@ class VideoRunner:
                 yield from self._run_live(item, source)
             else:
                 yield from self._run_file(item if item.kind == "video" else _with_date(item), source)
-        except StorageError:
-            raise
-        except DarknetError as error:
-            yield Result(item, failure=Failure.of(error))
+        except Exception as error:
+            yield Result(item, failure=Failure.in_source(error, item.source))
         finally:
             next_may_start.set()
 
@@ -104,7 +100,9 @@ class VideoRunner:
         if not self._journal.has(item.source, frame.number):
             return self._job.detect.frame(item, frame)
         stored = self._journal.read(item, frame.number)
-        return replace(stored, image=frame.image, seconds=frame.seconds, frame_rate=frame.rate)  # it is drawn again
+        return replace(
+            stored, image=frame.pixels.bgr(), seconds=frame.seconds, frame_rate=frame.rate
+        )  # it is drawn again
 
 
 def _with_date(stream: Item) -> Item:

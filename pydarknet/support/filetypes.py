@@ -8,9 +8,14 @@ IMAGE_SUFFIXES = frozenset(
 )
 VIDEO_SUFFIXES = frozenset(
     ".mp4 .m4v .mov .avi .mkv .webm .mpg .mpeg .mts .m2ts .wmv .flv .3gp .ogv .mjpeg .mjpg "
-    ".264 .265 .h264 .h265 .hevc .dav .asf".split()
+    ".264 .265 .h264 .h265 .hevc .dav .asf .ts .m2t .mxf .vob .f4v .3g2 .y4m".split()
 )
-DATASET_SUFFIXES = frozenset((".data", ".yaml", ".yml", ".json", ".txt"))
+UNREAD_MEDIA_SUFFIXES = frozenset(
+    ".gif .apng .jxl .j2k .tga .psd .exr .hdr .pfm .pam .dcm .svg .pdf .mpo .hif "
+    ".dng .cr2 .cr3 .nef .arw .orf .raf .rw2 .raw .rm .rmvb .insv".split()
+)
+"""Images and videos that are not taken from a folder."""
+DATASET_SUFFIXES = frozenset((".data", ".yaml", ".yml", ".json", ".xml", ".txt"))
 
 _MIX_UPS = (
     (
@@ -20,7 +25,8 @@ _MIX_UPS = (
     ),
     (rb"version https://git-lfs", "a Git LFS pointer", "Run `git lfs pull` to download the file itself"),
     (
-        rb"(?s)PK\x03\x04.{0,200}data\.pkl|\x80[\x02-\x05][\x8a\x95}c]",
+        rb"(?s)PK\x03\x04.{26}[^/]*/(data\.pkl|byteorder|\.format_version|\.data/|code/__torch__|(version|data/\d+)FB)"
+        rb"|PK\x03\x04.*/data\.pkl|\x80[\x02-\x05][\x8a\x95}c]",
         "a PyTorch checkpoint (a zip or pickle)",
         "pydarknet reads only Darknet's files",
     ),
@@ -35,6 +41,11 @@ _MIX_UPS = (
 
 def suffix_of(path: str) -> str:
     return os.path.splitext(path)[1].lower()  # noqa: PTH122 (making a Path for each name in a huge folder is slow)
+
+
+def is_transport_stream(start: bytes) -> bool:
+    """Each packet of an MPEG transport stream starts with a G. Some cameras put a timestamp before it."""
+    return bool(re.match(rb"(?s)(G.{187}){2}G|(.{4}G.{187}){2}", start))
 
 
 def mistaken_type(start: bytes) -> str | None:

@@ -23,6 +23,11 @@ def is_folder(path: Path) -> bool:
     return os.path.isdir(path)  # noqa: PTH112
 
 
+def is_hidden(name: str) -> bool:
+    """Return whether a file or folder is hidden, or was added by macOS's archiver or by a Synology server."""
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
+
+
 def is_same_file(first: PathLike, second: PathLike) -> bool:
     try:
         return Path(first).samefile(second)
@@ -105,5 +110,5 @@ def walk(top: Path) -> Iterator[Path]:
             children.clear()
             continue
         seen.add(real)
-        children[:] = sorted(name for name in children if not name.startswith("."))
+        children[:] = sorted(name for name in children if not is_hidden(name))
         yield Path(folder)

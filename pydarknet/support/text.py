@@ -51,10 +51,10 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """Return a sentence that suggests the nearest known word, or an empty string if none is near."""
     spellings = {name.lower(): name for name in known}
-    nearest = get_close_matches(quoted(word).lower(), spellings, n=1)
+    nearest = get_close_matches(quoted(word).lower(), spellings, n=1, cutoff=cutoff)
     return f" Did you mean '{spellings[nearest[0]]}'?" if nearest else ""
 
 

@@ -139,7 +139,9 @@ def test_valid_writes_voc_results(cli, model, tiny):
     np.testing.assert_allclose(rows[rows[:, 0].argmax(), 1:], np.minimum(found.xyxy[0] + 1, [120, 90] * 2), atol=1e-3)
 
 
-@pytest.mark.parametrize(("line", "message"), [("eval=imagenet", "not a known value of 'eval'"), ("map=x.map", "not supported")])
+@pytest.mark.parametrize(
+    ("line", "message"), [("eval=imagenet", "not a known value of 'eval'"), ("map=x.map", "not supported")]
+)
 def test_valid_refuses_what_it_cannot_write(cli, model, line, message):
     add_to_data(line)
     assert message in cli("detector", "valid", *model, code=1).stderr

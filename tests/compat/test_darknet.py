@@ -131,3 +131,13 @@ def test_what_would_crash_darknet_is_an_error(loaded):
     for message, mistake in mistakes.items():
         with pytest.raises(DarknetError, match=message):
             mistake()
+
+
+def test_detect_image_as_it_was_before_may_2020(loaded, photo):
+    network, names, _ = loaded
+    image = darknet.load_image(bytes(photo))
+    old = darknet.detect_image(network, darknet.load_meta(b"tiny.data"), image, 0.3)
+    new = darknet.detect_image(network, names, image, 0.3)
+    assert sorted((name.decode(), str(round(100 * score, 2)), box) for name, score, box in old) == sorted(new)
+    scores = [score for _, score, _ in old]
+    assert len(scores) > 1 and scores == sorted(scores, reverse=True)

@@ -168,7 +168,7 @@ def test_training_anchors_and_partial(cli):
     cli("partial", "m.cfg", "m.weights", "m.conv.2", 2)
     assert Path("m.conv.2").read_bytes()[20:] == whole[20 : 20 + 4 * 496]
     assert "is not replaced" in cli("partial", "m.cfg", "m.weights", "m.weights", 2, code=1).stderr
-    assert "1 layers taken" in cli("detector", "train", "obj.data", "m.cfg", "m.conv.2", "-map", "-dont_show").stderr
+    assert "1 layer loaded" in cli("detector", "train", "obj.data", "m.cfg", "m.conv.2", "-map", "-dont_show").stderr
     assert "Resuming after step 3" in cli("detector", "train", "obj.data", "m.cfg", "backup/m_last.weights").stderr
 
 

@@ -183,7 +183,7 @@ def test_small_faults_get_one_warning_each_and_validate_lists_them_all(cli, tiny
     findings = sorted((found.code, found.line) for found in pydarknet.validate("s"))
     assert [code for code, _ in findings] == ["bad-image", "label-clipped", "label-empty", "label-empty", "split-leak"]
     splits = json.loads(cli("validate", "s", "--format", "json").stdout)["datasets"]["s"]
-    assert splits["train"] == {"images": 1, "boxes": {"ant": 0, "bee": 0, "cat": 1}}
+    assert splits["train"] == {"images": 1, "boxes": {"ant": 0, "bee": 0, "cat": 1}, "empty_images": 0}
     assert "has no test split" in cli("eval", "s", "-m", tiny.cfg, "--split", "test", code=1).stderr
 
 
@@ -193,7 +193,7 @@ def test_validate_never_passes_what_it_did_not_check(cli, tiny, photo):
     cli("validate", "model")
     write({"model/photos/a.txt": "0 60 45 20 20", "s/a.xml": "<annotation><object>"})
     assert "pixel coordinates" in cli("validate", "model", code=1).stdout
-    assert "a.xml: error: This file is not a Pascal VOC" in cli("validate", "s", code=1).stdout
+    assert "a.xml:1: error: This file is not valid XML" in cli("validate", "s", code=1).stdout
 
 
 @pytest.mark.parametrize("kinds", ["coco", "voc", "images,labels,coco,voc"])

@@ -7,6 +7,7 @@ import re
 import struct
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ import pytest
 import pydarknet
 from pydarknet import DarknetWarning, Detector, ModelError, validate
 from pydarknet.models.zoo import ZOO
-from scripts.fuzz.mutations import try_model
+from scripts.fuzz.models import try_model
 from tests.helpers.cases import LAYER_CASES
 from tests.helpers.common import ROOT, TINY_DETECTOR
 
@@ -303,3 +304,25 @@ def test_a_detector_with_a_shortcut_across_sizes():
     assert validate("a.cfg") == []
     Path("a.cfg").write_text(text + "[yolo]\nclasses=1\nnum=1\nanchors=1,1\n")
     assert [found.code for found in validate("a.cfg")] == ["shortcut-sizes"]
+
+
+@pytest.mark.parametrize("kind", ["depthwise_convolutional", "se", "split", "seg", "yolo4", "implicit_add"])
+def test_a_section_from_a_fork_gets_no_spelling_hint(kind):
+    Path("a.cfg").write_text(f"[net]\nwidth=8\nheight=8\nchannels=3\n[{kind}]\n")
+    [finding] = validate("a.cfg")
+    assert "comes from a fork" in finding.message and "Did you mean" not in finding.message
+
+
+@pytest.mark.parametrize("first", ["best/data.pkl", "best/.format_version", "best/byteorder", "a" * 250 + "/data.pkl"])
+def test_a_pytorch_file_is_not_called_a_zip(tiny, first):
+    with zipfile.ZipFile("best.pt", "w") as archive:
+        archive.writestr(first, "1")
+    for [finding] in (validate("best.pt"), validate(tiny.cfg, "best.pt")):
+        assert "PyTorch" in finding.message
+
+
+@pytest.mark.parametrize("section", ["[shortcut]\nfrom=-1", "[activation]", "[convolutional]\nfilters=1"])
+@pytest.mark.parametrize("line", ["activation=", "activation = # leaky", "activation"])
+def test_an_empty_activation_gets_a_warning(section, line):
+    Path("a.cfg").write_text(f"[net]\nwidth=8\nheight=8\nchannels=3\n[batchnorm]\n{section}\n{line}\n")
+    assert "missing-value" in {finding.code for finding in validate("a.cfg")}

@@ -10,7 +10,7 @@ from pydarknet.media.video import Video
 
 
 def frames_of(path):
-    return [frame.image for frame in Video(str(path)).frames()]
+    return [frame.pixels.bgr() for frame in Video(str(path)).frames()]
 
 
 def times_of(path):

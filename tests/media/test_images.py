@@ -1,8 +1,8 @@
 """Pictures as users bring them."""
 
 import struct
-import zlib
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -172,7 +172,10 @@ def test_pictures_from_the_field(name):
 def test_heic_names_its_extra(detect, monkeypatch):
     monkeypatch.setitem(sys.modules, "pi_heif", None)
     Path("phone.HEIC").write_bytes(b"\0\0\0\x18ftypheic" + bytes(40))
-    assert "phone.HEIC: Reading HEIC needs an extra. Install it with: pip install 'pydarknet[heic]'" in detect(".", code=1).stderr
+    assert (
+        "phone.HEIC: Reading HEIC needs an extra. Install it with: pip install 'pydarknet[heic]'"
+        in detect(".", code=1).stderr
+    )
 
 
 def test_a_narrow_band_is_pointed_out_and_can_be_stretched(detect, photo):

@@ -10,7 +10,6 @@ import pytest
 
 from pydarknet import Detector
 from pydarknet.data.sources import Sources
-from pydarknet.media import window
 from pydarknet.media.opencv import cv2
 from pydarknet.media.video import Video
 from tests.helpers.browser import seconds_played

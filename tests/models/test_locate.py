@@ -1,6 +1,8 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 from pydarknet.detector import Detector
 from pydarknet.models.locate import ModelFiles, locate
 from tests.helpers.runs import copies
@@ -46,3 +48,26 @@ def test_validate_says_when_it_checked_no_weights(cli, tiny):
     assert "No weights" not in cli("validate", tiny.cfg).stderr
     tiny.weights.unlink()
     assert "No weights were found, so none were checked" in cli("validate", tiny.cfg).stderr
+
+
+@pytest.mark.parametrize(
+    ("cfg", "weights"),
+    [
+        ("cfg/x.cfg", "results/x.weights"),
+        ("Configs/x.cfg", "backup/x_best.weights"),
+        ("model_data/x.cfg", "x_final.weights"),
+        ("cfg/x.cfg", "runs/monday/x_last.weights"),
+        ("x.cfg", "my training/x.weights"),
+    ],
+)
+def test_a_project_is_found_from_its_folder_or_its_weights(tiny, cfg, weights):
+    project = Path("project")
+    copies(tiny.cfg, project / cfg, (project / cfg).with_name("unused.cfg"))
+    copies(tiny.weights, project / weights)
+    assert locate(project) == locate(project / weights) == ModelFiles(project / cfg, project / weights)
+
+
+def test_a_projects_only_files_belong_together(tiny):
+    for file, place in ((tiny.cfg, "p/cfg/a.cfg"), (tiny.weights, "p/w/b.weights"), (tiny.names, "p/data/c.names")):
+        copies(file, place)
+    assert Detector("p").names == ("ant", "bee", "cat")

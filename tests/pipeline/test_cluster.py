@@ -102,11 +102,14 @@ from pydarknet.pipeline.result import Result
 def job(item):
     return os._exit(1) if "0001" in item.source else Result(item)
 with open_cluster("local", 1) as remote:
-    print([result.failure and result.failure.message for result in remote(job, [*Sources(["in"])])], file=sys.__stdout__)
+    results = remote(job, [*Sources(["in"])])
+    print([result.failure and result.failure.message for result in results], file=sys.__stdout__)
 """
 
 
 def test_an_image_that_kills_every_worker_gets_an_error(photo, environment):
     many(photo, 8)
     output = subprocess.check_output([sys.executable, "-c", DEADLY], text=True, env=environment)
-    assert output.strip() == str([None, "in/0001.png: The worker for this image died 3 times. It may need more memory.", *[None] * 6])
+    assert output.strip() == str(
+        [None, "in/0001.png: The worker for this image died 3 times. It may need more memory.", *[None] * 6]
+    )

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pydarknet.data.labels import label_path, read_labels
+from pydarknet.data.labels import read_labels
+from pydarknet.data.pairing import label_path
 from pydarknet.detector import Detector
 from pydarknet.media.opencv import cv2
 from pydarknet.pipeline.writers import WRITERS, Writer

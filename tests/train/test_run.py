@@ -317,3 +317,30 @@ def test_inference_never_imports_training(tiny, photo):
     program = "import sys, pydarknet.cli as c, pydarknet as p; p.Detector('model').detect('photo.png');"
     program += "sys.exit('pydarknet.train' in sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def relabel(paths, text):
+    for path in paths:
+        path.write_text(text)
+
+
+def test_boxes_that_vanish_at_the_networks_size_are_refused(train):
+    for path in Path("data").glob("*.png"):
+        cv2.imwrite(str(path), np.zeros((640, 640, 3), np.uint8))
+    relabel(Path("data").glob("?.txt"), "0 0.5 0.5 0.01 0.01")
+    assert "learn nothing, because every box is smaller than one pixel" in train("-o", "run", code=1).stderr
+
+
+def test_a_validation_split_with_no_boxes_is_named(train):
+    write_discs("data/valid", 2, seed=1)
+    relabel(Path("data/valid").glob("?.txt"), "")
+    printed = train("-o", "run").stderr
+    assert "the validation split has no boxes" in printed and "To use" not in printed
+
+
+def test_a_loss_that_diverged_but_stayed_finite_is_named(train, monkeypatch):
+    costs = iter(10.0 ** np.arange(9))
+    network_loss = trainer.network_loss
+    monkeypatch.setattr(trainer, "network_loss", lambda *given: (next(costs), network_loss(*given)[1]))
+    printed = train("-o", "run", "--learning-rate", 1e-9).stderr
+    assert "because the loss diverged" in printed and "To use" not in printed

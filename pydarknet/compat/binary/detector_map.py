@@ -9,8 +9,9 @@ from pydarknet.compat.binary.boxes import find_boxes
 from pydarknet.compat.binary.validation_set import OnError, open_validation_set, readable_images
 from pydarknet.darknet.names import read_data
 from pydarknet.data.dataset import Dataset, emit_briefly
-from pydarknet.data.labels import label_path, read_labels
+from pydarknet.data.labels import read_labels
 from pydarknet.data.lists import read_image_list
+from pydarknet.data.pairing import label_path
 from pydarknet.detector import Detector
 from pydarknet.evaluate.matching import average_precision, best_matches, first_matches, precision_recall_curve
 from pydarknet.support.arrays import BoolArray, FloatArray, IntArray

@@ -53,7 +53,7 @@ class ImageReporter:
 
     def report(self, path: str) -> str:
         """Detect objects in an image, save the output files, and return the text that Darknet would print."""
-        image = load_image(path, self.detector.network.channels)
+        image = load_image(path, self.detector.network.channels, ignore_alpha=True)
         start = time.perf_counter()
         boxes = find_boxes(self.detector, image, self.threshold)
         milliseconds = 1000 * (time.perf_counter() - start)

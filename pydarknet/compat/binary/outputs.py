@@ -5,7 +5,7 @@ import warnings
 from itertools import chain, count
 from pathlib import Path
 
-from pydarknet.data.labels import label_path
+from pydarknet.data.pairing import label_path
 from pydarknet.errors import DarknetWarning
 from pydarknet.support.ownership import OutputFile, first_writable, has_content, starts_with
 from pydarknet.support.writing import write_file

@@ -30,7 +30,7 @@ def open_validation_set(data: PathLike) -> Dataset:
     dataset = open_split(find_splits(listing, report), "valid", listing)
     report.emit()
     # Darknet matches classes by id, never by name.
-    return replace(dataset, names=None) if type(dataset) is Dataset else dataset
+    return replace(dataset, names=None, possible_names={}) if type(dataset) is Dataset else dataset
 
 
 def readable_images(paths: Sequence[Path], channels: int, on_error: OnError) -> Iterator[tuple[int, Image]]:
@@ -38,7 +38,7 @@ def readable_images(paths: Sequence[Path], channels: int, on_error: OnError) -> 
     with progress_bar(len(paths), "image") as bar:
         for index, path in enumerate(paths):
             try:
-                yield index, load_image(path, channels)
+                yield index, load_image(path, channels, ignore_alpha=True)
             except ImageError as error:
                 on_error(error)
             bar.update()

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from ctypes import POINTER, c_float, c_int, cast
 from dataclasses import astuple, dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, AnyStr, TypeAlias
 
 import numpy as np
 
@@ -93,7 +93,7 @@ def load_image(path: AnyPath, w: int = 0, h: int = 0, c: int = 0) -> IMAGE:
 
     The image is in colour, or grey if `c` is 1. Only hank-ai's darknet.py has the argument `c`.
     """
-    pixels = read.load_image(os.fsdecode(path), c or 3)
+    pixels = read.load_image(os.fsdecode(path), c or 3, ignore_alpha=True)
     size = (w, h) if w > 0 and h > 0 else (pixels.shape[1], pixels.shape[0])
     return image_of(prepare(pixels, size, "stretch")[0])
 
@@ -121,19 +121,24 @@ def copy_image_from_bytes(image: IMAGE, data: bytes) -> None:
 
 def detect_image(
     network: Handle,
-    class_names: Sequence[str],
+    class_names: Sequence[str] | METADATA,
     image: IMAGE,
     thresh: float = 0.5,
     hier_thresh: float = 0.5,
     nms: float = 0.45,
-) -> list[tuple[str, str, _Box]]:
+) -> list[tuple[Any, Any, _Box]]:
     """Return each detection's class name, confidence and box (centre and size, in the image's pixels).
 
     As in darknet.py, the confidence is a percentage in a string, and the list is sorted by that string.
+    Until May 2020, darknet.py took the result of `load_meta` in place of `class_names`. Given that, this returns what
+    it did then: each name as bytes, each confidence as a float from 0 to 1, and the highest confidence first.
     """
     outputs = _predict(network, planes_of(image)[None], "stretch")
     table = _table(network, [output[0] for output in outputs], (image.w, image.h), thresh)
     zero_suppressed(table.xywh, table.scores, nms or 0)
+    if isinstance(class_names, METADATA):
+        scored = remove_negatives(_detections(table), class_names.names, len(table))
+        return sorted(scored, key=lambda detection: -detection[1])
     found = decode_detection(remove_negatives(_detections(table), class_names, len(table)))
     return sorted(found, key=lambda detection: detection[1])
 
@@ -218,8 +223,8 @@ def do_nms_obj(detections: list[DETECTION], total: int, classes: int, thresh: fl
 
 
 def remove_negatives(
-    detections: Sequence[DETECTION], class_names: Sequence[str], num: int
-) -> list[tuple[str, float, _Box]]:
+    detections: Sequence[DETECTION], class_names: Sequence[AnyStr], num: int
+) -> list[tuple[AnyStr, float, _Box]]:
     """Return the class name, score and box for every score above 0."""
     return [
         (name, score, astuple(detection.bbox))

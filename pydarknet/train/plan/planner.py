@@ -26,6 +26,7 @@ from pydarknet.vision.boxes import Labels
 
 _MIN_ANCHOR_GAIN = 0.15
 """New anchors are used only if they raise the mean IoU by more than this."""
+_MOST_TOO_SMALL = 0.1
 _KNOWS_EVERY_CLASS = "starts with every class known"  # a key of the stored identity
 _log = logging.getLogger("pydarknet")
 
@@ -66,6 +67,8 @@ def make_plan(
     training_graph(lower_for_training(read_lines(files.cfg), str(files.cfg)))
     names, training, validation = read_examples(source, files, original, settings)
     lines, architecture = fitted_cfg(files, original, names, settings)
+    if architecture.heads:
+        _check_boxes(architecture, training, validation)
     start = None
     if settings.weights and not earlier:
         start = read_starting_model(str(settings.weights), files, architecture, lines, original, names)
@@ -92,6 +95,20 @@ def make_plan(
     identity |= {"validation set": _digest(validation.labels), "loss": recipe.loss, "time limit": settings.minutes}
     identity[_KNOWS_EVERY_CLASS] = knows_every_class
     return TrainingPlan(lines, architecture, names, recipe, training, validation, identity, start)
+
+
+def _check_boxes(architecture: Architecture, training: Examples, validation: Examples) -> None:
+    sizes = box_sizes(training.labels, training.sizes, architecture.size, architecture.letterbox)
+    too_small = int((sizes < 1).any(axis=1).sum())
+    width, height = architecture.size
+    problem = f"smaller than one pixel at the network's size of {width}x{height}"
+    advice = "Use a larger network size, or cut the images into tiles."
+    if too_small == len(sizes):
+        raise DarknetError(f"Training would learn nothing, because every box is {problem}. {advice}")
+    if too_small > _MOST_TOO_SMALL * len(sizes):
+        _log.warning("warning: %d of %d boxes are %s, so they are left out. %s", too_small, len(sizes), problem, advice)
+    if len(validation) and not any(map(len, validation.labels)):
+        _log.warning("warning: The validation split has no boxes, so its score will always be 0.")
 
 
 def fitted_cfg(

@@ -53,5 +53,10 @@ def _labels(dataset: Dataset, names: list[str], report: Report) -> list[Labels]:
     if not isinstance(dataset, CocoDataset):
         return [truth.labels for truth in truths]
     ids = dataset.class_ids(truths, names, report, is_partial=False)
-    rows = ([[ids[item["class"]], *item["box"]] for item in items if not item["iscrowd"]] for items in dataset.objects)
-    return [*map(Labels.from_lines, rows)]
+    by_name = dict(zip(dataset.names or (), ids, strict=True))
+    labels = []
+    for annotation in filter(None, dataset.annotations):
+        size = annotation.declared_size or (1, 1)
+        rows = [[by_name[box.name], *box.relative(size)] for box in annotation.boxes if not box.is_crowd]
+        labels.append(Labels.from_lines(rows))
+    return labels

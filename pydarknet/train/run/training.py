@@ -18,6 +18,7 @@ from pydarknet.support.text import plural
 from pydarknet.train.plan.initial_weights import initial_weights
 from pydarknet.train.plan.planner import TrainingPlan, make_plan
 from pydarknet.train.run.checkpoints import Checkpoint, RunFolder
+from pydarknet.train.run.outcome import why_unusable
 from pydarknet.train.run.resume_version_1 import version_1_plan
 from pydarknet.train.run.trainer import TrainingState
 from pydarknet.train.run.training_loop import TrainingLoop, best_validation
@@ -41,6 +42,8 @@ class TrainingResult:
     """The validation score before training: a detector's mAP, or a classifier's accuracy."""
     after: float | None
     """The validation score of `weights`."""
+    problem: str | None = None
+    """If the run gave no sign of having learned: a message that says so, with the likely cause."""
 
     def __fspath__(self) -> str:
         return str(self.weights)
@@ -97,12 +100,12 @@ def _checkpoint(plan: TrainingPlan, settings: Settings, run: RunFolder, stored: 
 
 
 def _result(plan: TrainingPlan, run: RunFolder, state: TrainingState) -> TrainingResult:
+    if problem := why_unusable(plan, state):
+        _log.warning("warning: %s", problem)
     if not state.scores:
-        return TrainingResult(run.final, state.step, None, None)
+        return TrainingResult(run.final, state.step, None, None, problem)
     before = state.scores[0][1]
     step, after = best_validation(state.scores)
     what = f"Validation {metric_name(plan)} on {plural(len(plan.validation), 'image')}"
     _log.info("%s: %.4f before, %.4f after (step %d of %d)", what, before, after, step, state.step)
-    if step == 0 and after > 0:
-        _log.warning("warning: Training did not improve the score, so the best weights are the starting weights.")
-    return TrainingResult(run.best, state.step, before, after)
+    return TrainingResult(run.best, state.step, before, after, problem)

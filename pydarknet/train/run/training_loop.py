@@ -78,12 +78,11 @@ class TrainingLoop:
                 self.state = replace(state, seconds=time.monotonic() - self._origin if self._settings.minutes else 0)
                 self._validate(is_due=state.step % self._validation_interval == 0)
                 status = self._status(position)
-                bar.set_postfix_str(status, refresh=False)
-                bar.update()
+                bar.update(status=status)
                 if time.monotonic() > saved_at + _SAVE_SECONDS:
                     self._save()
                     saved_at = time.monotonic()
-                    if bar.disable:
+                    if not bar.is_shown:
                         _log.info("Step %d (%.0f%%): %s", state.step, 100 * position / steps, status)
 
     def _next_position(self) -> float:
