@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pydarknet.errors import ArgumentError, ImageError
-from pydarknet.media.drawing import draw_boxes
+from pydarknet.media.drawing import blur_boxes, draw_boxes
 from pydarknet.media.images import ImageSource, load_image
 from pydarknet.media.label_placement import Label
 from pydarknet.media.opencv import cv2
@@ -72,6 +72,8 @@ class Detections:
     """The frame's time in a video, in seconds."""
     image: Image | None = None
     """The image itself, if `Detector.stream` was called with `keep_images`."""
+    is_repeated: bool = False
+    """Whether these are an earlier frame's boxes, because `motion` was on and nothing had changed."""
 
     @property
     def class_name(self) -> NDArray[np.str_]:
@@ -127,13 +129,27 @@ class Detections:
         size = max(round(scale * self.width), 1), max(round(scale * self.height), 1)
         return cv2.imencode(".png", self.draw(cv2.resize(image, size, interpolation=cv2.INTER_AREA)))[1].tobytes()
 
-    def draw(self, image: ImageSource, *, line_width: int | None = None, labels: bool = True) -> Image:
-        """Return a BGR copy of the image with the boxes on it. The image may be a resized version of the original."""
+    def draw(
+        self, image: ImageSource, *, line_width: int | None = None, labels: bool = True, blur: bool = False
+    ) -> Image:
+        """Return a BGR copy of the image with the boxes on it. The image may be a resized version of the original.
+
+        With `blur`, what is in each box is hidden instead.
+        """
         canvas = load_image(image).copy()
-        scale = np.array([canvas.shape[1] / self.width, canvas.shape[0] / self.height] * 2, np.float32)
-        colours = self.class_id if self.track_id is None else self.track_id
-        draw_boxes(canvas, self.xyxy * scale, colours.tolist(), self._labels() if labels else [], line_width)
+        if blur:
+            blur_boxes(canvas, self._corners_on(canvas))
+        else:
+            self.draw_on(canvas, line_width=line_width, labels=labels)
         return canvas
+
+    def draw_on(self, canvas: Image, *, line_width: int | None = None, labels: bool = True) -> None:
+        """Do the same as `draw`, but change a BGR array in place."""
+        colours = self.class_id if self.track_id is None else self.track_id
+        draw_boxes(canvas, self._corners_on(canvas), colours.tolist(), self._labels() if labels else [], line_width)
+
+    def _corners_on(self, canvas: Image) -> FloatArray:
+        return self.xyxy * np.array([canvas.shape[1] / self.width, canvas.shape[0] / self.height] * 2, np.float32)
 
     def _labels(self) -> list[Label]:
         names = [drawable(found.name, f"class {found.class_id}") for found in self]

@@ -23,7 +23,7 @@ Examples:
 @click.command(cls=PipelineCommand, epilog=_EXAMPLES)
 @detection_options(conf=0.25)
 @format_option("table", "jsonl", "csv", "coco", "darknet-json")
-@output_options
+@output_options(is_tracking=False)
 @engine_options
 @click.option(
     "--ray",

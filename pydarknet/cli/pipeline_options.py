@@ -1,7 +1,8 @@
 """The options that `detect` and `track` share, and their conversion to the library's typed options."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -17,6 +18,7 @@ from pydarknet.cli.options import (
     parse_size,
     together,
 )
+from pydarknet.cli.parsers import parse_area, parse_areas, parse_class_conf, parse_renames
 from pydarknet.errors import ArgumentError
 from pydarknet.pipeline.writers import WRITERS
 
@@ -27,12 +29,12 @@ if TYPE_CHECKING:
 _Options = TypeVar("_Options")
 
 _HELP_HEADINGS = {
-    "Tracking and counting": "--line --zone --start-conf --lost-seconds --frame-rate",
-    "Model": "--model --weights --names --data --size --allow-long-weights",
-    "Which boxes to keep": "--conf --nms --classes --agnostic-nms",
+    "Tracking and counting": "--line --zone --start-conf --lost-seconds --frame-rate --preview --webhook",
+    "Model": "--model --weights --names --data --rename --size --allow-long-weights",
+    "Which boxes to keep": "--conf --class-conf --nms --classes --agnostic-nms --region --ignore",
     "Image preparation": "--letterbox --resize --autocontrast --flip --tile --tile-overlap --tile-size",
-    "Video, cameras and streams": "--every --reconnect --segment",
-    "Output": "--format --out --save --line-width --hide-labels --show --resume",
+    "Video, cameras and streams": "--every --motion --reconnect --segment",
+    "Output": "--format --out --save --skip-empty --blur --line-width --hide-labels --show --resume",
     "Speed and hardware": "--backend --precision --threads --ray",
 }
 
@@ -52,12 +54,12 @@ class PipelineCommand(click.Command):
                     formatter.write_dl(rows)
 
 
-def _parse_save(_context: click.Context, _option: click.Parameter, text: str) -> frozenset[str]:
+def _parse_save(known: list[str], _context: click.Context, _option: click.Parameter, text: str) -> frozenset[str]:
     kinds = frozenset(kind.strip() for kind in text.split(","))
     if kinds == {"none"}:
         return frozenset()
-    if not kinds.issubset(WRITERS):
-        raise click.BadParameter(f"Write one or more of {','.join(WRITERS)}, separated by commas, or write none.")
+    if not kinds.issubset(known):
+        raise click.BadParameter(f"Write one or more of {','.join(known)}, separated by commas, or write none.")
     return kinds | {"results"}
 
 
@@ -74,6 +76,35 @@ def detection_options(conf: float) -> Callable[[Command], Command]:
             "(as IoU), the one with the lower confidence is removed. 0 turns NMS off.",
         ),
         click.option("--classes", metavar="A,B", help="Keep only these classes, given by name or by id."),
+        click.option(
+            "--class-conf",
+            metavar="A=NUMBER,B=NUMBER",
+            callback=parse_class_conf,
+            help="Give some classes their own confidence threshold, which may be above or below --conf.",
+        ),
+        click.option(
+            "--rename",
+            metavar="OLD=NEW",
+            multiple=True,
+            callback=parse_renames,
+            help="Give a class a new name, which the other options then use. Classes that get the same name become "
+            "one class. Repeat the option for more classes.",
+        ),
+        click.option(
+            "--region",
+            metavar="X1,Y1,X2,Y2...",
+            callback=parse_area,
+            help="Look only in this area, given in pixels as two opposite corners or as the corners of a polygon. The "
+            "network sees only that part of the image, so it finds smaller objects there.",
+        ),
+        click.option(
+            "--ignore",
+            metavar="X1,Y1,X2,Y2...",
+            multiple=True,
+            callback=parse_areas,
+            help="Drop the boxes whose centres are in this area, which is written like --region. Repeat the option for "
+            "more areas.",
+        ),
         click.option("--agnostic-nms", is_flag=True, help="Apply NMS between boxes of different classes too."),
         click.option(
             "--autocontrast",
@@ -108,13 +139,20 @@ def detection_options(conf: float) -> Callable[[Command], Command]:
             help="Process only one video frame in every N.",
         ),
         click.option(
+            "--motion",
+            is_flag=True,
+            help="For a fixed camera: do not run the network on a frame in which nothing has changed, and repeat the "
+            "last boxes instead. The network still runs every 2 seconds.",
+        ),
+        click.option(
             "--reconnect", is_flag=True, help="If a camera or stream disconnects or stalls, keep trying to connect."
         ),
     )
 
 
-def output_options(command: Command) -> Command:
-    kinds = "\n".join(f"{kind}: {writer.description}" for kind, writer in WRITERS.items())
+def output_options(is_tracking: bool) -> Callable[[Command], Command]:
+    writers = {kind: writer for kind, writer in WRITERS.items() if is_tracking or not writer.needs_tracking}
+    kinds = "\n".join(f"{kind}: {writer.description}" for kind, writer in writers.items())
     return together(
         click.option(
             "-o",
@@ -130,9 +168,20 @@ def output_options(command: Command) -> Command:
             "--save",
             metavar="A,B",
             default="images",
-            callback=_parse_save,
+            callback=partial(_parse_save, [*writers]),
             help="What to save in the output folder. Separate several kinds with commas. The default is images."
             f"\n\n\b\n{kinds}\nnone: nothing",
+        ),
+        click.option(
+            "--skip-empty",
+            is_flag=True,
+            help="Save no image or label file for an image with no objects. results.jsonl still gets its line.",
+        ),
+        click.option(
+            "--blur",
+            is_flag=True,
+            help="Blur what is in each box instead of outlining it, in every file that is saved. An object that the "
+            "model does not find stays visible.",
         ),
         click.option(
             "--segment",
@@ -160,7 +209,7 @@ def output_options(command: Command) -> Command:
             is_flag=True,
             help="Continue an interrupted run in the output folder. Finished images are not processed again.",
         ),
-    )(command)
+    )
 
 
 def check_usage(context: click.Context) -> None:
@@ -183,7 +232,7 @@ def load_detector(given: dict[str, Any]) -> "Detector":
     from pydarknet.pipeline.run_state import model_to_resume
 
     model = model_to_resume(given["model"], given["folder"]) if given["resume"] else given["model"]
-    keywords = "weights names size letterbox backend threads data allow_long_weights precision resize".split()
+    keywords = "weights names size letterbox backend threads data allow_long_weights precision resize rename".split()
     return Detector(model, **{keyword: given[keyword] for keyword in keywords})
 
 
@@ -191,7 +240,10 @@ def parse_run_options(given: dict[str, Any], detector: "Detector") -> "RunOption
     from pydarknet.pipeline.options import DetectOptions, OutputOptions, RunOptions, VideoOptions
     from pydarknet.vision.tiling import Tiling
 
-    classes = None if given["classes"] is None else _parse_classes(given["classes"], detector)
+    classes = None
+    if given["classes"] is not None:
+        classes = _class_ids(given["classes"].split(","), detector, "--classes")
+    _class_ids(given["class_conf"], detector, "--class-conf")
     tile = given["tile"] and Tiling(given["tile_size"] or detector.network.size, given["tile_overlap"])
     return RunOptions(
         from_arguments(DetectOptions, given, classes=classes, tile=tile),
@@ -201,8 +253,8 @@ def parse_run_options(given: dict[str, Any], detector: "Detector") -> "RunOption
     )
 
 
-def _parse_classes(text: str, detector: "Detector") -> list[int]:
+def _class_ids(names: Iterable[str], detector: "Detector", flag: str) -> list[int]:
     try:
-        return detector.class_ids(name.strip() for name in text.split(","))
+        return detector.class_ids(name.strip() for name in names)
     except ArgumentError as error:
-        raise click.BadParameter(str(error), param_hint="--classes") from error
+        raise click.BadParameter(str(error), param_hint=flag) from error

@@ -1,10 +1,10 @@
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from pydarknet.cli.options import NumberRange, engine_options, format_option
+from pydarknet.cli.parsers import Points, parse_places
 from pydarknet.cli.pipeline_options import (
     PipelineCommand,
     check_usage,
@@ -20,39 +20,12 @@ from pydarknet.support.text import printable
 if TYPE_CHECKING:
     from pydarknet.track.totals import CountsByClass, TotalsReport
 
-_Points = list[tuple[float, float]]
-
-_NUMBER = r"\s*-?[0-9]{1,6}(\.[0-9]+)?\s*"
 _EXAMPLES = """\b
 Examples:
   pydarknet track traffic.mp4 --classes car,truck --line road=0,80,640,80
   pydarknet track shop.mp4 --classes person --zone door=10,10,300,10,300,200,10,200
   pydarknet track rtsp://camera/1 --line gate=320,0,320,360 --reconnect --resume
 """
-
-
-def _parse_places(_context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, _Points]:
-    """Return the points of each line or zone, by its name."""
-    places: dict[str, _Points] = {}
-    for text in texts:
-        name, _, numbers = text.rpartition("=")
-        if not (name and re.fullmatch(f"{_NUMBER}(,{_NUMBER})*", numbers)):
-            raise click.BadParameter(f"Write {option.metavar} in pixels, not {text!r}.")
-        if name in places:
-            raise click.BadParameter(f"The name {name} is used twice.")
-        places[name] = _parse_points(name, [*map(float, numbers.split(","))], is_line=option.name == "lines")
-    return places
-
-
-def _parse_points(name: str, values: list[float], is_line: bool) -> _Points:
-    points = [*zip(values[::2], values[1::2], strict=False)]
-    has_right_count = len(points) == len({*points}) == 2 if is_line else len({*points}) >= 3
-    if len(values) % 2 or not has_right_count:
-        count = "two" if is_line else "three or more"
-        raise click.BadParameter(f"{name} needs an x and a y for {count} different points.")
-    if max(values) <= 1:
-        raise click.BadParameter(f"The coordinates of {name} look like fractions of the frame. Give pixels.")
-    return points
 
 
 @click.command(cls=PipelineCommand, epilog=_EXAMPLES)
@@ -62,7 +35,7 @@ def _parse_points(name: str, values: list[float], is_line: bool) -> _Points:
     "lines",
     metavar="NAME=X1,Y1,X2,Y2",
     multiple=True,
-    callback=_parse_places,
+    callback=parse_places,
     help="Count the objects that cross the line between these two points, in pixels from the top left corner. "
     "If the line goes from top to bottom, 'in' means moving right. If it goes from left to right, 'in' means moving "
     "up. Repeat the option for more lines.",
@@ -72,7 +45,7 @@ def _parse_points(name: str, values: list[float], is_line: bool) -> _Points:
     "zones",
     metavar="NAME=X1,Y1,X2,Y2,X3,Y3...",
     multiple=True,
-    callback=_parse_places,
+    callback=parse_places,
     help="Count the objects that enter and leave the polygon with these corners, in pixels, and measure how long "
     "they stay. Repeat the option for more zones.",
 )
@@ -101,10 +74,10 @@ def _parse_points(name: str, values: list[float], is_line: bool) -> _Points:
     help="Frames per second, when the source is a folder of images.",
 )
 @format_option("table", "jsonl", "csv", "mot")
-@output_options
+@output_options(is_tracking=True)
 @engine_options
 def track(
-    patterns: tuple[str, ...], style: str, lines: dict[str, _Points], zones: dict[str, _Points], **given: Any
+    patterns: tuple[str, ...], style: str, lines: dict[str, Points], zones: dict[str, Points], **given: Any
 ) -> None:
     """Track objects through a video, and count them.
 

@@ -7,7 +7,7 @@ from pydarknet.errors import ArgumentError
 
 BACKENDS = ("cpu", "cuda", "reference")
 PRECISIONS = ("float32", "int16", "int8")
-RESIZES = ("darknet", "opencv")
+RESIZES = ("darknet", "opencv", "area")
 
 
 @dataclass(frozen=True)

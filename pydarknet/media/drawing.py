@@ -1,7 +1,9 @@
 """Draws boxes and their labels, at a scale that suits the image."""
 
 import colorsys
+import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +14,7 @@ from pydarknet.support.arrays import FloatArray, Image
 
 _GOLDEN_RATIO = 0.6180339887
 _LEAST_LABEL_HEIGHT = 15
+_BLUR_CELLS = 4  # along a box's longer side
 
 
 def class_colour(class_id: int) -> tuple[int, int, int]:
@@ -41,7 +44,8 @@ def draw_boxes(
 def paste_text(canvas: Image, strip: Image, left: int, top: int, background: tuple[int, int, int]) -> None:
     """Draw rendered text on a coloured background. Any part beyond the right or bottom edge is cropped."""
     area = canvas[top : top + strip.shape[0], left : left + strip.shape[1]]
-    area[...] = _tinted(strip[: area.shape[0], : area.shape[1]], background)
+    if area.size:
+        area[...] = cv2.applyColorMap(strip[: area.shape[0], : area.shape[1]], _tints(background))
 
 
 def _label_height(corners: NDArray[np.int_], side: float) -> int:
@@ -50,7 +54,20 @@ def _label_height(corners: NDArray[np.int_], side: float) -> int:
     return max(round(np.clip(typical / 2, side / 90, side / 30)), _LEAST_LABEL_HEIGHT)
 
 
-def _tinted(coverage: Image, background: tuple[int, int, int]) -> Image:
+@lru_cache(maxsize=256)
+def _tints(background: tuple[int, int, int]) -> Image:
+    """Return a colour map from the background to a text colour that is readable on it."""
     ink = 0 if np.dot(background, (0.114, 0.587, 0.299)) > 135 else 255
-    share = coverage[..., None] / np.float32(255)
+    share = np.arange(256, dtype=np.float32)[:, None, None] / 255
     return (share * ink + (1 - share) * np.array(background, np.float32)).astype(np.uint8)
+
+
+def blur_boxes(canvas: Image, xyxy: FloatArray) -> None:
+    """Replace what is in each box with a blend of a few average colours. Unlike a Gaussian, this cannot be undone."""
+    for left, top, right, bottom in np.nan_to_num(xyxy).clip(0, max(canvas.shape)).tolist():
+        patch = canvas[math.floor(top) : math.ceil(bottom), math.floor(left) : math.ceil(right)]
+        if patch.size:
+            height, width = patch.shape[:2]
+            cells = [math.ceil(min(_BLUR_CELLS * side / max(width, height), side / 4)) for side in (width, height)]
+            colours = cv2.resize(patch, cells, interpolation=cv2.INTER_AREA)
+            patch[...] = cv2.resize(colours, (width, height), interpolation=cv2.INTER_CUBIC)

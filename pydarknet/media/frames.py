@@ -5,10 +5,7 @@ from datetime import datetime
 from typing import NamedTuple, Protocol, TypeAlias
 
 from pydarknet.errors import DarknetError
-from pydarknet.support.arrays import Image
-
-USUAL_LIVE_RATE = 10.0
-"""The frame rate that is assumed for a live source. Its own rate is of little use, because frames are dropped."""
+from pydarknet.support.arrays import Image, Size
 
 _LARGEST_STEP_BACK = 1  # seconds; timestamps that are merely out of order step back by less
 _LARGEST_GAP = 10
@@ -16,6 +13,9 @@ _LARGEST_GAP = 10
 
 class Pixels(Protocol):
     """A frame's pixels. Many frames are dropped or skipped, so they are converted only on request."""
+
+    @property
+    def size(self) -> Size: ...
 
     def bgr(self) -> Image: ...
 
@@ -38,8 +38,6 @@ class Frame(NamedTuple):
     """Counted from 0. Dropped frames leave gaps."""
     seconds: float
     pixels: Pixels
-    rate: float
-    """The approximate number of frames that the reader gets each second."""
     clock: datetime | None = None
     """When a live source delivered the frame."""
 

@@ -1,10 +1,11 @@
 """Loads files, bytes and arrays as 8-bit images."""
 
+import io
 import os
 import sys
 import warnings
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +40,12 @@ _CONVERSIONS = {
 }
 
 
+class LoadedImage(NamedTuple):
+    pixels: Image
+    full_size: Size
+    """The size that boxes refer to. The pixels are smaller if the decoder shrank them."""
+
+
 def load_image(
     source: ImageSource,
     channels: int = 3,
@@ -70,10 +77,20 @@ def load_image(
     return image
 
 
-def upright_size(path: PathLike) -> Size | None:
+def load_shrunk(source: ImageSource, channels: int, at_least: Size | None, autocontrast: bool = False) -> LoadedImage:
+    """Load an image. If it is a JPEG file and `at_least` is given, let the decoder shrink it towards that size."""
+    full_size = upright_size(source) if at_least and isinstance(source, str | os.PathLike | bytes) else None
+    pixels = load_image(source, channels, autocontrast=autocontrast, at_least=at_least if full_size else None)
+    return LoadedImage(pixels, full_size or (pixels.shape[1], pixels.shape[0]))
+
+
+def upright_size(source: PathLike | bytes) -> Size | None:
     """Return an image file's width and height from its header, or None if that cannot be read."""
-    with suppress(OSError, ImageError), open_regular(path) as file:
-        header = read_header(file, str(path))
+    with (
+        suppress(OSError, ImageError),
+        io.BytesIO(source) if isinstance(source, bytes) else open_regular(source) as file,
+    ):
+        header = read_header(file, _UNNAMED)
         return header.upright_size if header else None
     return None
 

@@ -1,7 +1,7 @@
 """Chooses where each box's label goes, so that in a crowd it covers neither other boxes nor their labels."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,18 @@ _MOST_COVER = 0.25
 # Each label is compared with every box, which is slow, and nobody could read more labels than this.
 _MOST_LABELS = 500
 _TRIES_WHEN_FULL = 30
+
+
+_Rectangle: TypeAlias = tuple[int, int, int, int]
+
+
+class _Obstacle(NamedTuple):
+    left: int
+    top: int
+    right: int
+    bottom: int
+    cost: float
+    """The cost of covering one of its pixels."""
 
 
 class Label(NamedTuple):
@@ -36,11 +48,9 @@ def place_labels(
 ) -> Iterator[PlacedLabel]:
     """A label that does not fit is moved, then shrunk, then shortened, then omitted. `canvas` is (height, width)."""
     smaller = max(round(_SMALLER * height), _LEAST_HEIGHT)
-    # The obstacles are the boxes, and then the labels as they are placed. Each has a cost for each covered pixel.
-    boxes = boxes[:_MOST_LABELS]
-    obstacles = np.concatenate([boxes, np.zeros_like(boxes)])
-    areas = (boxes[:, 2:] - boxes[:, :2] + 1).prod(axis=1)
-    costs = np.concatenate([1 / areas, np.ones(len(boxes))])
+    corners = boxes[:_MOST_LABELS].tolist()
+    # The obstacles are the boxes, and then the labels as they are placed.
+    obstacles = [_Obstacle(x1, y1, x2, y2, 1 / ((x2 - x1 + 1) * (y2 - y1 + 1) or 1)) for x1, y1, x2, y2 in corners]
     last_placed = 0
     for index, label in enumerate(labels[:_MOST_LABELS]):
         if index - last_placed > _TRIES_WHEN_FULL:
@@ -49,39 +59,49 @@ def place_labels(
         best = None
         for text, size in ((label.text, height), (label.text, smaller), (label.brief, smaller)):
             strip = render(text, size)[: canvas[0], : canvas[1]]
-            places = _places(boxes[index], strip.shape, canvas, line_width)
-            covered = _covered_fractions(places, obstacles, costs)
-            choice = np.maximum(covered, _ACCEPTABLE_COVER).argmin()  # the first place that is good enough
-            if covered[choice] < least_cover:
-                least_cover = covered[choice]
-                best = PlacedLabel(index, strip, *places[choice, :2].tolist())
+            places = _places(corners[index], strip.shape, canvas, line_width)
+            near = _near(places, obstacles)
+            for place in places:
+                if (cover := _covered_fraction(place, near)) < least_cover:
+                    least_cover = cover
+                    best = PlacedLabel(index, strip, *place[:2])
+                if least_cover <= _ACCEPTABLE_COVER:
+                    break
             if least_cover <= _ACCEPTABLE_COVER:
                 break
         if best:
-            obstacles[len(boxes) + index] = best.left, best.top, *np.add((best.left, best.top), best.strip.shape[::-1])
+            rows, columns = best.strip.shape
+            obstacles.append(_Obstacle(best.left, best.top, best.left + columns, best.top + rows, cost=1))
             last_placed = index
             yield best
 
 
-def _places(
-    box: NDArray[np.int_], shape: tuple[int, ...], canvas: tuple[int, int], line_width: int
-) -> NDArray[np.int_]:
+def _places(box: Sequence[int], shape: tuple[int, ...], canvas: tuple[int, int], line_width: int) -> list[_Rectangle]:
     """Return the candidate places: above the box, below it and just inside it, each aligned left and right."""
-    left, top, right, bottom = box.tolist()
+    left, top, right, bottom = box
     height, width = shape
-    lefts = (left - line_width // 2, right + line_width // 2 + 1 - width)
-    corners = np.array([(x, y) for y in (top - height, bottom + 1, top) for x in lefts])
-    corners = corners.clip(0, (canvas[1] - width, canvas[0] - height))
-    return np.hstack([corners, np.add(corners, (width, height))])
+    lefts = [min(max(x, 0), canvas[1] - width) for x in (left - line_width // 2, right + line_width // 2 + 1 - width)]
+    tops = [min(max(y, 0), canvas[0] - height) for y in (top - height, bottom + 1, top)]
+    return [(x, y, x + width, y + height) for y in tops for x in lefts]
 
 
-def _covered_fractions(
-    places: NDArray[np.int_], obstacles: NDArray[np.int_], costs: NDArray[np.float64]
-) -> NDArray[np.float64]:
-    """For each place, return the largest fraction of any one obstacle that a label there would cover."""
-    is_near = ((obstacles[:, 2:] > places[:, :2].min(axis=0)) & (obstacles[:, :2] < places[:, 2:].max(axis=0))).all(
-        axis=1
-    )
-    near = obstacles[is_near]
-    sides = np.minimum(places[:, None, 2:], near[:, 2:]) - np.maximum(places[:, None, :2], near[:, :2])
-    return (sides.clip(0).prod(axis=2) * costs[is_near]).max(axis=1, initial=0)
+def _near(places: Sequence[_Rectangle], obstacles: Sequence[_Obstacle]) -> list[_Obstacle]:
+    lefts, tops, rights, bottoms = zip(*places, strict=True)
+    left, top = min(lefts), min(tops)
+    right, bottom = max(rights), max(bottoms)
+    return [o for o in obstacles if o.right > left and o.left < right and o.bottom > top and o.top < bottom]
+
+
+def _covered_fraction(place: _Rectangle, obstacles: Sequence[_Obstacle]) -> float:
+    """Return the largest fraction of any one obstacle that a label in this place would cover.
+
+    There are few obstacles nearby, so plain Python is several times as fast as NumPy here.
+    """
+    left, top, right, bottom = place
+    most = 0.0
+    for each in obstacles:
+        if each.right > left and each.left < right and each.bottom > top and each.top < bottom:
+            width = min(right, each.right) - max(left, each.left)
+            height = min(bottom, each.bottom) - max(top, each.top)
+            most = max(most, width * height * each.cost)
+    return most

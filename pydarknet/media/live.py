@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pydarknet.media.addresses import camera_number, is_url
-from pydarknet.media.frames import USUAL_LIVE_RATE, AccessRefused, Frame, Pixels, PixelStream, VideoError
+from pydarknet.media.frames import AccessRefused, Frame, Pixels, PixelStream, VideoError
 from pydarknet.media.opencv import cv2
 from pydarknet.media.video import Video
-from pydarknet.support.arrays import Image
+from pydarknet.support.arrays import Image, Size
 from pydarknet.support.stopping import POLL_SECONDS, check_stop
 
 _FIRST_PAUSE = 0.5
@@ -33,6 +33,10 @@ class _Arrival(NamedTuple):
 
 class _CameraPixels(NamedTuple):
     image: Image
+
+    @property
+    def size(self) -> Size:
+        return self.image.shape[1], self.image.shape[0]
 
     def bgr(self) -> Image:
         return self.image
@@ -94,7 +98,7 @@ class LiveSource:
         try:
             while arrival := self._take():
                 number = first_number + arrival.number
-                yield Frame(number, first_seconds + arrival.seconds, arrival.pixels, USUAL_LIVE_RATE, arrival.clock)
+                yield Frame(number, first_seconds + arrival.seconds, arrival.pixels, arrival.clock)
         finally:
             self._ended.set()
             reader.join(_SECONDS_TO_STOP)

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import av
 
-from pydarknet.media.frames import USUAL_LIVE_RATE
 from pydarknet.media.signature import MP4_SIGNATURE
-from pydarknet.media.video_encoder import Encoder
+from pydarknet.media.video_encoder import Encoder, video_frame
 from pydarknet.media.video_writer import encoding_errors
 from pydarknet.support.arrays import Image
 from pydarknet.support.system import release_freed_memory
@@ -21,6 +20,7 @@ _FRAGMENTS = {
     "flush_packets": "1",
 }
 _TICKS = 90_000
+_NOMINAL_RATE = 10  # each frame has its own timestamp, so this sets only the length of the last one
 _log = logging.getLogger("pydarknet")
 
 
@@ -57,11 +57,11 @@ class _SegmentFile:
         self.shape = first.shape
         self._file = _FragmentFile(stem)
         self._container = av.open(self._file, "w", "mp4", options=_FRAGMENTS)
-        self._encoder = Encoder(self._container, first, USUAL_LIVE_RATE, _TICKS, is_live=True)
+        self._encoder = Encoder(self._container, video_frame(first), _NOMINAL_RATE, _TICKS, is_live=True)
 
     def add(self, image: Image, seconds: float) -> None:
         with encoding_errors(self._file.path):
-            self._encoder.add(image, seconds - self.start)
+            self._encoder.add(video_frame(image), seconds - self.start)
             self._file.commit()
 
     def close(self) -> None:

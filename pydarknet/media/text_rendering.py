@@ -36,6 +36,7 @@ def font_for(text: str) -> str | None:
     return None if text.isascii() else _font_path(_non_ascii(text))
 
 
+@lru_cache(maxsize=512)  # a video shows the same labels again and again
 def render(text: str, height: int) -> Image:
     """Render `drawable` text as an alpha mask of the given height, with a margin on each side."""
     if not text.isascii():

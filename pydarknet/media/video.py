@@ -86,7 +86,7 @@ class Video:
                 else:
                     seconds = stamp - self.start if stamp - self.start > seconds else seconds + 1 / self.rate
                 if number % every == 0:
-                    yield Frame(number, seconds, pixels, self.rate / every)
+                    yield Frame(number, seconds, pixels)
         self._check_end()
 
     def live_images(self) -> PixelStream:

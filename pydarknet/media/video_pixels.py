@@ -9,7 +9,7 @@ from av.video.reformatter import VideoReformatter
 
 from pydarknet.media.opencv import cv2
 from pydarknet.media.orientation import Orientation, on_white
-from pydarknet.support.arrays import FloatArray, Image
+from pydarknet.support.arrays import FloatArray, Image, Size
 
 # FFmpeg's numbers for transfer functions and colour matrices.
 _PQ = 16
@@ -32,6 +32,11 @@ class DecodedPixels:
     def __init__(self, frame: av.VideoFrame, orientation: Orientation) -> None:
         self._frame = frame
         self._orientation = orientation
+
+    @property
+    def size(self) -> Size:
+        size = self._frame.width, self._frame.height
+        return size[::-1] if self._orientation.transpose else size
 
     def bgr(self) -> Image:
         frame = self._frame

@@ -16,7 +16,6 @@ from pydarknet.media.image_writer import free_path
 from pydarknet.media.signature import MP4_SIGNATURE
 from pydarknet.media.video import Video, open_container
 from pydarknet.media.video_encoder import Encoder
-from pydarknet.support.arrays import Image
 from pydarknet.support.writing import write_errors
 
 _log = logging.getLogger("pydarknet")
@@ -47,10 +46,10 @@ class Recording:
         self._open_files = ExitStack()
         self._encoder: Encoder | None = None
 
-    def add(self, image: Image, seconds: float) -> None:
+    def add(self, frame: av.VideoFrame, seconds: float) -> None:
         with encoding_errors(self._path):
-            encoder = self._encoder or self._begin(image)
-            encoder.add(image, self._audio_lead + seconds)
+            encoder = self._encoder or self._begin(frame)
+            encoder.add(frame, self._audio_lead + seconds)
             self._audio.write_until(self._audio_lead + seconds)
 
     def finish(self) -> None:
@@ -71,7 +70,7 @@ class Recording:
             self._open_files.close()
         self._partial.unlink(missing_ok=True)
 
-    def _begin(self, image: Image) -> Encoder:
+    def _begin(self, frame: av.VideoFrame) -> Encoder:
         source = self._source
         original = self._open_files.enter_context(open_container(source.address, source.name))
         index_first = {"movflags": "faststart"}  # so that a browser can play it while it downloads
@@ -80,7 +79,7 @@ class Recording:
         origin = min((original.start_time or 0) / av.time_base, source.start)
         self._audio_lead = source.start - origin
         """How many seconds of audio come before the first frame."""
-        self._encoder = Encoder(target, image, self._rate, source.ticks, is_live=False)
+        self._encoder = Encoder(target, frame, self._rate, source.ticks, is_live=False)
         if source.pixel_aspect_ratio:
             self._encoder.stream.codec_context.sample_aspect_ratio = source.pixel_aspect_ratio
         self._audio = AudioCopier(original, target, origin)

@@ -8,12 +8,12 @@ from pydarknet.data.sources import Item
 from pydarknet.detections import Detections, Prediction
 from pydarknet.errors import DarknetError
 from pydarknet.media.frames import Frame
-from pydarknet.media.images import load_image
+from pydarknet.media.images import ImageSource, LoadedImage, load_image
 from pydarknet.models.locate import ModelFiles
 from pydarknet.network import Network
 from pydarknet.pipeline.options import DetectOptions
 from pydarknet.pipeline.result import Failure, Result
-from pydarknet.support.arrays import Image
+from pydarknet.support.arrays import Image, Size
 
 
 class DetectorLike(Protocol):
@@ -24,6 +24,9 @@ class DetectorLike(Protocol):
     names: Sequence[str]
     letterbox: bool
     resize: str
+    merged_ids: list[int] | None
+
+    def load(self, image: ImageSource, autocontrast: bool, needs_detail: bool) -> LoadedImage: ...
 
     @property
     def detect(self) -> Callable[..., Detections]: ...
@@ -43,7 +46,7 @@ class DetectStage:
         if item.problem:
             return Result(item, failure=Failure(item.problem))
         try:
-            image = load_image(item.source, self.detector.network.channels, autocontrast=self.options.autocontrast)
+            image = self.load(item.source)
         except Exception as error:
             return Result(item, failure=Failure.in_source(error, item.source))
         try:
@@ -52,14 +55,22 @@ class DetectStage:
             return Result(item, failure=Failure(f"{item.source}: {error}", type(error)))
         except Exception as error:
             return Result(item, failure=Failure.in_source(error, item.source))
-        return Result(item, _with_origin(found, item.source, *item.position or ()), image=image)
+        return Result(item, _with_origin(found, item.source, *item.position or ()), image=image.pixels)
 
-    def frame(self, item: Item, frame: Frame) -> Result:
-        image = load_image(frame.pixels.bgr(), autocontrast=self.options.autocontrast)
-        found = _with_origin(self.detect(image), item.source, frame.number, frame.seconds)
-        return Result(item, found, image=image, seconds=frame.seconds, frame_rate=frame.rate, clock=frame.clock)
+    def frame(self, item: Item, frame: Frame, first_size: Size) -> Result:
+        """`first_size` is the size of the source's first frame, which the regions refer to."""
+        image = self.frame_image(frame)
+        stage = replace(self, options=self.options.rescaled(first_size, frame.pixels.size))
+        found = _with_origin(stage.detect(image), item.source, frame.number, frame.seconds)
+        return Result(item, found, image=image, seconds=frame.seconds, clock=frame.clock)
 
-    def detect(self, image: Image) -> Detections:
+    def frame_image(self, frame: Frame) -> Image:
+        return load_image(frame.pixels.bgr(), autocontrast=self.options.autocontrast)
+
+    def load(self, source: ImageSource) -> LoadedImage:
+        return self.detector.load(source, self.options.autocontrast, bool(self.options.tile or self.options.region))
+
+    def detect(self, image: Image | LoadedImage) -> Detections:
         options = replace(self.options, autocontrast=False)  # that was done when the image was loaded
         return self.detector.detect(image, **vars(options))
 

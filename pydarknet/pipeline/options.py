@@ -1,8 +1,12 @@
 """The options of a run. The CLI, `Detector.stream` and the drop-ins all describe a run with these."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+from pydarknet.support.arrays import Size
+from pydarknet.vision.regions import Polygon, rescaled
 from pydarknet.vision.tiling import Tiling
 
 
@@ -18,6 +22,16 @@ class DetectOptions:
     flip: bool = False
     tile: bool | Tiling = False
     autocontrast: bool = False
+    class_conf: Mapping[Any, float] | None = None
+    region: Polygon | None = None
+    ignore: tuple[Polygon, ...] = ()
+
+    def rescaled(self, old: Size, new: Size) -> "DetectOptions":
+        """Return the options for a source whose resolution has changed."""
+        if old == new:
+            return self
+        ignore = tuple(rescaled(each, old, new) for each in self.ignore)
+        return replace(self, region=self.region and rescaled(self.region, old, new), ignore=ignore)
 
 
 @dataclass(frozen=True)
@@ -25,6 +39,7 @@ class VideoOptions:
     every: int = 1
     reconnect: bool = False
     segment_seconds: float = 600
+    motion: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,6 +49,8 @@ class OutputOptions:
     """Keys of `WRITERS`. By default, nothing is saved."""
     line_width: int | None = None
     hide_labels: bool = False
+    blur: bool = False
+    skip_empty: bool = False
     show: bool = False
     resume: bool = False
     keep_images: bool = False

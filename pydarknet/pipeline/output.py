@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from pydarknet.media.drawing import blur_boxes
 from pydarknet.media.images import load_image
 from pydarknet.pipeline.options import OutputOptions
 from pydarknet.pipeline.result import Failure, Result
@@ -13,17 +14,17 @@ class OutputStage:
     def __init__(self, options: OutputOptions, autocontrast: bool = False) -> None:
         self.options = options
         self.writers = [writer(options.folder) for kind, writer in WRITERS.items() if kind in options.save]
-        self.saves_annotated = any(writer.saves_annotated for writer in self.writers)
-        self._annotates = options.show or self.saves_annotated
-        self._needs_colour = self._annotates or any(writer.needs_colour for writer in self.writers)
+        self.records_video = any(writer.records_video for writer in self.writers)
+        self._annotates = options.show or any(writer.needs_annotated for writer in self.writers)
+        self._keeps_image = options.keep_images or any(writer.needs_image for writer in self.writers)
+        self.needs_image = self._annotates or self._keeps_image
         self._autocontrast = autocontrast
 
     def __call__(self, result: Result) -> Result:
-        if result.image is None:  # it failed, or an earlier run finished it
-            return result
+        if result.image is None:  # it failed, an earlier run finished it, or nothing needs its pixels
+            return result if result.is_resumed or result.detections is None else self._save(result)
         try:
-            image = self._in_colour(result.item.source, result.image)
-            result = replace(result, image=image, annotated=self._draw(result, image) if self._annotates else None)
+            result = self._render(result, result.image)
         except Exception as error:
             if result.is_video_frame:  # it ends the video, and `VideoRunner` reports it
                 raise
@@ -32,28 +33,36 @@ class OutputStage:
             result = self._save(result)
         return replace(
             result,
-            image=image if self.options.keep_images else None,
+            image=result.image if self.options.keep_images else None,
             annotated=result.annotated if self.options.show or result.is_video_frame else None,
             overlay=None,
         )
 
-    def _in_colour(self, source: str, image: Image) -> Image:
-        """A model with one input channel was given a grey image, but people should see the colours."""
-        if self._needs_colour and image.shape[2] != 3:
-            return load_image(source, autocontrast=self._autocontrast)
-        return image
-
-    def _draw(self, result: Result, image: Image) -> Image:
+    def _render(self, result: Result, image: Image) -> Result:
+        if not self.needs_image:
+            return result
+        found = result.found
+        is_grey = image.shape[2] != 3 and bool(self._annotates or self.writers)
+        if is_grey or image.shape[:2] != (found.height, found.width):  # that was enough only for the network
+            image = load_image(result.item.source, autocontrast=self._autocontrast)
+        if self.options.blur:
+            blur_boxes(image, result.before_tracking.xyxy if result.hidden is None else result.hidden)
+        result = replace(result, image=image, is_blurred=self.options.blur)
+        if not self._annotates:
+            return result
+        canvas = image.copy() if self._keeps_image else image
+        if not self.options.blur:
+            found.draw_on(canvas, line_width=self.options.line_width, labels=not self.options.hide_labels)
         if result.overlay:
-            image = image.copy()
-            result.overlay(image)
-        return result.found.draw(image, line_width=self.options.line_width, labels=not self.options.hide_labels)
+            result.overlay(canvas)
+        return replace(result, annotated=canvas)
 
     def _save(self, result: Result) -> Result:
         saved = result
         try:
             for writer in self.writers:
-                saved = writer.save(saved)
+                if len(result.found) or not (self.options.skip_empty and writer.is_skipped_if_empty):
+                    saved = writer.save(saved)
         except Exception as error:
             return replace(result, failure=Failure.in_source(error, result.item.source))
         return saved

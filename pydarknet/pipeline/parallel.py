@@ -80,8 +80,8 @@ def ordered_map(
                 inputs.close()
 
     feeder = threading.Thread(target=feed, name="pydarknet-feeder", daemon=True)  # it may wait on stdin for ever
-    feeder.start()
     try:
+        feeder.start()
         while (task := _next_in(pending)) is not None:
             if isinstance(task, BaseException):
                 raise task
@@ -91,7 +91,8 @@ def ordered_map(
         stopped.set()
         room.release()
         pool.shutdown(cancel_futures=True)
-        feeder.join(_SECONDS_TO_STOP)
+        if feeder.is_alive():
+            feeder.join(_SECONDS_TO_STOP)
 
 
 def interleaved(sources: Iterable[Generator[_Output, None, None]]) -> Generator[_Output, None, None]:
@@ -129,8 +130,8 @@ def interleaved(sources: Iterable[Generator[_Output, None, None]]) -> Generator[
             thread.join()
         ready.put(None)
 
-    start(launch)
     try:
+        start(launch)
         while (entry := _next_in(ready)) is not None:
             if isinstance(entry, BaseException):
                 raise entry

@@ -39,6 +39,8 @@ def to_record(result: Result) -> Record:
         assert result.failure
         return record | {"error": result.failure.message}
     record |= _without_none(frame=result.detections.frame, time=result.detections.time, clock=clock_text(result))
+    if result.detections.is_repeated:
+        record["repeated"] = True
     record |= detections_record(result.detections)
     if result.tracking:
         record["events"] = [_event_record(event) for event in result.tracking.events]
@@ -71,6 +73,7 @@ def from_record(record: Record, item: Item, names: Sequence[str]) -> Result:
         source=item.source,
         frame=record.get("frame"),
         time=record.get("time"),
+        is_repeated=record.get("repeated", False),
     )
     tracking = None
     if "events" in record:

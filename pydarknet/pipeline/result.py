@@ -7,10 +7,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
+import numpy as np
+
 from pydarknet.data.sources import Item
 from pydarknet.detections import Detections, Prediction
 from pydarknet.errors import DarknetError
-from pydarknet.support.arrays import Image
+from pydarknet.support.arrays import FloatArray, Image
 from pydarknet.support.writing import StorageError
 
 EventKind: TypeAlias = Literal["appear", "rename", "in", "out", "enter", "exit"]
@@ -85,20 +87,23 @@ class Result:
     # These describe a frame that was decoded from a video, a camera or a stream.
     seconds: float = 0
     """The exact time. `detections.time` is rounded to a millisecond."""
-    frame_rate: float | None = None
     clock: datetime | None = None
     """When a live source delivered the frame."""
 
     # An ordered step sets these.
     tracking: Tracking | None = None
     overlay: Callable[[Image], None] | None = None
-    """A function that draws on the image, under the boxes."""
+    """A function that draws on the image, over the boxes."""
+    hidden: FloatArray | None = None
+    """The areas that `--blur` hides, if they are not simply the boxes."""
 
     # The output stage sets these.
     annotated: Image | None = None
     saved: tuple[SavedFile, ...] = ()
     dataset_image: str | None = None
     """The path, within the output folder, of the image's copy in a COCO or VOC data set."""
+    is_blurred: bool = False
+    """Whether `image` has been blurred, so that the source file must not be copied."""
 
     @property
     def is_live(self) -> bool:
@@ -113,6 +118,21 @@ class Result:
         """The detections, for code that is only given results that have them."""
         assert self.detections is not None
         return self.detections
+
+    @property
+    def before_tracking(self) -> Detections:
+        """All the boxes that the detector found, including those that belong to no track, best first."""
+        if self.tracking is None:
+            return self.found
+        parts = self.found, self.tracking.untracked
+        found = replace(
+            self.found,
+            xyxy=np.concatenate([part.xyxy for part in parts]),
+            confidence=np.concatenate([part.confidence for part in parts]),
+            class_id=np.concatenate([part.class_id for part in parts]),
+            track_id=None,
+        )
+        return found[np.argsort(-found.confidence, kind="stable")]
 
     def with_saved(self, kind: str, paths: Iterable[Path]) -> "Result":
         return replace(self, saved=(*self.saved, *(SavedFile(kind, path) for path in paths)))

@@ -8,6 +8,7 @@ from itertools import groupby
 
 from pydarknet.data.sources import Item, Sources
 from pydarknet.media.window import ImageWindow, why_no_window
+from pydarknet.pipeline.blurring import HoldBoxes
 from pydarknet.pipeline.cluster import Cluster, open_cluster
 from pydarknet.pipeline.cores import share_cores
 from pydarknet.pipeline.inference import DetectorLike, DetectStage
@@ -76,6 +77,8 @@ class Run:
 
     def _on_this_machine(self, items: Iterable[Item], steps: Sequence[OrderedStep]) -> Results:
         self.job.detect.prepare()
+        if self.job.output.options.blur and steps:  # tracking makes frames of a folder's images
+            steps = [*steps, HoldBoxes()]
         for kind, group in groupby(items, lambda item: item.kind):
             if kind == "image":
                 yield from run_stages(group, self._detect_or_resume, steps, self.job.output, self.workers)
@@ -105,6 +108,8 @@ class Run:
     def _videos(self, items: Iterable[Item], kind: str, steps: Sequence[OrderedStep]) -> Results:
         from pydarknet.pipeline.videos import VideoRunner  # FFmpeg is slow to load
 
+        if self.job.output.options.blur and not steps:
+            steps = [HoldBoxes()]
         return VideoRunner(self.job, self.workers, self.journal, steps).results(items, are_streams=kind == "stream")
 
 

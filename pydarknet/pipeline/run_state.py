@@ -15,7 +15,15 @@ from pydarknet.support.text import as_json
 from pydarknet.support.writing import write_file
 
 VERSION = 1
-_IMPLIED_SETTINGS: Record = {"precision": "float32", "autocontrast": False, "every": 1, "resize": "darknet"}
+_IMPLIED_SETTINGS: Record = {
+    "precision": "float32",
+    "autocontrast": False,
+    "every": 1,
+    "resize": "darknet",
+    "motion": False,
+    "blur": False,
+    "skip-empty": False,
+}
 """The values for a run that was started before these settings existed. Any other missing setting is None."""
 _ADVICE = "Leave out --resume to start again, or choose another output folder."
 

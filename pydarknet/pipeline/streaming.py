@@ -59,8 +59,11 @@ def _from_images(detector: DetectorLike, images: Iterable[tuple[int, Any]], opti
     def detect(numbered: tuple[int, Any]) -> Result:
         index, image = numbered
         try:
-            pixels = load_image(image, shared.network.channels, autocontrast=options.detect.autocontrast)
-            found = replace(stage.detect(pixels), source=str(image) if _is_name(image) else None, frame=index)
+            loaded = stage.load(image)
+            pixels = loaded.pixels
+            if options.output.keep_images and pixels.shape[1::-1] != loaded.full_size:
+                pixels = load_image(image, shared.network.channels, autocontrast=options.detect.autocontrast)
+            found = replace(stage.detect(loaded), source=str(image) if _is_name(image) else None, frame=index)
         except ImageError as error:
             return Result(_NO_FILE, failure=Failure(f"Image {index}: {error}", type(error)))
         return Result(_NO_FILE, found, image=pixels if options.output.keep_images else None)

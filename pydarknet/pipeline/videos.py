@@ -2,25 +2,55 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple, TypeAlias, TypeVar
+
+import av
 
 from pydarknet.data.sources import Item
+from pydarknet.detections import Detections
 from pydarknet.media.frames import Frame, VideoError
 from pydarknet.media.live import LiveSource, open_source
 from pydarknet.media.live_recording import LiveRecording
+from pydarknet.media.motion import MotionDetector
 from pydarknet.media.video import Video
+from pydarknet.media.video_encoder import video_frame
 from pydarknet.media.video_writer import Recording
 from pydarknet.pipeline.job import DetectJob
 from pydarknet.pipeline.journal import Journal
 from pydarknet.pipeline.parallel import interleaved, run_stages
 from pydarknet.pipeline.result import Failure, OrderedStep, Result, Results
+from pydarknet.support.arrays import Size
+from pydarknet.vision.boxes import ScoredBoxes
+
+_Frames: TypeAlias = Generator[Frame, None, None]
+_Output = TypeVar("_Output")
 
 _RESTART_SECONDS = 1
 """A resumed live source starts this long after its last record."""
+
+
+class _Task(NamedTuple):
+    frame: Frame
+    first_size: Size
+    is_still: bool
+
+
+class _RepeatBoxes:
+    """An ordered step that gives each still frame the boxes of the last frame that the network saw."""
+
+    _last: Detections
+
+    def __call__(self, result: Result) -> Result:
+        found = result.found
+        if found.is_repeated and not result.is_resumed:
+            return replace(result, detections=replace(self._last, frame=found.frame, time=found.time, is_repeated=True))
+        self._last = result.before_tracking
+        return result
 
 
 class VideoRunner:
@@ -28,7 +58,7 @@ class VideoRunner:
         self._job = job
         self._workers = workers
         self._journal = journal
-        self._run_stages = partial(run_stages, steps=steps, last=job.output)
+        self._steps = steps
         self._cores = threading.Semaphore(workers)
         self._folder = job.output.options.folder
 
@@ -51,7 +81,7 @@ class VideoRunner:
         options = self._job.video
         try:
             if frames := self._journal.finished_frames(item.source, options.every):
-                yield from self._run_stages(frames, partial(self._journal.read, item), workers=0)
+                yield from (self._journal.read(item, frame) for frame in frames)
                 return
             source = open_source(item.address, item.source, options.reconnect)
             if isinstance(source, LiveSource):
@@ -66,10 +96,12 @@ class VideoRunner:
 
     def _run_file(self, item: Item, video: Video) -> Results:
         every = self._job.video.every
-        results = self._run_stages(video.frames(every), partial(self._detect_or_resume, item), workers=self._workers)
-        if self._job.output.saves_annotated:
-            results = _record(results, Recording(self._folder / item.relative, video, every))
-        yield from results
+        frames = video.frames(every, threads=self._workers)
+        if self._job.output.records_video:
+            rendered = self._run_frames(item, frames, self._render_for_encoder, self._workers)
+            yield from _record(rendered, Recording(self._folder / item.relative, video, every))
+        else:
+            yield from self._run_frames(item, frames, self._job.output, self._workers)
         if item.kind == "video":
             self._journal.finish_video(item.source, video.decoded)
 
@@ -79,10 +111,43 @@ class VideoRunner:
         recording = LiveRecording(self._folder / item.relative, options.segment_seconds)
         with closing(frames), closing(recording):
             # With no workers, nothing is read ahead. A queue would only hold stale frames.
-            for result in self._run_stages(frames, partial(self._detect_live, _with_date(item)), workers=0):
-                if self._job.output.saves_annotated and result.annotated is not None:
+            for result in self._run_frames(_with_date(item), frames, self._job.output, workers=0):
+                if self._job.output.records_video and result.annotated is not None:
                     recording.add(result.annotated, result.seconds)
                 yield result
+
+    def _run_frames(
+        self, item: Item, frames: _Frames, last: Callable[[Result], _Output], workers: int
+    ) -> Generator[_Output, None, None]:
+        steps: Sequence[OrderedStep] = [_RepeatBoxes(), *self._steps] if self._job.video.motion else self._steps
+        return run_stages(self._tasks(frames), partial(self._detect, item), steps, last, workers)
+
+    def _tasks(self, frames: _Frames) -> Generator[_Task, None, None]:
+        motion = MotionDetector() if self._job.video.motion else None
+        first_size = None
+        with closing(frames):
+            for frame in frames:
+                first_size = first_size or frame.pixels.size
+                is_still = motion is not None and not motion.needs_detection(frame.pixels.grey(), frame.seconds)
+                yield _Task(frame, first_size, is_still)
+
+    def _detect(self, item: Item, task: _Task) -> Result:
+        frame = task.frame
+        if frame.clock is None and self._journal.has(item.source, frame.number):
+            result = self._journal.read(item, frame.number)
+            return replace(result, image=self._job.detect.frame_image(frame), seconds=frame.seconds)  # to draw again
+        if task.is_still:
+            image = self._job.detect.frame_image(frame) if self._job.output.needs_image else None
+            stamp = round(frame.seconds, 3)
+            unknown = Detections(*ScoredBoxes.none(), (), 0, 0, frame=frame.number, time=stamp, is_repeated=True)
+            return Result(item, unknown, image=image, seconds=frame.seconds, clock=frame.clock)
+        with self._cores:  # live sources have a thread each, and may outnumber the cores
+            return self._job.detect.frame(item, frame, task.first_size)
+
+    def _render_for_encoder(self, result: Result) -> tuple[Result, av.VideoFrame]:
+        result = self._job.output(result)
+        assert result.annotated is not None
+        return result, video_frame(result.annotated)
 
     def _live_start(self, item: Item) -> tuple[int, float]:
         """Return the number and the time of a live source's first frame."""
@@ -92,31 +157,18 @@ class VideoRunner:
         assert last.found.frame is not None and last.found.time is not None
         return last.found.frame + 1, last.found.time + _RESTART_SECONDS
 
-    def _detect_live(self, item: Item, frame: Frame) -> Result:
-        with self._cores:
-            return self._job.detect.frame(item, frame)
-
-    def _detect_or_resume(self, item: Item, frame: Frame) -> Result:
-        if not self._journal.has(item.source, frame.number):
-            return self._job.detect.frame(item, frame)
-        stored = self._journal.read(item, frame.number)
-        return replace(
-            stored, image=frame.pixels.bgr(), seconds=frame.seconds, frame_rate=frame.rate
-        )  # it is drawn again
-
 
 def _with_date(stream: Item) -> Item:
     """A stream's frames cannot be read a second time, so each run saves them under a new name."""
     return stream._replace(relative=Path(f"{stream.relative}-{time.strftime('%Y%m%d-%H%M%S')}.mp4"))
 
 
-def _record(results: Results, recording: Recording) -> Results:
+def _record(results: Generator[tuple[Result, av.VideoFrame], None, None], recording: Recording) -> Results:
     """Add each frame to the recording. An interrupted recording is deleted, because it can be made again."""
     with closing(recording), closing(results):
         try:
-            for result in results:
-                assert result.annotated is not None
-                recording.add(result.annotated, result.seconds)
+            for result, frame in results:
+                recording.add(frame, result.seconds)
                 yield result
         except VideoError:
             recording.finish()  # keep the readable part of a damaged video

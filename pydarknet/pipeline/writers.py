@@ -35,10 +35,14 @@ class Writer:
 
     description = ""
     """What `--help` says that it saves."""
-    saves_annotated = False
-    """Whether it needs `Result.annotated`. Videos are then recorded too."""
-    needs_colour = False
-    """Whether `Result.image` must be in colour, even if the model takes grey images."""
+    needs_annotated = False
+    """Whether it reads `Result.annotated`."""
+    needs_image = False
+    """Whether it reads `Result.image`, which then has no boxes on it."""
+    records_video = False
+    is_skipped_if_empty = True
+    """Whether `--skip-empty` applies to it."""
+    needs_tracking = False
     reads_journal = False
     """Whether it needs the results in results.jsonl."""
 
@@ -71,7 +75,8 @@ class Writer:
 
 class AnnotatedImageWriter(Writer):
     description = "images and videos with the boxes drawn on them"
-    saves_annotated = True
+    needs_annotated = True
+    records_video = True
 
     def save(self, result: Result) -> Result:
         from pydarknet.media.image_writer import save_image
@@ -100,7 +105,7 @@ class YoloLabelWriter(Writer):
 
 class CropWriter(Writer):
     description = "a JPEG file of each box, in a folder for its class"
-    needs_colour = True
+    needs_image = True
 
     def save(self, result: Result) -> Result:
         from pydarknet.media.image_writer import save_image
@@ -119,16 +124,19 @@ class CropWriter(Writer):
 class _DatasetWriter(Writer):
     """Copies each image into images/, so that the output folder is a complete data set."""
 
+    needs_image = True
+
     def save(self, result: Result) -> Result:
         from pydarknet.media.opencv import cv2
 
         if result.dataset_image:  # the other format's writer has copied it
             return result
-        suffix = ".jpg" if result.is_video_frame else result.item.relative.suffix
+        is_encoded = result.is_video_frame or result.is_blurred
+        suffix = ".jpg" if is_encoded else result.item.relative.suffix
         name = f"images/{_stem(result).as_posix()}{suffix}"
         path = self.folder / name
         data = None
-        if result.is_video_frame:
+        if is_encoded:
             assert result.image is not None
             data = cv2.imencode(".jpg", result.image)[1].tobytes()
         elif not is_same_file(result.item.source, path):

@@ -46,7 +46,7 @@ class TrackingStep:
         name = result.item.sequence
         if name not in self._sequences:
             totals = deepcopy(self._totals_of(name)) if result.is_live else Totals(self._options.places)
-            self._sequences[name] = _SequenceTracker(self._options, result.frame_rate or self._folder_rate, totals)
+            self._sequences[name] = _SequenceTracker(self._options, self._folder_rate, totals)
             _warn_of_places_outside(name, self._options.places, result.found)
         return self._sequences[name].update(result)
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pydarknet.graph.detection import CANDIDATE_COLUMNS
-from pydarknet.support.arrays import FloatArray, IntArray
+from pydarknet.support.arrays import BoolArray, FloatArray, IntArray
 
 _Self = TypeVar("_Self", bound="_BoxRows")
 
@@ -51,6 +51,13 @@ class ScoredBoxes(NamedTuple):
     xyxy: FloatArray
     confidence: FloatArray
     class_id: IntArray
+
+    @classmethod
+    def none(cls) -> "ScoredBoxes":
+        return cls(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros(0, np.int64))
+
+    def where(self, mask: BoolArray) -> "ScoredBoxes":
+        return ScoredBoxes(self.xyxy[mask], self.confidence[mask], self.class_id[mask])
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from pydarknet.engine.image_input import Axis, ImageInput, Sampling
 from pydarknet.engine.options import RESIZES
 from pydarknet.engine.standalone import resample_image
 from pydarknet.errors import ArgumentError
+from pydarknet.media.opencv import cv2
 from pydarknet.support.arrays import FloatArray, Image, IntArray, Size
 
 Fit: TypeAlias = Literal["stretch", "letterbox", "crop"]
@@ -43,7 +44,7 @@ def choose_fit(architecture: Architecture, letterbox: bool | None) -> Fit:
 
 def checked_resize(resize: str) -> str:
     if resize not in RESIZES:
-        raise ArgumentError(f"resize must be 'darknet' or 'opencv', but it is {resize!r}.")
+        raise ArgumentError(f"resize must be 'darknet', 'opencv' or 'area', but it is {resize!r}.")
     return resize
 
 
@@ -79,8 +80,21 @@ def prepare(image: Image, canvas: Size, fit: Fit, resize: str = "darknet") -> tu
 
     The input is (channels, height, width), RGB, with values from 0 to 1.
     """
+    image_input, placement = plan_input(image, canvas, fit, resize)
+    return resample_image(image_input), placement
+
+
+def plan_input(image: Image, canvas: Size, fit: Fit, resize: str) -> tuple[ImageInput, Placement]:
+    """Return the image with the plan by which a back end samples it, and where it will lie in the input."""
+    if resize == "area":
+        height, width, channels = image.shape
+        inner = place((width, height), canvas, fit).inner
+        size = min(width, inner[0]), min(height, inner[1])
+        if size != (width, height):
+            image = np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), np.uint8)
+            image = image.reshape(*size[::-1], channels)
     sampling, placement = plan_sampling(image.shape, canvas, fit, resize)
-    return resample_image(ImageInput(image, sampling)), placement
+    return ImageInput(image, sampling), placement
 
 
 def as_image(planes: FloatArray) -> Image:
@@ -92,7 +106,7 @@ def as_image(planes: FloatArray) -> Image:
 def _taps(source: int, resized: int, kept: int, pitch: int, is_rows: bool, resize: str) -> tuple[IntArray, FloatArray]:
     """Return the offsets and weights for the middle `kept` of `resized` samples."""
     sample = np.clip(np.arange(kept) + int((resized - kept) / 2), 0, resized - 1)
-    if resize == "opencv":  # OpenCV aligns the outer edges of the two images
+    if resize != "darknet":  # OpenCV aligns the outer edges of the two images
         first, weights = _between(np.clip((sample + 0.5) * source / resized - 0.5, 0, source - 1))
     else:
         first, weights = _darknet_taps(sample, source, resized, is_rows)

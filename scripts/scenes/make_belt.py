@@ -11,7 +11,7 @@ import av
 import cv2
 import numpy as np
 
-from pydarknet.media.video_encoder import Encoder
+from pydarknet.media.video_encoder import Encoder, video_frame
 from pydarknet.support.arrays import Image
 from scripts.scenes.paint import clouds, two_tone
 
@@ -52,7 +52,7 @@ def belt_frames() -> Iterator[Image]:
 if __name__ == "__main__":
     images = [*belt_frames()]
     with av.open(str(VIDEO), "w") as container:
-        encoder = Encoder(container, images[0], RATE, RATE, is_live=False)
+        encoder = Encoder(container, video_frame(images[0]), RATE, RATE, is_live=False)
         for number, image in enumerate(images):
-            encoder.add(image, number / RATE)
+            encoder.add(video_frame(image), number / RATE)
         encoder.flush()
