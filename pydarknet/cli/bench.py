@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pydarknet.cli.console import log
-from pydarknet.cli.options import common_options, file_options, format_option, model_option, resize_option
+from pydarknet.cli.options import NumberRange, common_options, file_options, format_option, model_option, resize_option
 from pydarknet.errors import DarknetError
 from pydarknet.support.text import plural
 
@@ -23,7 +23,8 @@ _MAX_IMAGES = 32
 @file_options
 @click.option(
     "--seconds",
-    type=click.IntRange(0, 3600),
+    type=NumberRange(0, 3600),
+    metavar="SECONDS",
     default=2,
     show_default=True,
     help="Time each precision for about this many seconds.",
@@ -32,7 +33,7 @@ _MAX_IMAGES = 32
 @resize_option
 @common_options
 def bench(
-    patterns: tuple[str, ...], seconds: int, style: str, threads: int | None, letterbox: bool | None, **given: Any
+    patterns: tuple[str, ...], seconds: float, style: str, threads: int | None, letterbox: bool | None, **given: Any
 ) -> None:
     """Compare the speed, memory use and accuracy of each precision.
 
@@ -91,7 +92,7 @@ def _as_table(results: list["PrecisionResult"], with_boxes: bool) -> str:
 
     headings = ["precision", ">ms", ">speed-up", ">MB", ">error"]
     if with_boxes and results[0].movement:
-        headings += [">boxes", ">lost", ">gained", ">moved (px)", ">moved (conf)"]
+        headings += [">boxes", ">lost", ">gained", ">swapped", ">moved (px)", ">moved (conf)"]
     rows = []
     for result in results:
         row = [result.precision, f"{1000 * result.seconds:.2f}", f"{result.speed_up:.2f}", f"{result.memory / 1e6:.0f}"]
@@ -101,6 +102,7 @@ def _as_table(results: list["PrecisionResult"], with_boxes: bool) -> str:
                 str(moved.boxes),
                 str(moved.lost),
                 str(moved.gained),
+                str(moved.swapped),
                 f"{moved.pixels:.2f}",
                 f"{moved.confidence:.4f}",
             ]

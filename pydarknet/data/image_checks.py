@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from pydarknet.errors import ImageError
-from pydarknet.media.images import load_image
+from pydarknet.media.images import load_shrunk
 from pydarknet.support.arrays import Size
 from pydarknet.support.diagnostics import Location, Report
 from pydarknet.support.system import usable_threads
@@ -16,10 +16,9 @@ def image_sizes(images: Sequence[Path], report: Report, threads: int | None = No
 
     def size_or_problem(image: Path) -> Size | str:
         try:
-            height, width, _ = load_image(image, 1).shape
+            return load_shrunk(image, channels=1, at_least=(1, 1)).full_size
         except ImageError as error:
             return str(error)
-        return width, height
 
     pool = ThreadPoolExecutor(usable_threads(threads))
     try:

@@ -23,6 +23,7 @@ from pydarknet.vision.resizing import choose_fit, prepare
 Model: TypeAlias = Detector | Classifier
 _ROUNDS = 5
 _SAME_BOX_IOU = 0.5
+_LOW_CONF = 0.2  # a box that was just above the usual threshold may now be just below it
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class BoxChanges:
     """The largest distance that an edge of any box moved."""
     confidence: float
     """The largest change in the confidence of any box."""
+    swapped: int = 0
+    """The number of objects for which NMS kept the other of two boxes with nearly the same confidence."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,9 @@ def compare_precisions(
         finally:
             tracemalloc.stop()
     times = _median_seconds(models, images[0], seconds)
-    found = {name: [*map(model.detect, images)] for name, model in models.items() if isinstance(model, Detector)}
+    detectors = {name: model for name, model in models.items() if isinstance(model, Detector)}
+    found = {name: [*map(model.detect, images)] for name, model in detectors.items()}
+    before_nms = {name: [model.detect(each, _LOW_CONF, nms=0) for each in images] for name, model in detectors.items()}
     errors = _errors({name: model.network for name, model in models.items()}, images, letterbox)
     return [
         PrecisionResult(
@@ -77,7 +82,7 @@ def compare_precisions(
             times["float32"] / times[name],
             memory[name],
             errors[name],
-            box_changes(found["float32"], found[name]) if found else None,
+            box_changes(found["float32"], found[name], before_nms[name]) if found else None,
         )
         for name in models
     ]
@@ -98,18 +103,27 @@ def last_linear_outputs(network: Network, batch: FloatArray) -> FloatArray:
     return np.concatenate([output.ravel() for output in network.forward(batch, layers)])
 
 
-def box_changes(before: Sequence[Detections], after: Sequence[Detections]) -> BoxChanges:
+def box_changes(
+    before: Sequence[Detections], after: Sequence[Detections], after_without_nms: Sequence[Detections]
+) -> BoxChanges:
+    """A box's movement is measured to its own counterpart, even if NMS now keeps a neighbour in its place."""
     lost = 0
     gained = 0
+    swapped = 0
     pixels = 0.0
     confidence = 0.0
-    for old, new in zip(before, after, strict=True):
+    for old, new, candidates in zip(before, after, after_without_nms, strict=True):
         left, right = _pairs(old, new)
         lost += len(old) - len(left)
         gained += len(new) - len(right)
-        pixels = float(np.abs(old.xyxy[left] - new.xyxy[right]).max(initial=pixels))
-        confidence = float(np.abs(old.confidence[left] - new.confidence[right]).max(initial=confidence))
-    return BoxChanges(sum(map(len, after)), lost, gained, pixels, confidence)
+        for box, kept in zip(old[left], new[right], strict=True):
+            rivals = candidates[candidates.class_id == box.class_id]
+            distances = np.abs(rivals.xyxy - box.xyxy).max(axis=1)
+            counterpart = rivals[int((distances + np.abs(rivals.confidence - box.confidence)).argmin())]
+            swapped += counterpart != kept
+            pixels = max(pixels, float(np.abs(np.subtract(counterpart.xyxy, box.xyxy)).max()))
+            confidence = max(confidence, abs(counterpart.confidence - box.confidence))
+    return BoxChanges(sum(map(len, after)), lost, gained, pixels, confidence, swapped)
 
 
 def _pairs(old: Detections, new: Detections) -> tuple[list[int], list[int]]:

@@ -12,12 +12,12 @@ SAMPLE = ROOT / "docs/sample.jpg"
 
 
 def test_each_precision_is_set_against_float32(cli):
-    results = json.loads(cli("bench", SAMPLE, "-m", "codes", "--seconds", 0, "--format", "json").stdout)
+    results = json.loads(cli("bench", SAMPLE, "-m", "codes", "--seconds", 0.01, "--format", "json").stdout)
     exact, int16, int8 = results
     assert [result["precision"] for result in results] == ["float32", "int16", "int8"]
     assert exact["error"] == 0 <= int16["error"] <= int8["error"] < 0.03
     boxes = len(Detector("codes").detect(SAMPLE))
-    assert exact["movement"] == {"boxes": boxes, "lost": 0, "gained": 0, "pixels": 0, "confidence": 0}
+    assert exact["movement"] == {"boxes": boxes, "lost": 0, "gained": 0, "pixels": 0, "confidence": 0, "swapped": 0}
     assert int8["speed_up"] == pytest.approx(exact["seconds"] / int8["seconds"])
     assert exact["memory"] > 2 * (ROOT / "cfg/codes.weights").stat().st_size
 
@@ -40,4 +40,9 @@ def test_boxes_are_paired_by_class_and_overlap():
 
     old = boxes([0, 0, 10, 10, 0.75, 0], [20, 20, 30, 30, 0.5, 0])
     new = boxes([20, 20, 30, 30, 0.5, 1], [0, 0, 10, 12, 0.5, 0], [50, 50, 60, 60, 0.5, 0])
-    assert box_changes([old, old], [new, boxes()]) == BoxChanges(boxes=3, lost=3, gained=2, pixels=2, confidence=0.25)
+    assert box_changes([old, old], [new, boxes()], [new, boxes()]) == BoxChanges(
+        boxes=3, lost=3, gained=2, pixels=2, confidence=0.25
+    )
+
+    tied = boxes([0, 0, 100, 100, 0.75, 0], [0, 0, 100, 158, 0.75, 0])
+    assert box_changes([tied[:1]], [tied[1:]], [tied]) == BoxChanges(1, 0, 0, pixels=0, confidence=0, swapped=1)

@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from pydarknet.engine.backend import Backend, LayerTimes
 from pydarknet.engine.cpu.jobs import collect_candidates, resize_job
 from pydarknet.engine.cpu.kernels.activations import ACTIVATIONS
+from pydarknet.engine.cpu.plan.accuracy import protect_from_int8
 from pydarknet.engine.cpu.plan.copy_out import with_copies_out
 from pydarknet.engine.cpu.plan.costs import choose_methods
+from pydarknet.engine.cpu.plan.gated_head import with_gated_heads
 from pydarknet.engine.cpu.plan.packing import Packs
 from pydarknet.engine.cpu.plan.planner import CpuPlan
 from pydarknet.engine.cpu.plan.target import Target, host_target
@@ -20,7 +22,7 @@ from pydarknet.engine.image_input import ImageInput
 from pydarknet.graph.detection import USUAL_CANDIDATES
 from pydarknet.graph.graph import Graph
 from pydarknet.graph.params import Weights
-from pydarknet.graph.passes import fuse, merge_pointwise
+from pydarknet.graph.passes import fuse, merge_pointwise, prune
 from pydarknet.support.arrays import FloatArray
 
 
@@ -34,10 +36,14 @@ class CpuBackend(Backend):
         self._precision = precision
 
     def compile(self, graph: Graph) -> "CpuProgram":
-        graph = merge_pointwise(fuse(graph, ACTIVATIONS))
-        for key, method in choose_methods(graph, self.target, self._precision).items():
+        fused = merge_pointwise(fuse(graph, ACTIVATIONS))
+        methods = choose_methods(fused, self.target, self._precision)
+        if any(method.data_type.bits == 8 and key not in self.packs.methods for key, method in methods.items()):
+            fewest_bits = protect_from_int8(prune(graph), fused, methods, self.packs.weights)
+            methods = choose_methods(fused, self.target, self._precision, fewest_bits)
+        for key, method in methods.items():
             self.packs.methods.setdefault(key, method)
-        return CpuProgram(with_copies_out(graph), self)
+        return CpuProgram(with_copies_out(with_gated_heads(fused)), self)
 
 
 class CpuProgram:

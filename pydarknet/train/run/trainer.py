@@ -11,10 +11,10 @@ import numpy as np
 
 from pydarknet.darknet.architecture import Architecture
 from pydarknet.errors import DarknetError
-from pydarknet.media.images import load_image
 from pydarknet.media.opencv import cv2
 from pydarknet.support.arrays import FloatArray, Image, IntArray, Size, ceil_div
 from pydarknet.train.data.augmentation import augment, mosaic
+from pydarknet.train.data.image_cache import ImageCache
 from pydarknet.train.gradients.backprop import forward, training_graph
 from pydarknet.train.gradients.context import PassContext
 from pydarknet.train.losses.network_loss import network_loss
@@ -64,7 +64,7 @@ class Trainer:
         self._architecture = architecture
         self._recipe = recipe
         self._networks = {architecture.size: (architecture, training_graph(architecture))}
-        self._images = images
+        self._images = ImageCache(images, architecture.size, architecture.input.channels)
         self._truths = truths
         self._seed = seed
 
@@ -129,16 +129,16 @@ class Trainer:
         return cost, context
 
     def _sample(self, draw: int, size: Size) -> tuple[Image, Labels]:
-        epoch, place = divmod(draw, len(self._images))
-        index = _shuffled(len(self._images), self._seed, epoch)[place]
+        epoch, place = divmod(draw, len(self._truths))
+        index = _shuffled(len(self._truths), self._seed, epoch)[place]
         random = np.random.default_rng([self._seed, 1, draw])
         if self._recipe.augmentation.mosaic and random.random() < 0.5:
-            chosen = [index, *random.integers(len(self._images), size=3)]
+            chosen = [index, *random.integers(len(self._truths), size=3)]
             return mosaic([self._view(each, size, random) for each in chosen], random)
         return self._view(index, size, random)
 
     def _view(self, index: int, size: Size, random: np.random.Generator) -> tuple[Image, Labels]:
-        image = load_image(self._images[index], self._architecture.input.channels)
+        image = self._images.load(index)
         truth = self._truths[index]
         if not self._architecture.heads and not self._architecture.letterbox:
             image = _central_square(image)  # `classify` uses the same crop

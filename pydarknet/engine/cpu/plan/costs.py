@@ -1,6 +1,6 @@
 """The cost model: for each convolution, the fastest method that the precision and the memory budget allow."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -44,8 +44,10 @@ class _Offer(NamedTuple):
         return self.time + price * self.floats
 
 
-def choose_methods(graph: Graph, target: Target, precision: str) -> dict[Hashable, Method]:
-    """Return the method for each convolution, keyed by `key_of`."""
+def choose_methods(
+    graph: Graph, target: Target, precision: str, fewest_bits: Callable[[Conv], int] = lambda _: 0
+) -> dict[Hashable, Method]:
+    """Return the method for each convolution, keyed by `key_of`. `fewest_bits` can keep a layer more precise."""
     instructions = [each for each in target.instructions if each.data_type.bits >= _FEWEST_BITS[precision]]
     layers = {key_of(node.op): (node.op, node.shape) for node in graph.nodes if isinstance(node.op, Conv)}
     by_shape: dict[Hashable, list[_Offer]] = {}  # most layers have the same shapes as some other layer
@@ -54,7 +56,8 @@ def choose_methods(graph: Graph, target: Target, precision: str) -> dict[Hashabl
         shapes = op.weights.shape, op.window, op.groups, shape
         if shapes not in by_shape:
             by_shape[shapes] = [*_offers(op, shape, target, instructions)]
-        offers[key] = by_shape[shapes]
+        bits = fewest_bits(op)
+        offers[key] = [offer for offer in by_shape[shapes] if offer.method.data_type.bits >= bits]
     plain = sum(each[0].floats for each in offers.values())
     least = sum(min(offer.floats for offer in each) for each in offers.values())
     has_integers = any(each.data_type.is_integer for each in instructions)

@@ -58,7 +58,7 @@ class DirectLayer:
 
     def _calls(self, pixels: Span, panels: list[Panel]) -> Iterator[Call]:
         op = self._op
-        for tile, filters in _alike(panels):
+        for tile, filters in alike_panels(panels):
             arguments = (self._source, self._target, self._weights, self._finish, pixels, filters)
             if op.window == Window((1, 1)):
                 yield pointwise(*tile, op.activation).bind(*arguments)
@@ -137,7 +137,7 @@ class QuantizedLayer(DirectLayer):
         upcoming = self._upcoming(pixels, panels)
         return [
             multiply_rows(self._data_type, *tile, self._op.activation).bind(*arguments, filters, upcoming)
-            for tile, filters in _alike(panels)
+            for tile, filters in alike_panels(panels)
         ]
 
     def _upcoming(self, pixels: Span, panels: list[Panel]) -> Upcoming:
@@ -149,7 +149,7 @@ class QuantizedLayer(DirectLayer):
         return Upcoming(source.data + pixels.stop * source.pitch, pace)
 
 
-def _alike(panels: list[Panel]) -> Iterator[tuple[tuple[int, int, int], Span]]:
+def alike_panels(panels: list[Panel]) -> Iterator[tuple[tuple[int, int, int], Span]]:
     """Group neighbouring panels that have the same tile shape, because one call can compute them."""
     for tile, group in groupby(panels, key=lambda panel: (panel.rows, panel.columns, panel.lanes)):
         alike = list(group)

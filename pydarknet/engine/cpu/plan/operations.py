@@ -12,6 +12,7 @@ from pydarknet.engine.cpu.kernels.yolo import HeadOutput, activate_head, decode_
 from pydarknet.engine.cpu.plan.context import MOVE_COST, Context
 from pydarknet.engine.cpu.plan.convolution import plan_conv
 from pydarknet.engine.cpu.plan.copy_out import CopyOut
+from pydarknet.engine.cpu.plan.gated_head import GatedHead, plan_gated_head
 from pydarknet.engine.cpu.plan.schedule import Task, split_span
 from pydarknet.graph import ops
 from pydarknet.graph.detection import BoxCoding, Decode
@@ -21,6 +22,8 @@ def plan_op(op: ops.Op, inputs: list[Map], target: Map, rows: Span, context: Con
     """Return the tasks of each stage, or None if the op has no kernel. The maps' channel counts are not padded."""
     if isinstance(op, ops.Conv):
         return plan_conv(op, inputs, target, rows, context)
+    if isinstance(op, GatedHead):
+        return [plan_gated_head(op, inputs[0], inputs[1], target, context)]
     if isinstance(op, CopyOut):
         return [_plan_copy_out(inputs[0], context.outputs + op.index, target, rows, context)]
     if isinstance(op, Decode):  # this is one task, because the order of the rows matters

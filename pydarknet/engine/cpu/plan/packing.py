@@ -37,7 +37,8 @@ class Packs:
         self._packs: dict[Hashable, _Pack] = {}
 
     def method_of(self, op: Conv) -> Method:
-        return self.methods[key_of(op)]
+        """A convolution that was added after the methods were chosen runs in float32."""
+        return self.methods.get(key_of(op), Method())
 
     def get(self, key: Hashable, floats: int, fill: Callable[[FloatArray], None]) -> Floats:
         """Return the array for `key`. It stays zeros until `fill_all`, so it takes no memory during compilation."""
