@@ -1,6 +1,8 @@
 """How every command uses the terminal: results go to stdout, messages go to stderr, and there are no tracebacks."""
 
+import atexit
 import errno
+import gc
 import io
 import logging
 import os
@@ -19,11 +21,15 @@ from pydarknet.support.diagnostics import Diagnostic, ModelError
 
 INTERRUPTED = 130
 """The exit code after Ctrl-C or a stop signal."""
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # imports and planning make many objects, and few of them are garbage
 log = logging.getLogger("pydarknet")
 
 
 class Commands(click.Group):
     def main(self, *arguments: Any, **settings: Any) -> Any:
+        if not arguments and "args" not in settings:  # a caller that passes arguments owns the process
+            gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+            atexit.register(gc.freeze)  # collecting at exit would take a tenth of a warm `detect`
         # Sources expand their own wildcards. On Windows click would do it first, even for a quoted name.
         return super().main(*arguments, **{"windows_expand_args": False, **settings})
 

@@ -124,7 +124,8 @@ def _decode_jpeg(file: _EncodedImage) -> NDArray[Any]:
         colours = "GRAY" if file.channels == 1 else "BGR"
         return simplejpeg.decode_jpeg(data, colours, min_width=width, min_height=height, strict=strict)
 
-    has_end_marker = file.data.rfind(_END_OF_IMAGE) > file.data.rfind(_START_OF_SCAN)
+    end = file.data.rfind(_END_OF_IMAGE)
+    has_end_marker = end >= 0 and file.data.find(_START_OF_SCAN, end) < 0  # a thumbnail has its own end marker
     try:
         image = decode_jpeg(file.data if has_end_marker else file.data + _END_OF_IMAGE, strict=True)
     except ValueError as error:

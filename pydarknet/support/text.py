@@ -48,6 +48,8 @@ def quoted(text: str) -> str:
 
 def printable(text: str) -> str:
     """Replace the control characters, which could break a line or control a terminal, with spaces."""
+    if text.isprintable():
+        return text
     return "".join(character if character.isprintable() else " " for character in text)
 
 

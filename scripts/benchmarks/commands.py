@@ -103,7 +103,7 @@ def threads(setting: Setting, source: Path) -> None:
     """Show each thread's share of the CPU time for an annotated 1080p video with 8 workers. It needs Linux."""
     clip = write_h264(setting.folder / "clip.mp4", scaled_frames(source, _FULL_HD, 600))
     pretend = "import os; os.sched_getaffinity = lambda _: {*range(8)}; from pydarknet.cli import main; main()"
-    program = Program(["-c", pretend, "detect", clip, "-o", setting.folder / "out"])
+    program = Program(["-c", pretend, "detect", clip, "-q", "-o", setting.folder / "out"])
     ticks = {}
     with subprocess.Popen(program.command, env=program.environment, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
