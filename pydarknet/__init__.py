@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from pydarknet.errors import DarknetError, DarknetWarning, DownloadError, ImageError
     from pydarknet.network import Network
     from pydarknet.support.diagnostics import Diagnostic, ModelError
+    from pydarknet.track.counter import ObjectCounter
     from pydarknet.track.tracker import Tracker
 
 __version__ = "0.3.0"
@@ -26,6 +27,7 @@ __all__ = [
     "ImageError",
     "ModelError",
     "Network",
+    "ObjectCounter",
     "Prediction",
     "Tracker",
     "validate",
@@ -44,6 +46,7 @@ _MODULES = {
     "ImageError": "errors",
     "ModelError": "support.diagnostics",
     "Network": "network",
+    "ObjectCounter": "track.counter",
     "Prediction": "detections",
     "Tracker": "track.tracker",
     "validate": "diagnose.validation",

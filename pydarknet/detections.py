@@ -74,6 +74,8 @@ class Detections:
     """The image itself, if `Detector.stream` was called with `keep_images`."""
     is_repeated: bool = False
     """Whether these are an earlier frame's boxes, because `motion` was on and nothing had changed."""
+    first_xyxy: FloatArray | None = None
+    """(N, 4): where each box's track was first seen, if the boxes came from a `Tracker`."""
 
     @property
     def class_name(self) -> NDArray[np.str_]:
@@ -111,6 +113,7 @@ class Detections:
             confidence=self.confidence[index],
             class_id=self.class_id[index],
             track_id=None if self.track_id is None else self.track_id[index],
+            first_xyxy=None if self.first_xyxy is None else self.first_xyxy[index],
         )
 
     def __repr__(self) -> str:

@@ -1,4 +1,5 @@
 import json
+import shlex
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
@@ -121,7 +122,19 @@ def _as_table(evaluation: "Evaluation") -> str:
         lines.append(f"Most common class confusions: {confusions}")
     lines.append(f"At --conf {_describe(evaluation.at_conf)}")
     lines.append(f"The best F1 is at --conf {_describe(evaluation.best)}")
+    if thresholds := _best_thresholds(evaluation):
+        lines.append(f"For the best F1 of each class, give `detect` or `track` this option: --class-conf {thresholds}")
     return "\n".join(lines + _map_lines(evaluation))
+
+
+def _best_thresholds(evaluation: "Evaluation") -> str:
+    """A class whose name the option cannot hold is given by its id."""
+    entries = []
+    for score in evaluation.classes:
+        is_plain = score.name.isprintable() and "=" not in score.name and evaluation.names.count(score.name) == 1
+        if score.best.true_positives:
+            entries.append(f"{score.name if is_plain and score.name else score.class_id}={score.best.threshold:.3f}")
+    return shlex.quote(",".join(entries)) if entries else ""
 
 
 def _class_row(score: "ClassScore") -> list[str]:

@@ -150,12 +150,12 @@ def common_options(command: Command) -> Command:
     )(command)
 
 
-def format_option(*formats: str) -> Callable[[Command], Command]:
+def format_option(*formats: str, details: str = "") -> Callable[[Command], Command]:
     return click.option(
         "--format",
         "style",
         type=click.Choice(formats),
         default=formats[0],
         show_default=True,
-        help="The format of the results that are printed to stdout.",
+        help=f"The format of the results that are printed to stdout.{details}",
     )

@@ -1,8 +1,11 @@
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
+from pydarknet.cli.console import log
 from pydarknet.cli.options import NumberRange, engine_options, format_option
 from pydarknet.cli.parsers import Points, parse_places
 from pydarknet.cli.pipeline_options import (
@@ -18,6 +21,9 @@ from pydarknet.cli.tables import table
 from pydarknet.support.text import printable
 
 if TYPE_CHECKING:
+    from pydarknet.data.sources import Sources
+    from pydarknet.support.arrays import Image
+    from pydarknet.track.geometry import Places
     from pydarknet.track.totals import CountsByClass, TotalsReport
 
 _EXAMPLES = """\b
@@ -73,7 +79,28 @@ Examples:
     show_default=True,
     help="Frames per second, when the source is a folder of images.",
 )
-@format_option("table", "jsonl", "csv", "mot")
+@click.option(
+    "--preview",
+    is_flag=True,
+    help="Save the first frame as preview.jpg, with a pixel grid and the lines, zones and regions on it, and stop. "
+    "Use this to find and check their coordinates.",
+)
+@click.option(
+    "--webhook",
+    metavar="URL",
+    envvar="PYDARKNET_WEBHOOK",
+    show_envvar=True,
+    help="Send each event at a line or a zone to this URL, as JSON in a POST request.",
+)
+@format_option(
+    "table",
+    "events",
+    "jsonl",
+    "csv",
+    "mot",
+    details=" table lists every box of every frame. On a terminal, the default is events, which lists only new tracks, "
+    "crossings and visits.",
+)
 @output_options(is_tracking=True)
 @engine_options
 def track(
@@ -84,26 +111,44 @@ def track(
     A SOURCE is a video, a folder of numbered images, a camera number or a stream URL. The counts are saved in
     counts.json and events.csv in the output folder.
     """
-    check_usage(click.get_current_context())
+    context = click.get_current_context()
+    check_usage(context)
+    if context.get_parameter_source("style") == ParameterSource.DEFAULT and sys.stdout.isatty():
+        style = "events"
 
     from pydarknet.cli.printer import Printer
     from pydarknet.data.sources import Sources
     from pydarknet.track.formats import TRACK_FORMATS
-    from pydarknet.track.geometry import Line, Places, Zone
+    from pydarknet.track.geometry import Places
     from pydarknet.track.run import open_tracking
     from pydarknet.track.step import TrackOptions
 
-    places = Places(
-        tuple(Line(name, *points) for name, points in lines.items()),
-        tuple(Zone(name, tuple(points)) for name, points in zones.items()),
-    )
+    places = Places.of(lines, zones)
     tracking = from_arguments(TrackOptions, given, places=places)
     sources = Sources(patterns, given["folder"], by_number=True)
+    if given["preview"]:
+        _preview(sources, places, given)
+        return
     detector = load_detector(given)
     options = parse_run_options(given, detector)
     printer = Printer(TRACK_FORMATS[style](detector.names), sources, options)
     with open_tracking(detector, sources, options, tracking) as (results, counts):
         raise SystemExit(printer.print(results, lambda: _summary(counts.report())))
+
+
+def _preview(sources: "Sources", places: "Places", given: dict[str, Any]) -> None:
+    from pydarknet.media.images import load_image
+    from pydarknet.track.preview import save_previews
+
+    def prepare(image: "Image") -> "Image":
+        image = load_image(image, autocontrast=given["autocontrast"])
+        if not given["blur"]:  # only blurring needs the model
+            return image
+        detector = load_detector(given)
+        return detector.detect(image, **vars(parse_run_options(given, detector).detect)).draw(image, blur=True)
+
+    for path in save_previews(sources, given["folder"], places, given["region"], given["ignore"], prepare):
+        log.info("Saved %s", path)
 
 
 def _summary(report: dict[str, "TotalsReport"]) -> Iterator[str]:

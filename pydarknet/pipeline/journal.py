@@ -4,13 +4,14 @@ import json
 import logging
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from pydarknet.data.sources import Item, common_folder, kind_of, place_elsewhere
 from pydarknet.errors import DarknetError, OutputError
 from pydarknet.media.addresses import is_stream
+from pydarknet.pipeline.checkpoint import Checkpoint, FileMark, checkpoint_path
 from pydarknet.pipeline.options import OutputOptions
 from pydarknet.pipeline.records import Record, from_record, to_record
 from pydarknet.pipeline.result import Result
@@ -22,11 +23,17 @@ from pydarknet.support.text import as_json
 from pydarknet.support.writing import PARTIAL_FILES, atomic_write, write_errors
 
 _RECORD_START = b'{"source": '
+_AFTER_SOURCE = b', "frame": '
+_CLOCK = b', "clock": "'
+_SOME_EVENTS = b'"events": [{'
 _log = logging.getLogger("pydarknet")
 
 
 class Journal:
     """The interface of a journal. This class stores nothing, and serves runs that save nothing."""
+
+    checkpoint_state: Record | None = None
+    """What an earlier run last gave to `save_checkpoint`, if that is still valid."""
 
     def has(self, source: str, frame: int | None = None) -> bool:
         """Return whether an earlier run finished this image or frame. A failed one is tried again."""
@@ -55,6 +62,13 @@ class Journal:
     def results(self) -> Iterator[Result]:
         """Read all stored results, except the failures of earlier runs."""
         return iter(())
+
+    def results_with_events(self, since_checkpoint: bool = False) -> Iterator[Result]:
+        """Read the stored results. Of a live source, read only the last frame and those in which something happened."""
+        return iter(())
+
+    def save_checkpoint(self, state: Record) -> None:
+        """Store what has been computed from all the results so far. This does nothing unless they are all live."""
 
 
 @contextmanager
@@ -91,6 +105,8 @@ class _FileJournal(Journal):
         self._failed: dict[str, int] = {}
         self._last_live: dict[str, int] = {}
         self._obsolete: set[int] = set()
+        self._checkpoint_offset = 0
+        self._is_all_live = True
         self._read_lock = threading.Lock()
         # Resuming keeps the user's edits, so an edited journal may be resumed but not replaced.
         check_writable(self._path, self._is_earlier_journal if resume else self._file.is_ours)
@@ -101,6 +117,7 @@ class _FileJournal(Journal):
                 _remove_partial_files(folder)
             else:
                 self._path.unlink(missing_ok=True)  # do this first, or a crash could pair old records with new settings
+                checkpoint_path(folder).unlink(missing_ok=True)
             self._spellings = {source.casefold(): source for source, _ in self._finished}
             self._owners = self._output_owners(root) if root else {}
             self._is_at_home = is_same_file(self._state.home, os.curdir)
@@ -127,6 +144,10 @@ class _FileJournal(Journal):
             if self._record_at(earlier) == record:
                 return
             self._obsolete.add(earlier)
+        if result.is_live:
+            self._last_live[source] = self._writer.tell()
+        elif not self._is_live_failure(record, source):
+            self._is_all_live = False
         with write_errors(self._path):
             self._writer.write(as_json(record).encode() + b"\n")
             self._writer.flush()
@@ -150,12 +171,19 @@ class _FileJournal(Journal):
         return None if offset is None else from_record(self._record_at(offset), item, self._names)
 
     def results(self) -> Iterator[Result]:
-        skipped = self._obsolete.union(self._failed.values())
-        for offset, line in self._lines():
-            if offset not in skipped:
-                record = json.loads(line)
-                source = record["source"] if self._is_at_home else self._source_of(record)
-                yield from_record(record, Item(source, Path(), kind_of(source)), self._names)
+        return self._parsed(self._lines())
+
+    def results_with_events(self, since_checkpoint: bool = False) -> Iterator[Result]:
+        last = {*self._last_live.values()}
+        return self._parsed(
+            (offset, line)
+            for offset, line in self._lines(self._checkpoint_offset if since_checkpoint else 0)
+            if _SOME_EVENTS in line or offset in last or not (self._is_all_live or _CLOCK in line)
+        )
+
+    def save_checkpoint(self, state: Record) -> None:
+        if self._is_all_live and not (self._failed or self._obsolete):
+            Checkpoint(FileMark.at_end(self._path), self._last_live, state).save(self._path.parent)
 
     def close(self) -> None:
         self._reader.close()
@@ -164,6 +192,18 @@ class _FileJournal(Journal):
             if self._obsolete:
                 self._remove_obsolete_lines()
             self._file.store_checksums(self._path)
+
+    def _parsed(self, lines: Iterable[tuple[int, bytes]]) -> Iterator[Result]:
+        skipped = self._obsolete.union(self._failed.values())
+        for offset, line in lines:
+            if offset not in skipped:
+                record = json.loads(line)
+                source = record["source"] if self._is_at_home else self._source_of(record)
+                yield from_record(record, Item(source, Path(), kind_of(source)), self._names)
+
+    def _is_live_failure(self, record: Record, source: str) -> bool:
+        """Such a record is history. Unlike a file's failure, it is not replaced when a later run succeeds."""
+        return "error" in record and source in self._last_live
 
     def _stored_name(self, source: str) -> str:
         """Return the absolute path. On a disk that ignores case, return an earlier run's spelling of it."""
@@ -194,28 +234,42 @@ class _FileJournal(Journal):
         return self._state.path.exists() and start is not None and _RECORD_START.startswith(start)
 
     def _index(self) -> None:
-        end = 0
-        for offset, line in self._lines():
-            if line.endswith(b"\n"):
-                end = offset + len(line)
-                self._index_line(offset, line)
+        if checkpoint := Checkpoint.load(self._path.parent, self._path):
+            self._checkpoint_offset = checkpoint.results.size
+            self._last_live = checkpoint.last_live
+            self.checkpoint_state = checkpoint.state
+        end = self._checkpoint_offset
+        sources: dict[bytes, str] = {}
+        for offset, line in self._lines(end):
+            if not line.endswith(b"\n"):
+                break
+            end = offset + len(line)
+            start, _, _ = line.partition(_AFTER_SOURCE)
+            if start in sources and line.endswith(b"}\n"):  # a live source has millions of lines, so few are parsed
+                self._last_live[sources[start]] = offset
+            elif source := self._index_line(offset, line):
+                sources[start] = source
         os.truncate(self._path, end)  # a killed run may have left an incomplete last line
 
-    def _index_line(self, offset: int, line: bytes) -> None:
+    def _index_line(self, offset: int, line: bytes) -> str | None:
+        """Return the line's source if it is a live one."""
         try:
             record = json.loads(line)
             source = self._source_of(record)
         except (ValueError, KeyError, TypeError):
             self._obsolete.add(offset)
-            return
+            return None
         if source in self._failed:
             self._obsolete.add(self._failed.pop(source))
-        if "clock" in record:  # a live source may have weeks of frames, and only its last one is looked up
+        if "clock" in record:
             self._last_live[source] = offset
-        elif "detections" in record and "unsaved" not in record:
+            return source
+        if "detections" in record and "unsaved" not in record:
             self._finished[source, record.get("frame")] = offset
-        else:
+            self._is_all_live = False
+        elif not self._is_live_failure(record, source):
             self._failed[source] = offset
+        return None
 
     def _source_of(self, record: Record) -> str:
         source = record["source"]
@@ -226,10 +280,10 @@ class _FileJournal(Journal):
             self._reader.seek(offset)
             return json.loads(self._reader.readline())
 
-    def _lines(self) -> Iterator[tuple[int, bytes]]:
+    def _lines(self, offset: int = 0) -> Iterator[tuple[int, bytes]]:
         """Yield each line with its offset in the file."""
         with self._path.open("rb") as file:
-            offset = 0
+            file.seek(offset)
             for line in file:
                 yield offset, line
                 offset += len(line)

@@ -36,6 +36,7 @@ class OutputStage:
             image=result.image if self.options.keep_images else None,
             annotated=result.annotated if self.options.show or result.is_video_frame else None,
             overlay=None,
+            last_frames={},
         )
 
     def _render(self, result: Result, image: Image) -> Result:
@@ -47,12 +48,18 @@ class OutputStage:
             image = load_image(result.item.source, autocontrast=self._autocontrast)
         if self.options.blur:
             blur_boxes(image, result.before_tracking.xyxy if result.hidden is None else result.hidden)
-        result = replace(result, image=image, is_blurred=self.options.blur)
+        last_frames = {
+            track: self._render(frame, frame.image.copy())
+            for track, frame in result.last_frames.items()
+            if frame.image is not None
+        }
+        result = replace(result, image=image, is_blurred=self.options.blur, last_frames=last_frames)
         if not self._annotates:
             return result
         canvas = image.copy() if self._keeps_image else image
         if not self.options.blur:
-            found.draw_on(canvas, line_width=self.options.line_width, labels=not self.options.hide_labels)
+            drawn = found if result.drawn is None else result.drawn
+            drawn.draw_on(canvas, line_width=self.options.line_width, labels=not self.options.hide_labels)
         if result.overlay:
             result.overlay(canvas)
         return replace(result, annotated=canvas)

@@ -1,8 +1,8 @@
 """The one value that flows through the pipeline. `records.py` converts it to and from JSON."""
 
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import CancelledError
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
@@ -54,6 +54,11 @@ class Event(NamedTuple):
     """For an exit: how long the object was in the zone."""
     was: str | None = None
     """For a rename: the class that the object had before."""
+    frame: int | None = None
+    time: float | None = None
+    """For a line or a zone: when it happened, which may be before the frame that made it certain."""
+    snapshot: str | None = None
+    """The path of its image, within the output folder."""
 
 
 class Tracking(NamedTuple):
@@ -89,11 +94,17 @@ class Result:
     """The exact time. `detections.time` is rounded to a millisecond."""
     clock: datetime | None = None
     """When a live source delivered the frame."""
+    is_last: bool = False
+    """Whether it is the last frame of a file."""
 
     # An ordered step sets these.
     tracking: Tracking | None = None
     overlay: Callable[[Image], None] | None = None
     """A function that draws on the image, over the boxes."""
+    drawn: Detections | None = None
+    """The boxes to draw, if they are not simply `detections`."""
+    last_frames: Mapping[int, "Result"] = field(default_factory=dict)
+    """For each track that has an event here but no box: the last frame that showed it."""
     hidden: FloatArray | None = None
     """The areas that `--blur` hides, if they are not simply the boxes."""
 

@@ -78,7 +78,7 @@ class Run:
     def _on_this_machine(self, items: Iterable[Item], steps: Sequence[OrderedStep]) -> Results:
         self.job.detect.prepare()
         if self.job.output.options.blur and steps:  # tracking makes frames of a folder's images
-            steps = [*steps, HoldBoxes()]
+            steps = [HoldBoxes(), *steps]
         for kind, group in groupby(items, lambda item: item.kind):
             if kind == "image":
                 yield from run_stages(group, self._detect_or_resume, steps, self.job.output, self.workers)

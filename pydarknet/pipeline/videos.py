@@ -38,6 +38,7 @@ class _Task(NamedTuple):
     frame: Frame
     first_size: Size
     is_still: bool
+    is_last: bool
 
 
 class _RepeatBoxes:
@@ -126,12 +127,15 @@ class VideoRunner:
         motion = MotionDetector() if self._job.video.motion else None
         first_size = None
         with closing(frames):
-            for frame in frames:
+            for frame, is_last in _with_is_last(frames):
                 first_size = first_size or frame.pixels.size
                 is_still = motion is not None and not motion.needs_detection(frame.pixels.grey(), frame.seconds)
-                yield _Task(frame, first_size, is_still)
+                yield _Task(frame, first_size, is_still, is_last)
 
     def _detect(self, item: Item, task: _Task) -> Result:
+        return replace(self._result_of(item, task), is_last=task.is_last)
+
+    def _result_of(self, item: Item, task: _Task) -> Result:
         frame = task.frame
         if frame.clock is None and self._journal.has(item.source, frame.number):
             result = self._journal.read(item, frame.number)
@@ -156,6 +160,24 @@ class VideoRunner:
             return 0, 0
         assert last.found.frame is not None and last.found.time is not None
         return last.found.frame + 1, last.found.time + _RESTART_SECONDS
+
+
+def _with_is_last(frames: Iterable[Frame]) -> Iterator[tuple[Frame, bool]]:
+    """A file's frame is held back until the next one is read. A live frame is not, since that would delay it."""
+    held = None
+    try:
+        for frame in frames:
+            if held:
+                yield held, False
+            held = None if frame.clock else frame
+            if frame.clock:
+                yield frame, False
+    except VideoError:
+        if held:
+            yield held, True
+        raise
+    if held:
+        yield held, True
 
 
 def _with_date(stream: Item) -> Item:

@@ -43,6 +43,7 @@ class Writer:
     is_skipped_if_empty = True
     """Whether `--skip-empty` applies to it."""
     needs_tracking = False
+    """Whether only `track` offers it."""
     reads_journal = False
     """Whether it needs the results in results.jsonl."""
 
@@ -121,6 +122,28 @@ class CropWriter(Writer):
         return result.with_saved("crop", paths)
 
 
+class SnapshotWriter(Writer):
+    description = "an annotated JPEG file for each event at a line or a zone"
+    needs_annotated = True
+    needs_image = True  # a frame may be drawn again later, when its track has ended
+    is_skipped_if_empty = False
+    needs_tracking = True
+
+    def save(self, result: Result) -> Result:
+        from pydarknet.media.image_writer import save_image
+
+        assert result.tracking
+        events = [*result.tracking.events]
+        paths: list[Path] = []
+        for index, event in enumerate(events):
+            if event.place is not None:
+                image = result.last_frames.get(event.track_id, result).annotated
+                assert image is not None
+                paths.append(save_image(image, self.folder / "snapshots" / f"{_stem(result)}_{len(paths) + 1}.jpg"))
+                events[index] = event._replace(snapshot=paths[-1].relative_to(self.folder).as_posix())
+        return replace(result, tracking=result.tracking._replace(events=events)).with_saved("snapshot", paths)
+
+
 class _DatasetWriter(Writer):
     """Copies each image into images/, so that the output folder is a complete data set."""
 
@@ -190,6 +213,7 @@ WRITERS: dict[str, type[Writer]] = {
     "images": AnnotatedImageWriter,
     "labels": YoloLabelWriter,
     "crops": CropWriter,
+    "snapshots": SnapshotWriter,
     "coco": CocoWriter,
     "voc": VocWriter,
     "results": JournalOnlyWriter,

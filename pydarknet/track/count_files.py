@@ -1,101 +1,70 @@
-"""events.csv and counts.json. Both can be computed from the results, so a resumed run writes them again."""
+"""events.csv and counts.json. Both can be computed from the results, so a resumed run can write them again."""
 
 import json
+import logging
+import os
 import re
-import time
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from pydarknet.errors import DarknetError, DarknetWarning
-from pydarknet.pipeline.journal import canonical_source
-from pydarknet.pipeline.records import clock_text
-from pydarknet.pipeline.result import Result, Results
+from pydarknet.pipeline.checkpoint import FileMark
+from pydarknet.pipeline.records import Record
 from pydarknet.support.ownership import OutputFile, starts_with
+from pydarknet.support.reading import read_start
 from pydarknet.support.text import csv_line
 from pydarknet.support.writing import StorageError, write_errors
-from pydarknet.track.geometry import Places
-from pydarknet.track.totals import Totals, TotalsReport
+from pydarknet.track.event_rows import COLUMNS
+from pydarknet.track.totals import TotalsReport
 
-_HEADER = csv_line(("source", "frame", "time", "clock", "event", "place", "track_id", "name", "seconds")).encode()
-_SECONDS_BETWEEN_SAVES = 2
-
-
-class CountLog:
-    """The totals of every sequence. If it has a `folder`, it keeps the two files there up to date."""
-
-    def __init__(self, places: Places, folder: Path | None) -> None:
-        """Check that the files may be written, but do not write them yet."""
-        self._places = places
-        self._totals: dict[str, tuple[str, Totals]] = {}
-        self._files = _CountFiles(folder) if folder else None
-
-    def totals_of(self, sequence: str) -> Totals:
-        _, totals = self._totals.setdefault(canonical_source(sequence), (sequence, Totals(self._places)))
-        return totals
-
-    def report(self) -> dict[str, TotalsReport]:
-        return {name: totals.report() for name, totals in [*self._totals.values()]}
-
-    @contextmanager
-    def opened(self, earlier: Iterable[Result]) -> Iterator[None]:
-        """Start from the results of earlier runs, and save the final counts after the block."""
-        if not self._files:
-            yield
-            return
-        self._files.start(map(self._add, earlier))
-        try:
-            yield
-        finally:
-            self._files.close(self.report())
-
-    def add_each(self, results: Iterable[Result]) -> Results:
-        """Yield the results unchanged, and add the new ones to the totals."""
-        saved_at = 0.0
-        for result in results:
-            rows = b"" if result.is_resumed else self._add(result)
-            if self._files and rows:
-                self._files.add_events(rows)
-            if self._files and time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
-                saved_at = time.monotonic()
-                self._files.save_counts(self.report())
-            yield result
-
-    def _add(self, result: Result) -> bytes:
-        """Add a frame's events to the totals, and return its rows for events.csv."""
-        if result.tracking is None:
-            return b""
-        sequence = result.item.sequence
-        assert result.found.time is not None
-        self.totals_of(sequence).add(result.tracking.events, result.found.time)
-        origin = (sequence, result.found.frame, result.found.time, clock_text(result))
-        rows = [
-            csv_line((*origin, event.kind, event.place, event.track_id, event.name, event.seconds))
-            for event in result.tracking.events
-            if event.place is not None
-        ]
-        return "".join(rows).encode(errors="backslashreplace")
+_HEADER = csv_line(COLUMNS).encode()
+_log = logging.getLogger("pydarknet")
 
 
-class _CountFiles:
+class CountFiles:
     def __init__(self, folder: Path) -> None:
+        """Check that the files may be written, but do not write them yet."""
         self._events = OutputFile(folder / "events.csv", looks_ours=starts_with(re.escape(_HEADER)))
         self._counts = OutputFile(folder / "counts.json")
         self._events.check_writable()
         self._counts.check_writable()
 
-    def start(self, rows: Iterable[bytes]) -> None:
+    def keep_earlier(self, is_counted_again: Callable[[str], bool]) -> None:
+        """Rename an earlier run's files if they hold the counts of any source that this run will not count again."""
+        files = self._counts.path, self._events.path
+        if all(map(is_counted_again, json.loads(read_start(self._counts.path) or b"{}"))):
+            return
+        numbered = ([path.with_suffix(f".{number}{path.suffix}") for path in files] for number in count(1))
+        targets = next(paths for paths in numbered if not any(map(os.path.lexists, paths)))
+        for path, target in zip(files, targets, strict=True):
+            with write_errors(target), suppress(FileNotFoundError):
+                path.rename(target)
+        advice = "To add to them instead, pass --resume."
+        _log.warning("warning: The counts of the earlier run are kept as %s and %s. %s", *targets, advice)
+
+    def start_events(self, rows: Iterable[Record]) -> None:
         with self._events.writing() as file:
             file.write(_HEADER)
-            file.writelines(rows)
-        with write_errors(self._events.path):
-            self._events.checksum_file.unlink()  # if the run is killed, the checksum would be out of date
-            self._appender = self._events.path.open("ab")
+            file.writelines(map(_line, rows))
+        self._open_events()
 
-    def add_events(self, rows: bytes) -> None:
+    def continue_events(self, mark: Record) -> bool:
+        """Cut events.csv back to a mark from `events_mark`. Return False if the file no longer matches the mark."""
+        if not FileMark(**mark).matches(self._events.path):
+            return False
+        self._open_events()
+        self._appender.truncate(mark["size"])
+        return True
+
+    def events_mark(self) -> Record:
+        return FileMark.at_end(self._events.path)._asdict()
+
+    def add_events(self, rows: Iterable[Record]) -> None:
         with write_errors(self._events.path):
-            self._appender.write(rows)
+            self._appender.writelines(map(_line, rows))
             self._appender.flush()
 
     def save_counts(self, report: dict[str, TotalsReport]) -> None:
@@ -112,3 +81,12 @@ class _CountFiles:
             self._appender.close()
         self._events.store_checksums(self._events.path)
         self.save_counts(report)
+
+    def _open_events(self) -> None:
+        with write_errors(self._events.path):
+            self._events.checksum_file.unlink(missing_ok=True)  # if the run is killed, it would be out of date
+            self._appender = self._events.path.open("ab")
+
+
+def _line(row: Record) -> bytes:
+    return csv_line(row[column] for column in COLUMNS).encode(errors="backslashreplace")

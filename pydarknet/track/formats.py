@@ -5,10 +5,34 @@ from pydarknet.errors import DarknetError
 from pydarknet.pipeline.formats import FORMATS, CsvFormat, Format
 from pydarknet.pipeline.records import rounded_boxes
 from pydarknet.pipeline.result import Result
+from pydarknet.support.text import printable
+
+_VERBS = {
+    "appear": "appears",
+    "in": "crosses {} (in)",
+    "out": "crosses {} (out)",
+    "enter": "enters {}",
+    "exit": "leaves {}",
+}
 
 
 class _TrackCsvFormat(CsvFormat):
     columns = (*CsvFormat.columns, "track_id")
+
+
+class _EventsFormat(Format):
+    """One line for each new track, and for each event at a line or a zone."""
+
+    def text(self, result: Result) -> str:
+        lines = []
+        for event in result.tracking.events if result.tracking else ():
+            time = result.found.time if event.time is None else event.time
+            if event.kind != "rename":
+                what = _VERBS[event.kind].format(printable(event.place or ""))
+                stay = "" if event.seconds is None else f" after {event.seconds:.1f} s"
+                who = f"{printable(event.name)} #{event.track_id}"
+                lines.append(f"{printable(result.item.sequence)} at {time:.2f} s: {who} {what}{stay}\n")
+        return "".join(lines)
 
 
 class _MotFormat(Format):
@@ -35,4 +59,4 @@ def _mot_line(frame: int, track_id: int, box: Detection) -> str:
     return f"{frame},{track_id},{bbox},{box.confidence:.4f},-1,-1,-1\n"
 
 
-TRACK_FORMATS: dict[str, type[Format]] = FORMATS | {"csv": _TrackCsvFormat, "mot": _MotFormat}
+TRACK_FORMATS: dict[str, type[Format]] = FORMATS | {"events": _EventsFormat, "csv": _TrackCsvFormat, "mot": _MotFormat}

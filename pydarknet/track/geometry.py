@@ -1,14 +1,15 @@
 """Lines and zones, in pixels of the frame."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
+from pydarknet.errors import ArgumentError
 from pydarknet.media.opencv import cv2
-
-Point: TypeAlias = tuple[float, float]
+from pydarknet.support.arrays import Size
+from pydarknet.vision.regions import Point, PolygonLike, as_points, as_polygon, rescaled
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,23 @@ class Zone:
 class Places:
     lines: tuple[Line, ...] = ()
     zones: tuple[Zone, ...] = ()
+
+    @classmethod
+    def of(cls, lines: Mapping[str, PolygonLike], zones: Mapping[str, PolygonLike]) -> "Places":
+        ends = {name: as_points(points, f"The line {name!r}") for name, points in lines.items()}
+        for name, points in ends.items():
+            if not len(points) == len({*points}) == 2:
+                raise ArgumentError(f"The line {name!r} must be two different points.")
+        return cls(
+            tuple(Line(name, *points) for name, points in ends.items()),
+            tuple(Zone(name, as_polygon(points, f"The zone {name!r}")) for name, points in zones.items()),
+        )
+
+    def rescaled(self, old: Size, new: Size) -> "Places":
+        return Places(
+            tuple(Line(line.name, *rescaled((line.start, line.end), old, new)) for line in self.lines),
+            tuple(Zone(zone.name, rescaled(zone.corners, old, new)) for zone in self.zones),
+        )
 
     def outside(self, width: int, height: int) -> list[str]:
         """Return the names of the lines and zones that lie completely outside a frame of this size."""

@@ -2,63 +2,111 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from pydarknet.media.drawing import class_colour, paste_text
 from pydarknet.media.opencv import cv2
 from pydarknet.media.text_rendering import drawable, render
-from pydarknet.support.arrays import Image
-from pydarknet.track.geometry import Line, Places, Point
+from pydarknet.support.arrays import Image, Size
+from pydarknet.track.geometry import Line, Places
 from pydarknet.track.totals import CountsByClass, TotalsReport
+from pydarknet.vision.regions import Point, rescaled
+
+Colour: TypeAlias = tuple[int, int, int]
 
 _LINE_COLOUR = (0, 220, 255)
 _ZONE_COLOUR = (255, 220, 90)
 _PANEL_COLOUR = (32, 32, 32)
 _LEAST_TEXT_HEIGHT = 15
+_SMALLEST_TEXT_HEIGHT = 8
 _CLASSES_LISTED = 4
+_LONGEST_NAME = 24
 
 
 @dataclass(frozen=True)
 class Overlay:
     places: Places
+    size: Size
+    """The frame size that the places and the trails refer to."""
     trails: dict[int, list[Point]]
     totals: TotalsReport
 
     def draw(self, canvas: Image) -> None:
-        text_height = max(round((canvas.shape[0] * canvas.shape[1]) ** 0.5 / 32), _LEAST_TEXT_HEIGHT)
-        thickness = round(text_height / 10)
-        for zone in self.places.zones:
-            _draw_path(canvas, [*zone.corners, zone.corners[0]], _ZONE_COLOUR, thickness)
-        for line in self.places.lines:
-            _draw_line(canvas, line, thickness, arrow=2 * text_height)
+        size = canvas.shape[1], canvas.shape[0]
         for number, trail in self.trails.items():
-            _draw_path(canvas, trail, class_colour(number), thickness)
-        for row, (text, colour) in enumerate(self._captions()):
-            paste_text(canvas, render(text, text_height), 0, row * text_height, colour)
+            draw_path(canvas, rescaled(tuple(trail), self.size, size), class_colour(number))
+        panel = _panel([*self._captions()], canvas)
+        below_panel = (max(strip.shape[1] for strip, _ in panel), sum(len(strip) for strip, _ in panel))
+        draw_places(canvas, self.places.rescaled(self.size, size), avoid=below_panel)
+        for row, (strip, colour) in enumerate(panel):
+            paste_text(canvas, strip, 0, row * len(strip), colour)
 
-    def _captions(self) -> Iterator[tuple[str, tuple[int, int, int]]]:
+    def _captions(self) -> Iterator[tuple[str, Colour]]:
         commonest = sorted(self.totals["tracks"].items(), key=lambda pair: -pair[1])[:_CLASSES_LISTED]
-        tracks = ", ".join(f"{drawable(name, 'object')} {count}" for name, count in commonest)
+        tracks = ", ".join(f"{_short(name, 'object')} {count}" for name, count in commonest)
         yield f"tracks: {tracks or 0}", _PANEL_COLOUR
         for name, classes in self.totals["lines"].items():
-            yield f"{drawable(name, 'line')}: {_sum(classes, 'in')} in, {_sum(classes, 'out')} out", _LINE_COLOUR
+            yield f"{_short(name, 'line')}: {_sum(classes, 'in')} in, {_sum(classes, 'out')} out", _LINE_COLOUR
         for name, classes in self.totals["zones"].items():
             counts = f"{_sum(classes, 'inside')} inside, {_sum(classes, 'entered')} entered"
-            yield f"{drawable(name, 'zone')}: {counts}", _ZONE_COLOUR
+            yield f"{_short(name, 'zone')}: {counts}", _ZONE_COLOUR
+
+
+def draw_places(canvas: Image, places: Places, avoid: Size = (0, 0)) -> None:
+    """Draw the zones and the lines with their names. No name goes in a top left corner of the size `avoid`."""
+    for zone in places.zones:
+        draw_path(canvas, [*zone.corners, zone.corners[0]], _ZONE_COLOUR)
+    for line in places.lines:
+        _draw_line(canvas, line)
+    for zone in places.zones:
+        draw_name(canvas, _short(zone.name, "zone"), zone.corners[0], _ZONE_COLOUR, avoid)
+    for line in places.lines:
+        draw_name(canvas, _short(line.name, "line"), line.start, _LINE_COLOUR, avoid)
+
+
+def draw_path(canvas: Image, points: Sequence[Point], colour: Colour) -> None:
+    cv2.polylines(canvas, [np.rint(points).astype(np.int32)], False, colour, _thickness(canvas), cv2.LINE_AA)
+
+
+def draw_name(canvas: Image, name: str, at: Point, colour: Colour, avoid: Size = (0, 0)) -> None:
+    strip = render(name, text_height(canvas))
+    left = max(min(round(at[0]), canvas.shape[1] - strip.shape[1]), 0)
+    top = max(min(round(at[1]), len(canvas) - len(strip)), avoid[1] + 2 if left < avoid[0] else 0)
+    paste_text(canvas, strip, left, top, colour)
+
+
+def text_height(canvas: Image) -> int:
+    return max(round((canvas.shape[0] * canvas.shape[1]) ** 0.5 / 32), _LEAST_TEXT_HEIGHT)
+
+
+def _thickness(canvas: Image) -> int:
+    return round(text_height(canvas) / 10)
+
+
+def _panel(captions: Sequence[tuple[str, Colour]], canvas: Image) -> list[tuple[Image, Colour]]:
+    """Render the captions at the largest size at which they all fit in the frame."""
+    height = min(text_height(canvas), len(canvas) // len(captions))
+    while True:
+        strips = [(render(text, max(height, _SMALLEST_TEXT_HEIGHT)), colour) for text, colour in captions]
+        if height <= _SMALLEST_TEXT_HEIGHT or all(strip.shape[1] <= canvas.shape[1] for strip, _ in strips):
+            return strips
+        height = height * 9 // 10
+
+
+def _short(name: str, fallback: str) -> str:
+    text = drawable(name, fallback)
+    return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 3]}..."
 
 
 def _sum(classes: CountsByClass, key: str) -> float:
     return sum(counts[key] for counts in classes.values())
 
 
-def _draw_path(canvas: Image, points: Sequence[Point], colour: tuple[int, int, int], thickness: int) -> None:
-    cv2.polylines(canvas, [np.rint(points).astype(np.int32)], False, colour, thickness, cv2.LINE_AA)
-
-
-def _draw_line(canvas: Image, line: Line, thickness: int, arrow: int) -> None:
+def _draw_line(canvas: Image, line: Line) -> None:
     """Draw a line, with an arrow at its middle that shows the "in" direction."""
-    _draw_path(canvas, [line.start, line.end], _LINE_COLOUR, thickness)
+    draw_path(canvas, [line.start, line.end], _LINE_COLOUR)
     middle = np.mean([line.start, line.end], axis=0)
-    tail, head = np.rint([middle, middle + np.multiply(line.inward, arrow)]).astype(int).tolist()
-    cv2.arrowedLine(canvas, tail, head, _LINE_COLOUR, thickness, cv2.LINE_AA, tipLength=0.35)
+    tail, head = np.rint([middle, middle + np.multiply(line.inward, 2 * text_height(canvas))]).astype(int).tolist()
+    cv2.arrowedLine(canvas, tail, head, _LINE_COLOUR, _thickness(canvas), cv2.LINE_AA, tipLength=0.35)

@@ -2,17 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 from pydarknet.data.sources import Item, Sources
 from pydarknet.pipeline.inference import DetectorLike
+from pydarknet.pipeline.journal import canonical_source
 from pydarknet.pipeline.options import RunOptions
 from pydarknet.pipeline.records import Record
 from pydarknet.pipeline.result import Results
 from pydarknet.pipeline.run import open_run
-from pydarknet.track.count_files import CountLog
+from pydarknet.track.count_files import CountFiles
+from pydarknet.track.count_log import CountLog
 from pydarknet.track.step import TrackingStep, TrackOptions
 from pydarknet.track.tracker import Tracker
+from pydarknet.track.webhook import Webhook
 
 
 @contextmanager
@@ -21,11 +24,17 @@ def open_tracking(
 ) -> Iterator[tuple[Results, CountLog]]:
     """Give the tracked results, and the counts, which grow as the results are read."""
     Tracker()  # if its library is missing, fail before any file is replaced
-    every = options.video.every
-    counts = CountLog(tracking.places, options.output.folder if options.output.save else None)
-    step = TrackingStep(tracking, every, counts.totals_of)
-    with open_run(detector, sources, options, _settings(tracking)) as run, counts.opened(run.journal.results()):
-        results = run.results(_number_images(sources, tracking.frame_rate, every), [step])
+    files = CountFiles(options.output.folder) if options.output.save else None
+    with ExitStack() as stack:
+        webhook = stack.enter_context(closing(Webhook(tracking.webhook))) if tracking.webhook else None
+        counts = CountLog(tracking.places, files, webhook.post if webhook else None)
+        run = stack.enter_context(open_run(detector, sources, options, _settings(tracking)))
+        if files and not options.output.resume:
+            again = {canonical_source(item.sequence) for item in (() if sources.are_endless else sources)}
+            files.keep_earlier(lambda source: canonical_source(source) in again)
+        stack.enter_context(counts.opened(run.journal))
+        step = TrackingStep(tracking, counts.totals_of, keeps_frames="snapshots" in options.output.save)
+        results = run.results(_number_images(sources, tracking.frame_rate, options.video.every), [step])
         yield counts.add_each(results), counts
 
 

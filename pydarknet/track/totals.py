@@ -3,12 +3,15 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TypeAlias, TypedDict
+from typing import Any, TypeAlias, TypedDict
 
+from pydarknet.pipeline.records import Record
 from pydarknet.pipeline.result import Event
 from pydarknet.track.geometry import Places
 
 CountsByClass: TypeAlias = dict[str, dict[str, float]]
+
+_TABLES = ("counts", "milliseconds", "inside")
 
 
 class TotalsReport(TypedDict):
@@ -31,6 +34,19 @@ class Totals:
     """The total length of the finished visits, by zone and class."""
     _inside: dict[tuple[str, int], tuple[str, float]] = field(default_factory=dict)
     """The class and the time of entry of each object that is in a zone now, by zone and track."""
+
+    @classmethod
+    def from_state(cls, places: Places, state: Record) -> "Totals":
+        counts, milliseconds, inside = ({tuple(key): value for key, value in state[name]} for name in _TABLES)
+        visits = {key: tuple(value) for key, value in inside.items()}
+        tracks = Counter[str](state["tracks"])
+        return cls(places, tracks, state["last_id"], state["time"], Counter(counts), Counter(milliseconds), visits)
+
+    def state(self) -> Record:
+        """Return everything but the places, in a form that JSON can hold."""
+        tables: tuple[dict[Any, Any], ...] = (self._counts, self._milliseconds, self._inside)
+        state = {name: [*table.items()] for name, table in zip(_TABLES, tables, strict=True)}
+        return state | {"tracks": self.tracks, "last_id": self.last_id, "time": self._time}
 
     def add(self, events: Iterable[Event], time: float) -> None:
         self._time = time

@@ -1,34 +1,61 @@
 """Gives each object an id that it keeps from frame to frame."""
 
-import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Real
 
 import numpy as np
 
 from pydarknet.detections import Detections
 from pydarknet.errors import ArgumentError, DarknetError
-from pydarknet.support.arrays import IntArray
-from pydarknet.vision.nms import non_max_suppression
+from pydarknet.support.arrays import BoolArray, FloatArray, IntArray, Size
+from pydarknet.track.clock import FrameClock
+from pydarknet.track.motion_model import Estimates, Vectors
+from pydarknet.vision.boxes import area, intersection
 
-_LIBRARY_RATE = 30
-"""The library counts `lost_track_buffer` in frames at this rate."""
-_HIGH_CONFIDENCE = 5 / 6
-"""A fraction of `start_conf`. Only a box with this confidence can recover a lost track."""
-_FRAMES_TO_CONFIRM = 3
+# The costs are negative log-likelihoods.
+_MOST_COST = 14.0
+_MOST_WEAK_MISFIT = 2.0
+_MISSED_COST = 1.0
+_UNCONFIRMED_COST = 2.0
+_OTHER_CLASS_COST = 1.0
+_STRONG = 5 / 6  # as a fraction of `start_conf`
+_WEAK_SECONDS = 0.8  # how long weak boxes alone can keep a track going
 _SAME_OBJECT_IOU = 0.7
-_LEAST_INTERVAL = 1e-3
+_NESTED = 0.8  # the share of a box that lies inside another
+_NESTED_SIZE = 0.3  # a smaller box inside another may be another object, such as a person in front of a bus
+_CONFIRMING_SECONDS = 0.15
+_MOST_CONFIRMING_FRAMES = 3
+_UNCONFIRMED_SECONDS = 0.25  # how long a track that is not confirmed may be missed
+
+
+@dataclass
+class _Track:
+    first_box: FloatArray
+    class_id: int
+    born: float
+    last_seen: float
+    last_strong: float
+    frames_seen: int = 1
+    was_missed: bool = False
+    track_id: int = 0
+    """It is 0 until the track is confirmed."""
+
+    @property
+    def doubt(self) -> float:
+        return (_MISSED_COST if self.was_missed else 0) + (0 if self.track_id else _UNCONFIRMED_COST)
 
 
 class Tracker:
-    """BoT-SORT from the `trackers` library, for a fixed camera. Give it the boxes of each frame, in order.
+    """Tracks objects in the view of a fixed camera. Give it the boxes of each frame, in order.
 
-    It uses low-confidence boxes to continue a track, so detect with `conf=0.1`.
+    Boxes are matched to tracks by how likely their positions and sizes are, so they need not overlap from one frame to
+    the next. Low-confidence boxes can continue a track, so detect with `conf=0.1`.
 
-    >>> found = Detector("codes").detect("docs/sample.jpg", conf=0.1)
-    >>> tracker = Tracker(frame_rate=30)
-    >>> tracker.update(found).track_id[:2]
-    array([1, 2])
+    >>> tracker = Tracker()
+    >>> for found in Detector("codes").stream("docs/belt.mp4", conf=0.1):
+    ...     tracked = tracker.update(found)
+    >>> sorted(tracked.track_id.tolist())
+    [1, 2, 3]
     """
 
     def __init__(self, frame_rate: float = 30, *, start_conf: float = 0.6, lost_seconds: float = 2.0) -> None:
@@ -36,58 +63,152 @@ class Tracker:
 
         `frame_rate` gives the time between frames, unless their boxes have a `time`, as those of `Detector.stream` do.
         """
-        _check_range("frame_rate", frame_rate, 1000)
-        _check_range("start_conf", start_conf, 1)
-        _check_range("lost_seconds", lost_seconds, 3600)
+        check_range("frame_rate", frame_rate, 1000)
+        check_range("start_conf", start_conf, 1)
+        check_range("lost_seconds", lost_seconds, 3600)
         try:
-            from trackers import BoTSORTTracker
+            from scipy.optimize import linear_sum_assignment
         except ModuleNotFoundError as error:
             raise DarknetError("Tracking needs an extra. Install it with: pip install 'pydarknet[track]'") from error
-        self._tracker = BoTSORTTracker(
-            lost_track_buffer=math.ceil(lost_seconds * _LIBRARY_RATE),
-            frame_rate=frame_rate,
-            track_activation_threshold=start_conf,
-            high_conf_det_threshold=_HIGH_CONFIDENCE * start_conf,
-            minimum_consecutive_frames=_FRAMES_TO_CONFIRM,
-            # These are below the library's defaults, for objects that move far or come out from behind others.
-            minimum_iou_threshold_first_assoc=0.1,
-            minimum_iou_threshold_unconfirmed_assoc=0.15,
-            enable_cmc=False,
-        )
-        self._interval = 1 / frame_rate
-        self._time = -self._interval
+        self._assign = linear_sum_assignment
+        self._start_conf = start_conf
+        self._lost_seconds = lost_seconds
+        self._default_interval = 1 / frame_rate
+        self._clock = FrameClock(lost_seconds)
+        self._tracks: list[_Track] = []
+        self._estimates = Estimates.first_seen(np.zeros((0, 4), np.float32))
+        self._first_size: Size | None = None
+        self._last_id = 0
+
+    @property
+    def active_ids(self) -> set[int]:
+        """The ids of the tracks that have not ended."""
+        return {track.track_id for track in self._tracks if track.track_id}
 
     def update(self, found: Detections) -> Detections:
         """Return the boxes that belong to confirmed tracks, best first, with `track_id`. Ids count from 1."""
         if not isinstance(found, Detections):
             raise ArgumentError(f"A tracker takes what `Detector.detect` returns, not {type(found).__name__}.")
-        ids = self.identify(found)
-        return replace(found, track_id=ids)[ids > 0]
+        labelled = self.label(found)
+        assert labelled.track_id is not None
+        return labelled[labelled.track_id > 0]
 
     def identify(self, found: Detections) -> IntArray:
         """Update the tracker, and return an id for every box. A box that belongs to no track gets 0."""
-        import supervision
-
-        time = self._time + self._interval if found.time is None else found.time
-        self._time = max(time, self._time + _LEAST_INTERVAL)
-        objects = _one_box_per_object(found)
-        boxes = supervision.Detections(found.xyxy[objects], confidence=found.confidence[objects], data={"at": objects})
-        tracked = self._tracker.update(boxes, timestamp=self._time)
-        ids = np.zeros(len(found), np.int64)
-        if len(tracked):
-            ids[tracked.data["at"]] = tracked.tracker_id + 1
+        ids = self.label(found).track_id
+        assert ids is not None
         return ids
 
+    def label(self, found: Detections) -> Detections:
+        """Update the tracker, and return every box with its `track_id` and `first_xyxy`."""
+        self._first_size = self._first_size or (found.width, found.height)
+        scale = np.tile(np.divide(self._first_size, (found.width, found.height)), 2).astype(np.float32)
+        xyxy = found.xyxy * scale  # the source's resolution may change
+        step = self._clock.advance(self._clock.time + self._default_interval if found.time is None else found.time)
+        self._keep([self._is_alive(track, step) for track in self._tracks])
+        self._estimates.predict(step)
 
-def _one_box_per_object(found: Detections) -> IntArray:
-    """A van is often detected as both a car and a truck, and must not get two tracks."""
-    one_group = np.zeros(len(found), np.int64)
-    kept = non_max_suppression(
-        found.xyxy.astype(np.float32), found.confidence, one_group, _SAME_OBJECT_IOU, exponent=None
-    )
-    return kept[(found.xyxy[kept, 2:] > found.xyxy[kept, :2]).all(axis=1)]
+        objects, is_nested = _distinct_objects(xyxy, found.confidence, found.class_id)
+        tracks, boxes = self._match(xyxy[objects], found.confidence[objects], found.class_id[objects], is_nested)
+        for track in self._tracks:
+            track.was_missed = True
+        self._estimates.correct(tracks, xyxy[objects[boxes]])
+        ids = np.zeros(len(found), np.int64)
+        first_xyxy = found.xyxy.copy()
+        for box, index in sorted(zip(objects[boxes].tolist(), tracks.tolist(), strict=True)):
+            track = self._tracks[index]
+            self._continue(track, int(found.class_id[box]), float(found.confidence[box]))
+            ids[box] = track.track_id
+            first_xyxy[box] = track.first_box / scale
+
+        can_start = (found.confidence[objects] >= self._start_conf) & ~is_nested[:, boxes].any(axis=1)
+        can_start[boxes] = False
+        self._start(xyxy[objects[can_start]], found.class_id[objects[can_start]])
+        return replace(found, track_id=ids, first_xyxy=first_xyxy)
+
+    def _is_alive(self, track: _Track, step: float) -> bool:
+        unseen = self._clock.elapsed - track.last_seen
+        return (
+            unseen
+            <= (self._lost_seconds if track.track_id else min(step + _UNCONFIRMED_SECONDS, self._lost_seconds)) + 1e-6
+        )
+
+    def _keep(self, mask: list[bool]) -> None:
+        if not all(mask):
+            self._tracks = [track for track, is_kept in zip(self._tracks, mask, strict=True) if is_kept]
+            self._estimates = self._estimates[np.flatnonzero(mask)]
+
+    def _match(
+        self, xyxy: FloatArray, confidence: FloatArray, class_id: IntArray, is_nested: BoolArray
+    ) -> tuple[IntArray, IntArray]:
+        """Return the indices of the tracks and boxes that belong together.
+
+        As in ByteTrack, the strong boxes are matched first. A weak box can only continue a track that it fits well.
+        """
+        misfit, uncertainty = self._estimates.compare(xyxy)
+        classes = np.array([track.class_id for track in self._tracks])[:, None]
+        doubt = np.array([track.doubt for track in self._tracks])[:, None]
+        costs = misfit + uncertainty + doubt + _OTHER_CLASS_COST * (classes != class_id)
+        is_strong = confidence >= _STRONG * self._start_conf
+        tracks, boxes = self._assign_within(np.where(is_strong, costs, np.inf))
+
+        is_waiting = np.array([self._takes_weak_boxes(track) for track in self._tracks], bool)
+        is_waiting[tracks] = False
+        is_free = ~is_strong & ~is_nested[:, boxes].any(axis=1)
+        is_allowed = is_waiting[:, None] & is_free & (misfit < _MOST_WEAK_MISFIT)
+        more_tracks, more_boxes = self._assign_within(np.where(is_allowed, costs - np.log(confidence + 1e-6), np.inf))
+        return np.concatenate([tracks, more_tracks]), np.concatenate([boxes, more_boxes])
+
+    def _takes_weak_boxes(self, track: _Track) -> bool:
+        is_fresh = self._clock.elapsed - track.last_strong <= _WEAK_SECONDS
+        return is_fresh and bool(track.track_id) and not track.was_missed
+
+    def _assign_within(self, costs: Vectors) -> tuple[IntArray, IntArray]:
+        tracks, boxes = self._assign(np.minimum(costs, _MOST_COST))
+        is_match = costs[tracks, boxes] < _MOST_COST
+        return tracks[is_match], boxes[is_match]
+
+    def _continue(self, track: _Track, class_id: int, confidence: float) -> None:
+        track.was_missed = False
+        if confidence >= _STRONG * self._start_conf:
+            track.last_strong = self._clock.elapsed
+        track.last_seen = self._clock.elapsed
+        track.frames_seen += 1
+        track.class_id = class_id
+        is_proven = track.frames_seen >= _MOST_CONFIRMING_FRAMES or track.last_seen - track.born >= _CONFIRMING_SECONDS
+        if is_proven and not track.track_id:
+            self._last_id += 1
+            track.track_id = self._last_id
+
+    def _start(self, xyxy: FloatArray, class_id: IntArray) -> None:
+        if len(xyxy):
+            now = self._clock.elapsed
+            self._tracks += [
+                _Track(box, label, now, now, now) for box, label in zip(xyxy, class_id.tolist(), strict=True)
+            ]
+            self._estimates = self._estimates.joined(Estimates.first_seen(xyxy))
 
 
-def _check_range(name: str, value: float, most: float) -> None:
+def _distinct_objects(xyxy: FloatArray, confidence: FloatArray, class_id: IntArray) -> tuple[IntArray, BoolArray]:
+    """Return one box for each object, and for each pair of those, whether one lies inside the other.
+
+    A van is often detected as both a car and a truck, and the two boxes may differ in size.
+    """
+    order = np.argsort(-confidence, kind="stable")
+    order = order[(xyxy[order, 2:] > xyxy[order, :2]).all(axis=1)]
+    areas = area(xyxy[order])
+    shared = area(intersection(xyxy[order, None], xyxy[order]))
+    smaller = np.minimum(areas[:, None], areas)
+    larger = np.maximum(areas[:, None], areas)
+    is_nested = (shared > _NESTED * smaller) & (smaller > _NESTED_SIZE * larger)
+    is_other_class = class_id[order, None] != class_id[order]
+    is_same = (shared > _SAME_OBJECT_IOU * (smaller + larger - shared)) | (is_nested & is_other_class)
+    is_kept = np.ones(len(order), bool)
+    for better, worse in np.argwhere(np.triu(is_same, 1)).tolist():
+        is_kept[worse] &= not is_kept[better]
+    return order[is_kept], is_nested[np.ix_(is_kept, is_kept)]
+
+
+def check_range(name: str, value: float, most: float) -> None:
     if not (isinstance(value, Real) and 0 < value <= most):
         raise ArgumentError(f"{name} must be a number above 0 and at most {most}, but it is {value!r}.")

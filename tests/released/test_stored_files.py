@@ -73,7 +73,7 @@ def test_a_training_state_of_version_2_resumes_to_the_same_weights(cli):
 
 @only("0.2.0")
 def test_a_killed_track_run_resumes_with_its_records_and_totals(cli):
-    extra("trackers")
+    extra("scipy")
     records = journal("tracked")
     events = Path("tracked/events.csv").read_text()
     places = ["--line", "gate=320,0,320,360", "--zone", "bay=400,0,560,0,560,360,400,360"]

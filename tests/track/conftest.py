@@ -4,5 +4,5 @@ from tests.helpers.common import extra
 
 
 @pytest.fixture(autouse=True)
-def _trackers():
-    extra("trackers")
+def _scipy():
+    extra("scipy")

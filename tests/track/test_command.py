@@ -9,9 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from pydarknet import ObjectCounter, Tracker
+from pydarknet.data.sources import Item
 from pydarknet.media.opencv import cv2
+from pydarknet.pipeline.records import from_record
 from scripts.benchmarks.tracking import accuracy
-from tests.helpers.common import ROOT, shared
+from tests.helpers.common import ROOT, extra, shared
 from tests.helpers.runs import journal, parse, visible_files
 from tests.helpers.streams import MjpegCamera
 from tests.helpers.videos import frames_of
@@ -61,10 +64,10 @@ def test_from_a_video_to_a_count(track, clip, pictures, options):
 
 
 def test_mot_and_csv(track, clip):
-    first = parse(track(clip, "--save", "none").stdout)[0]["detections"][0]
+    first = parse(track(clip, "--save", "none").stdout)[2]["detections"][0]
     line = track(clip, "--save", "none", "--format", "mot").stdout.splitlines()[0]
     size = first["x2"] - first["x1"], first["y2"] - first["y1"]
-    expected = [1, first["track_id"], first["x1"], first["y1"], *size, first["confidence"], -1, -1, -1]
+    expected = [3, first["track_id"], first["x1"], first["y1"], *size, first["confidence"], -1, -1, -1]
     assert [*map(float, line.split(","))] == pytest.approx(expected) and not Path("predictions").exists()
     row = next(csv.DictReader(track(clip, "--save", "none", "--format", "csv").stdout.splitlines()))
     assert row["track_id"] == str(first["track_id"])
@@ -148,10 +151,44 @@ def test_a_line_outside_the_picture_gets_a_warning(track, clip):
 
 
 def test_pedestrians(cli):
+    extra("trackers")
     model = shared("models/yolo-fastest-1.1-xl.cfg")
     options = ("--names", shared("models/coco.names"), "--size", "640x480", "--classes", "person", "--save", "results")
     clip = shared("video/pets09-s2l1.avi")
     lines = cli("track", clip, "-m", model, *options, "--line", "gate=384,0,384,576", "--format", "mot").stdout
     mota, idf1 = accuracy(lines, shared("video/pets09-s2l1.truth.txt"))
     ways = counts()[str(clip)]["lines"]["gate"]["person"]
-    assert mota >= 0.78 and idf1 >= 0.61 and abs(ways["in"] - 14) <= 2 and abs(ways["out"] - 18) <= 2
+    assert mota >= 0.78 and idf1 >= 0.72 and abs(ways["in"] - 14) <= 1 and abs(ways["out"] - 18) <= 1
+    records = journal()
+    for every, tolerance in ((2, 0.1), (3, 0.15), (5, 0.25)):
+        tracker = Tracker()
+        counter = ObjectCounter({"gate": ((384, 0), (384, 576))})
+        for record in records[::every]:
+            counter.update(tracker.update(from_record(record, Item("", Path()), ["person"]).before_tracking))
+        assert sum(counter.totals["lines"]["gate"]["person"].values()) == pytest.approx(32, rel=tolerance)
+
+
+def test_a_second_video_keeps_the_first_ones_counts(track, clip):
+    track(clip)
+    first = counts(), events()
+    assert "kept as" not in track(clip).stderr
+    assert "kept as" in track(shutil.copy(clip, "other.mp4"), "--every", 9).stderr
+    assert json.loads(Path("predictions/counts.1.json").read_text()) == first[0] and [*counts()] == ["other.mp4"]
+    assert Path("predictions/events.1.csv").read_text().count("\n") == 1 + len(first[1])
+
+
+def test_motion_gives_the_same_counts(track, clip):
+    track(clip, "--motion")
+    assert counts()["belt.mp4"]["lines"] == CROSSINGS
+
+
+def test_the_events_format(track, clip):
+    lines = track(clip, "--format", "events", "--save", "none").stdout.splitlines()
+    assert sum("crosses gate (in)" in line for line in lines) == 2 and len(lines) < 12
+
+
+def test_a_preview_runs_no_model(track, clip):
+    track(clip, "--preview", "--region", "10,10,600,300", "-m", "missing.cfg")
+    assert visible_files("predictions") == ["preview.jpg"]
+    blue, _, red = cv2.imread("predictions/preview.jpg")[330, 320]
+    assert blue < 90 and red > 200  # the line

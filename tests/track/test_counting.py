@@ -1,15 +1,17 @@
 """From boxes to ids, events and totals."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from pydarknet import DarknetError, Detections, Tracker
-from pydarknet.track.counting import EventDetector
-from pydarknet.track.geometry import Line, Places, Zone
-from pydarknet.track.totals import Totals
+from pydarknet import DarknetError, DarknetWarning, Detections, ObjectCounter, Tracker
+from pydarknet.track.checks import CountChecks
+from pydarknet.track.geometry import Places
+from tests.helpers.common import shared
 
-GATE = Line("gate", (300, 100), (300, 400))
-YARD = Zone("yard", ((200, 200), (400, 200), (400, 480), (200, 480)))
+GATE = ((300, 100), (300, 400))
+YARD = ((200, 200), (400, 200), (400, 480), (200, 480))
 
 
 def boxes(*feet, score=0.9, class_id=0):
@@ -18,24 +20,23 @@ def boxes(*feet, score=0.9, class_id=0):
     return Detections(xyxy, scores, np.resize(class_id, len(feet)), ["car", "truck"], 640, 480)
 
 
-def count(frames, places=None):
-    places = places or Places((GATE,), (YARD,))
-    tracker = Tracker(10)
-    events = EventDetector(places, 2.5)
-    totals = Totals(places)
-    for number, found in enumerate(frames):
-        ids = tracker.identify(found)
-        tracked = Detections(found.xyxy, found.confidence, found.class_id, found.names, 640, 480, ids)[ids > 0]
-        totals.add(events.update(tracked, found.xyxy[ids == 0], number / 10), number / 10)
-    return totals.report()
+def follow(frames, line=GATE, rate=10):
+    tracker = Tracker(rate)
+    counter = ObjectCounter({"gate": line}, {"yard": YARD}, frame_rate=rate)
+    events = [event for found in frames for event in counter.update(tracker.update(found))]
+    return events + counter.finish(), counter.totals
+
+
+def count(frames, **settings):
+    return follow(frames, **settings)[1]
 
 
 def walk(xs, y=300, **settings):
     return [boxes((x, y), **settings) for x in xs]
 
 
-def crossings(frames, line=GATE):
-    ways = count(frames, Places((line,)))["lines"]["gate"].get("car", {"in": 0, "out": 0})
+def crossings(frames, line=GATE, rate=10):
+    ways = count(frames, line=line, rate=rate)["lines"]["gate"].get("car", {"in": 0, "out": 0})
     return ways["in"], ways["out"]
 
 
@@ -44,13 +45,15 @@ def test_ids_are_stable_through_a_gap_and_weak_boxes():
     for step in range(40):
         feet = [(50 + 5 * step, 150), (600 - 5 * step, 400)][: 1 if 10 <= step < 18 else 2]
         tracked = tracker.update(boxes(*feet, score=0.2 if 25 < step < 30 else 0.9))
-        assert dict(zip(tracked.track_id, tracked.xyxy[:, 3], strict=True)) == dict(enumerate([y for _, y in feet], 1))
+        expected = dict(enumerate([y for _, y in feet], 1)) if step >= 2 else {}
+        assert dict(zip(tracked.track_id, tracked.xyxy[:, 3], strict=True)) == expected
     assert tracked[tracked.track_id == 2].track_id.tolist() == [2]
 
 
-def test_a_box_seen_once_gets_no_id():
+@pytest.mark.parametrize("frame", [0, 1])
+def test_a_box_seen_once_gets_no_id(frame):
     tracker = Tracker()
-    results = [tracker.update(found) for found in (boxes(), boxes((99, 200)), boxes(), boxes())]
+    results = [tracker.update(found) for found in [*[boxes()] * frame, boxes((99, 200)), *[boxes()] * (3 - frame)]]
     assert [result.track_id.tolist() for result in results] == [[]] * 4
 
 
@@ -64,7 +67,7 @@ def test_directions():
     assert crossings(walk(range(250, 350, 5))) == (1, 0)
     assert crossings(walk(range(350, 250, -5))) == (0, 1)
     upwards = [boxes((300, y)) for y in range(350, 250, -5)]
-    assert crossings(upwards, Line("gate", (0, 300), (640, 300))) == (1, 0)
+    assert crossings(upwards, ((0, 300), (640, 300))) == (1, 0)
 
 
 def test_a_box_that_jitters_on_a_line_counts_once():
@@ -85,9 +88,9 @@ def test_crossings_at_a_tracks_very_start_and_end():
 def test_dwell_time():
     through = count(walk(range(150, 450, 5)))["zones"]["yard"]["car"]
     assert through == {"entered": 1, "exited": 1, "inside": 0, "dwell_seconds": 4.0, "mean_dwell_seconds": 4.0}
-    parked_at_the_edge = count(walk([300] * 51, y=480))["zones"]["yard"]["car"]
+    parked_at_the_edge = count(walk([300] * 53, y=480))["zones"]["yard"]["car"]
     assert (parked_at_the_edge["inside"], parked_at_the_edge["dwell_seconds"]) == (1, 5.0)
-    vanished = count(walk([300] * 11) + [boxes()] * 50)["zones"]["yard"]["car"]
+    vanished = count(walk([300] * 13) + [boxes()] * 50)["zones"]["yard"]["car"]
     assert (vanished["exited"], vanished["dwell_seconds"]) == (1, 1.0)
 
 
@@ -95,3 +98,71 @@ def test_an_object_with_two_classes_counts_once_as_the_likelier():
     both = [boxes((x, 300), (x, 300), score=[0.9, 0.8], class_id=[1, 0]) for x in range(220, 350, 5)]
     report = count(walk([210, 215]) + both)
     assert report["tracks"] == {"truck": 1} and report["lines"] == {"gate": {"truck": {"in": 1, "out": 0}}}
+
+
+def test_a_van_with_a_car_box_inside_a_truck_box_counts_once():
+    def van(x):
+        xyxy = np.array([(x - 60, 200, x + 60, 300), (x - 40, 235, x + 55, 298)], np.float32)
+        return replace(boxes((0, 0), (0, 0), score=[0.8, 0.7], class_id=[1, 0]), xyxy=xyxy)
+
+    assert count(map(van, range(200, 400, 5)))["lines"] == {"gate": {"truck": {"in": 1, "out": 0}}}
+
+
+@pytest.mark.parametrize(("rate", "step"), [(30, 3), (2, 60), (1, 70), (1 / 3, 10), (1 / 600, 10)])
+def test_any_frame_rate(rate, step):
+    assert crossings(walk(range(100, 500, step)), rate=rate) == (1, 0)
+
+
+def test_an_object_that_waits_on_the_line_while_its_id_changes():
+    hidden = [boxes()] * 40
+    waiting = (walk([297, 297, 298, 300, 302, 303, 303]) + hidden) * 3
+    assert crossings(waiting) == (0, 0)
+    assert crossings(walk(range(250, 305, 5)) + hidden + waiting + walk(range(297, 350, 5))) == (1, 0)
+
+
+def test_an_event_has_the_time_of_the_crossing():
+    events, _ = follow(walk(range(252, 306, 5)) + [boxes()] * 50)
+    assert {event.kind: event.time for event in events} == pytest.approx({"enter": 0.2, "in": 1.0, "exit": 1.0})
+
+
+def test_a_crossing_in_the_last_frames_counts():
+    assert crossings(walk(range(252, 306, 5))) == (1, 0)
+
+
+def test_places_follow_a_change_of_resolution():
+    frames = walk(range(220, 380, 5))
+    frames[10:] = [replace(found, xyxy=found.xyxy / 2, width=320, height=240) for found in frames[10:]]
+    totals = count(frames)
+    assert totals["tracks"] == {"car": 1} and totals["lines"]["gate"]["car"]["in"] == 1
+    assert totals["zones"]["yard"]["car"]["inside"] == 1
+
+
+@pytest.mark.parametrize(
+    ("frames", "rate", "message"),
+    [(walk(range(200, 400, 5), score=0.3), 10, "lower --start-conf"), (walk(range(50, 640, 80)), 1, "too far apart")],
+)
+def test_doubtful_counts_get_a_warning(frames, rate, message):
+    tracker = Tracker()
+    checks = CountChecks("clip", Places.of({"gate": GATE}, {}), start_conf=0.6)
+    with pytest.warns(DarknetWarning, match=message):
+        for number, found in enumerate(frames):
+            found = tracker.label(replace(found, time=number / rate))
+            checks.update(found[found.track_id > 0], found[found.track_id == 0], crossings=0)
+
+
+def test_bad_arguments_to_a_counter():
+    with pytest.raises(DarknetError, match="two different points"):
+        ObjectCounter({"a": [(1, 1), (1, 1)]})
+    with pytest.raises(DarknetError, match=r"Tracker\.update"):
+        ObjectCounter().update(boxes())
+
+
+@pytest.mark.parametrize(("every", "tolerance"), [(1, 0.07), (6, 0.1), (10, 0.15), (15, 0.25)])
+def test_a_highway(every, tolerance):
+    rows = np.loadtxt(shared("video/highway.boxes.csv"), np.float32, delimiter=",", skiprows=1)
+    for phase in {0, every // 3, every // 2}:
+        frames = [rows[rows[:, 0] == number] for number in range(phase, 450, every)]
+        names = [*map(str, range(80))]
+        found = [Detections(each[:, 4:], each[:, 3], each[:, 2].astype(int), names, 1280, 720) for each in frames]
+        events, _ = follow(found, ((150, 450), (900, 450)), rate=30 / every)
+        assert sum(event.place == "gate" for event in events) == pytest.approx(24, rel=tolerance)

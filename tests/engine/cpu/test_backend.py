@@ -69,7 +69,10 @@ def test_a_band_that_reads_only_padding(last, tmp_path, monkeypatch):
         ("linear [Gaussian_yolo] yolo_point=left_top", 11),
     ],
 )
-def test_decoding_in_the_program_equals_decoding_its_outputs(section, entries, tmp_path):
+def test_decoding_in_the_program_equals_decoding_its_outputs(section, entries, tmp_path, monkeypatch):
+    """The program computes a head only in the cells that can pass the threshold."""
+    if sys.platform != "win32":
+        install_guards(monkeypatch, at_end=True)
     head = f"[convolutional] filters={2 * entries} activation={section} classes=2 num=2 anchors=2,3,5,1"
     text = f"[net] width=48 height=32 channels=3 [batchnorm] {head} [route] layers=0 [maxpool] size=2 stride=2 {head}"
     network = Network.load(write_model(tmp_path, text.replace(" ", "\n")))
@@ -79,7 +82,7 @@ def test_decoding_in_the_program_equals_decoding_its_outputs(section, entries, t
     outputs = [output[0] for output in network.engine.forward_image(image)]
     everything = decode(heads, outputs, network.size, 0)
     assert len(everything) > USUAL_CANDIDATES
-    for threshold in (1, np.median(everything.score), 0):
+    for threshold in (1, *np.quantile(everything.score, [0.999, 0.5]), 0):
         found = network.engine.find_boxes(image, threshold)
         np.testing.assert_array_equal(found, decode(heads, outputs, network.size, threshold).rows)
 

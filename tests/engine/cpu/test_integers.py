@@ -11,17 +11,20 @@ from pydarknet.engine.cpu.jit.datatypes import FLOAT32, INT8, INT16, UINT8
 from pydarknet.engine.cpu.jit.instructions import FMA, INSTRUCTIONS
 from pydarknet.engine.cpu.kernels.cook_toom import scheme
 from pydarknet.engine.cpu.kernels.quantize import MAX_DEPTH
-from pydarknet.engine.cpu.plan import costs
+from pydarknet.engine.cpu.plan import accuracy, costs
 from pydarknet.engine.cpu.plan.methods import Method, key_of
 from pydarknet.engine.cpu.plan.target import TARGETS, host_target
 from pydarknet.engine.cpu.program import CpuBackend
 from pydarknet.engine.reference import ReferenceBackend
 from pydarknet.graph.ops import Conv
 from pydarknet.graph.passes import fuse
+from pydarknet.media.images import load_image
 from pydarknet.models.zoo import ZOO
+from pydarknet.vision.resizing import prepare
 from scripts.benchmarks.seeded import architecture_of
 from tests.engine.cpu.comparing import chain_everything, compare
 from tests.engine.cpu.guards import install_guards
+from tests.helpers.common import shared
 from tests.helpers.random_networks import write_model
 
 
@@ -49,6 +52,7 @@ INTEGER_TYPES = [INT16, UINT8, INT8]
 def prefer_integers(monkeypatch, seed):
     """Make the planner choose integers, which it seldom does for small networks. Odd seeds also prefer Winograd."""
     monkeypatch.setattr(costs, "TILE_SIDES", {1: [4], 2: [3]})
+    monkeypatch.setattr(accuracy, "_ERROR_BUDGET", np.inf)
 
     def time(op, shape, method, speed, target):
         return -1e15 * (speed + (bool(method.scheme) == seed % 2) / 4)
@@ -201,3 +205,36 @@ def test_a_tight_limit_gets_smaller_tiles(precision, monkeypatch):
     assert packed_bytes(400e6) <= 258e6
     assert packed_bytes(400e6) < packed_bytes(20e9)
     assert packed_bytes(700e6) < 400e6
+
+
+@pytest.mark.filterwarnings("ignore:.*too sensitive for int8")
+@pytest.mark.parametrize(("gain", "bits"), [(1, 8), (100, 16), (1e5, 32)])
+def test_a_channel_that_dwarfs_the_others_keeps_a_layer_out_of_int8(gain, bits, tmp_path, monkeypatch):
+    """Scaling a channel up and its next weights down changes nothing in float32."""
+    prefer_integers(monkeypatch, 0)
+    monkeypatch.setattr(accuracy, "_ERROR_BUDGET", 0.01)
+    conv = "[convolutional] filters=32 batch_normalize=1 activation=leaky"
+    text = f"[net] width=9 height=9 channels=3 {conv} [convolutional] filters=32 activation=linear"
+    network = Network.load(write_model(tmp_path, text.replace(" ", "\n")))
+    weights = {name: np.array(array) for name, array in network.engine.weights.items()}
+    graph = network.architecture.graph()
+    norm = graph.nodes[2].op
+    last = next(node.op for node in reversed(graph.nodes) if isinstance(node.op, Conv))
+    channel = norm.bias.value(weights).argmax()
+    norm.scale.value(weights)[channel] *= gain
+    norm.bias.value(weights)[channel] *= gain
+    last.weights.value(weights)[:, channel] /= gain
+    backend = CpuBackend(weights, 1, UNITS["avx-vnni"], "int8")
+    x = np.abs(uniform(1, 3, 9, 9))
+    assert error_of(backend.compile(graph).run(x)[0], network.forward(x)[0]) < 0.02
+    assert backend.packs.method_of(last).data_type.bits == bits
+
+
+def test_a_trained_model_that_int8_harms():
+    network = Network.load(shared("int8-hard/nano-voc.cfg"))
+    image = load_image(shared("coco-sample/images/000000002587.jpg"))
+    x = np.stack([prepare(each, network.size, "stretch")[0] for each in (image, image // 5)])
+    layers = [layer.index - 1 for layer in network.architecture.outputs]
+    backend = CpuBackend(network.engine.weights, 1, UNITS["avx-vnni"], "int8")
+    outputs = backend.compile(network.architecture.graph(layers)).run(x)
+    assert 1e-3 < max(map(error_of, outputs, network.forward(x, layers))) < 3e-2

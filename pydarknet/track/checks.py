@@ -1,0 +1,84 @@
+"""Warns when the counts of a video are likely to be too low."""
+
+import math
+import warnings
+from collections import Counter
+
+import numpy as np
+
+from pydarknet.detections import Detections
+from pydarknet.errors import DarknetWarning
+from pydarknet.track.counter import ObjectCounter
+from pydarknet.track.geometry import Places
+from pydarknet.track.tracker import Tracker
+from pydarknet.vision.boxes import area, intersection
+
+_FAINT_CONFIDENCE = 0.22
+_FAINT_LOST_SECONDS = 0.5
+_COVERED = 0.3
+_FIRST_WARNING = 0.03  # as a share of the crossings that were counted
+_LEAST_EVIDENCE = 12
+_LONG_STEP = 1.0  # in box sizes
+_MOST_LONG_STEPS = 0.25
+_MOST_UNMATCHED = 0.6
+_SLOW_INTERVAL = 0.15
+
+
+class CountChecks:
+    def __init__(self, sequence: str, places: Places, start_conf: float) -> None:
+        self._sequence = sequence
+        self._places = places
+        self._start_conf = start_conf
+        self._warned: set[str] = set()
+        self._tally: Counter[str] = Counter()
+        self._previous: Detections | None = None
+        # A second tracker follows the boxes that are too weak for the first, only to see whether they cross a line.
+        self._faint_tracker = Tracker(start_conf=_FAINT_CONFIDENCE, lost_seconds=_FAINT_LOST_SECONDS)
+        self._faint_counter = ObjectCounter({line.name: (line.start, line.end) for line in places.lines})
+
+    def update(self, tracked: Detections, untracked: Detections, crossings: int) -> None:
+        if self._previous is None:
+            self._check_places(tracked.width, tracked.height)
+        elif "speed" not in self._warned:
+            self._check_speed(self._previous, tracked, untracked)
+        if self._places.lines and self._start_conf > _FAINT_CONFIDENCE and "faint" not in self._warned:
+            self._check_faint_objects(tracked, untracked, crossings)
+        self._previous = tracked
+
+    def _check_places(self, width: int, height: int) -> None:
+        for name in self._places.outside(width, height):
+            message = f"The line or zone {name} lies outside the {width}x{height} frame, so it will count nothing."
+            self._warn("places", message)
+
+    def _check_speed(self, previous: Detections, tracked: Detections, untracked: Detections) -> None:
+        assert previous.track_id is not None and tracked.track_id is not None
+        interval = (tracked.time or 0) - (previous.time or 0)
+        _, old, new = np.intersect1d(previous.track_id, tracked.track_id, return_indices=True)
+        moves = np.hypot(*(tracked.xyxy[new] - previous.xyxy[old]).reshape(-1, 2, 2).mean(axis=1).T)
+        tally = self._tally
+        tally["moving"] += int((moves > 0.1 * np.sqrt(area(tracked.xyxy[new]))).sum())
+        tally["long"] += int((moves > _LONG_STEP * np.sqrt(area(tracked.xyxy[new]))).sum())
+        if interval > _SLOW_INTERVAL:
+            unmatched = int((untracked.confidence >= self._start_conf).sum())
+            tally["unmatched"] += unmatched
+            tally["strong"] += unmatched + len(tracked)
+        are_long = tally["long"] > _MOST_LONG_STEPS * max(tally["moving"], _LEAST_EVIDENCE)
+        if are_long or tally["unmatched"] > _MOST_UNMATCHED * max(tally["strong"], 2 * _LEAST_EVIDENCE):
+            problem = f"The frames are too far apart ({interval:.2f} s) for the objects' speed, so counts may be wrong."
+            self._warn("speed", f"{problem} Use more frames a second, a smaller --every, or a faster model.")
+
+    def _check_faint_objects(self, tracked: Detections, untracked: Detections, crossings: int) -> None:
+        faint = untracked[untracked.confidence < self._start_conf]
+        shared = area(intersection(faint.xyxy[:, None], tracked.xyxy))
+        is_apart = (shared < _COVERED * np.minimum(area(faint.xyxy)[:, None], area(tracked.xyxy))).all(axis=1)
+        self._tally["missed"] += len(
+            self._faint_counter.update(self._faint_tracker.update(faint[np.flatnonzero(is_apart)]))
+        )
+        self._tally["counted"] += crossings
+        if self._tally["missed"] >= max(math.ceil(_FIRST_WARNING * self._tally["counted"]), 1):
+            problem = f"Untracked boxes cross a line, and are not counted, because they score under {self._start_conf}."
+            self._warn("faint", f"{problem} If they are real objects, lower --start-conf or use a larger --size.")
+
+    def _warn(self, topic: str, message: str) -> None:
+        self._warned.add(topic)
+        warnings.warn(f"{self._sequence}: {message}", DarknetWarning, stacklevel=1)

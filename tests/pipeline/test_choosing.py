@@ -1,0 +1,141 @@
+"""The options that choose, rename and hide boxes, and those that skip work."""
+
+import json
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pydarknet import Detections, Detector
+from pydarknet.data.sources import Item
+from pydarknet.media.motion import MotionDetector
+from pydarknet.media.opencv import cv2
+from pydarknet.pipeline.blurring import HoldBoxes
+from pydarknet.pipeline.result import Result
+from scripts.benchmarks.footage import still_frames, write_h264
+from tests.helpers.common import ROOT
+from tests.helpers.runs import copies, parse, visible_files
+from tests.helpers.videos import frames_of
+
+SAMPLE = ROOT / "docs/sample.jpg"
+
+
+@pytest.fixture
+def codes(cli):
+    return lambda *options, **settings: cli("detect", "-m", "codes", "--format", "jsonl", *options, **settings)
+
+
+def test_a_threshold_for_each_class(tiny, photo):
+    detector = Detector(tiny.cfg)
+    found = detector.detect(photo, 0.3, class_conf={"ant": 0.1, "bee": 0.45})
+    for name, conf in (("ant", 0.1), ("bee", 0.45), ("cat", 0.3)):
+        assert [*found[found.class_name == name]] == [*detector.detect(photo, conf, classes=[name])]
+
+
+def test_eval_prints_thresholds_that_detect_takes(cli, codes):
+    copies(SAMPLE, "set/a.jpg")
+    copies(SAMPLE.with_suffix(".txt"), "set/a.txt")
+    [line] = [line for line in cli("eval", "set", "-m", "codes").stdout.splitlines() if "--class-conf" in line]
+    [record] = parse(codes(SAMPLE, "--conf", 1, *shlex.split(line)[-2:]).stdout)
+    assert len(record["detections"]) == len(SAMPLE.with_suffix(".txt").read_text().splitlines())
+
+
+def test_renamed_classes_become_one_before_nms(tiny, photo, detect):
+    merged = Detector(tiny.cfg, rename={"ant": "insect", "bee": "insect"})
+    assert merged.names == ("insect", "cat")
+    expected = Detector(tiny.cfg).detect(photo, classes=["ant", "bee"], agnostic_nms=True)
+    assert np.array_equal(merged.detect(photo, classes=["insect"]).xyxy, expected.xyxy)
+    detect(photo, "--rename", "ant=insect", "--rename", "bee=insect", "--save", "labels")
+    assert Path("predictions/labels/classes.names").read_text() == "insect\ncat\n"
+
+
+def test_a_region_is_cropped_and_an_ignored_area_is_dropped():
+    detector = Detector("codes")
+    image = cv2.imread(str(SAMPLE))
+    expected = detector.detect(image[10:400, 300:700])
+    found = detector.detect(image, region=[(700, 400), (300, 10)])
+    assert len(found) and (found.width, found.height) == (800, 450)
+    np.testing.assert_allclose(found.xyxy, expected.xyxy + [300, 10] * 2, atol=1e-3)
+    everything = detector.detect(image)
+    left, top, right, bottom = everything[0].xyxy
+    assert [*detector.detect(image, ignore=[[(left, top), (right, bottom)]])] == [*everything[1:]]
+    triangle = detector.detect(image, region=[(0, 0), (800, 0), (0, 450)])
+    assert 0 < len(triangle) < len(everything) and (triangle.xywhn[:, :2].sum(axis=1) <= 1).all()
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        (("--region", "5,5,5,90"), "must enclose an area"),
+        (("--ignore", "0,0,0.5,1"), "Give pixels"),
+        (("--class-conf", "aruco=50"), "from 0 to 1"),
+        (("--class-conf", "aruko=0.5"), "Did you mean 'aruco'"),
+        (("--rename", "aruco"), "OLD=NEW"),
+        (("--save", "snapshots"), "one or more of"),
+    ],
+)
+def test_bad_options(codes, option, message):
+    assert message in codes(SAMPLE, *option, code=2).stderr
+
+
+def test_skip_empty(codes):
+    copies(SAMPLE, "in/full.jpg")
+    cv2.imwrite("in/empty.jpg", np.zeros((90, 120, 3), np.uint8))
+    assert len(parse(codes("in", "--skip-empty", "--save", "images,labels").stdout)) == 2
+    assert visible_files("predictions") == ["full.jpg", "labels/classes.names", "labels/full.txt", "results.jsonl"]
+
+
+def test_no_saved_file_holds_what_was_blurred(codes):
+    codes(SAMPLE, ROOT / "docs/belt.mp4", "--every", 25, "--blur", "--save", "images,crops,coco")
+    images = [*Path("predictions").rglob("*.jpg"), *frames_of("predictions/belt.mp4")]
+    images.append(Detector("codes").detect(SAMPLE).draw(SAMPLE, blur=True))
+    assert len(images) > 12 and not any(len(Detector("codes").detect(image, 0.6)) for image in images)
+    crops = (cv2.imread(str(path)) for path in Path("predictions/crops").rglob("*.jpg"))
+    assert max(cv2.Laplacian(crop, cv2.CV_32F).std() for crop in crops) < 15
+
+
+def test_a_missed_box_stays_hidden_and_grows():
+    seen = Detections(np.array([[100, 100, 140, 200]], np.float32), np.ones(1), np.zeros(1, int), ["a"], 640, 480)
+    hold = HoldBoxes()
+    frames = [replace(seen if step == 0 else seen[:0], time=step / 4) for step in range(12)]
+    hidden = [hold(Result(Item("a.mp4", Path(), "video"), found)).hidden for found in frames]
+    assert [len(each) for each in hidden] == [1] * 9 + [0] * 3
+    assert 100 > hidden[0][0, 0] > hidden[1][0, 0] > hidden[4][0, 0]
+
+
+def test_motion_repeats_boxes_but_looks_again(codes):
+    clip = write_h264(Path("still.mp4"), still_frames(cv2.imread(str(SAMPLE)), 60))
+    records = parse(codes(clip, "--motion", "--save", "results").stdout)
+    assert [record["frame"] for record in records if not record.get("repeated")] == [0, 1, 2, 52]
+    assert records[30]["detections"] == records[2]["detections"] != [] and records[30]["time"] == 1.2
+    Path("predictions/results.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records[:20]))
+    assert parse(codes(clip, "--motion", "--save", "results", "--resume").stdout) == records
+    assert sum(found.is_repeated for found in Detector("codes").stream(clip, motion=True)) == 56
+
+
+@pytest.mark.parametrize(("side", "contrast", "speed"), [(12, 40, 2), (60, 25, 0.25)], ids=["small", "slow"])
+def test_motion_notices_a_small_or_slow_object(side, contrast, speed):
+    random = np.random.default_rng(0)
+    motion = MotionDetector()
+    seen_at = []
+    for number in range(40):
+        grey = random.normal(100, 6, (360, 640))
+        left = 100 + int(speed * number)
+        grey[100 : 100 + side, left : left + side] += contrast
+        if motion.needs_detection(grey.astype(np.uint8), number / 25):
+            seen_at.append(left)
+    assert np.diff([*seen_at, left]).max() <= max(side / 3, 2 * speed)
+
+
+def test_resize_area_gives_the_same_boxes_whatever_is_saved(codes):
+    cv2.imwrite("large.jpg", cv2.resize(cv2.imread(str(SAMPLE)), (3203, 1800), interpolation=cv2.INTER_CUBIC))
+    detector = Detector("codes", resize="area")
+    assert detector.load("large.jpg").pixels.shape[1] < 1700
+    [unsaved], [saved] = (
+        parse(codes("large.jpg", "--resize", "area", "--save", kind).stdout) for kind in ("none", "images")
+    )
+    assert unsaved == saved and saved["width"] == 3203 and cv2.imread("predictions/large.jpg").shape == (1800, 3203, 3)
+    boxes = [np.sort(each.detect("large.jpg", 0.6).xywhn, axis=0) for each in (detector, Detector("codes"))]
+    np.testing.assert_allclose(*boxes, atol=0.02)
