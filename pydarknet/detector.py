@@ -1,6 +1,7 @@
 """Object detection."""
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
@@ -19,7 +20,7 @@ from pydarknet.models.zoo import DEFAULT_MODEL
 from pydarknet.network import Network
 from pydarknet.support.arrays import FloatArray, Image
 from pydarknet.support.reading import PathLike
-from pydarknet.support.text import suggestion
+from pydarknet.support.text import quoted, suggestion
 from pydarknet.vision.boxes import Candidates, ScoredBoxes, xywh_to_xyxy
 from pydarknet.vision.decoding import decode
 from pydarknet.vision.flip import unflip_output
@@ -28,6 +29,7 @@ from pydarknet.vision.regions import Polygon, PolygonLike, as_polygon, centred_i
 from pydarknet.vision.resizing import checked_resize, choose_fit, plan_input
 from pydarknet.vision.tiling import Tiling
 
+_CLASS_ID = re.compile(r"\d{1,18}")
 _FARTHEST = 1e12  # in image sizes; early in training, a model gives boxes so large that their areas would overflow
 
 
@@ -232,11 +234,13 @@ class Detector:
         for wanted in [classes] if isinstance(classes, str) else classes:
             if wanted in self.names:
                 ids += [index for index, name in enumerate(self.names) if name == wanted]
-            elif (isinstance(wanted, Integral) or str(wanted).isdecimal()) and 0 <= int(wanted) < len(self.names):
+            elif (isinstance(wanted, Integral) or _CLASS_ID.fullmatch(str(wanted))) and 0 <= int(wanted) < len(
+                self.names
+            ):
                 ids.append(int(wanted))
             else:
                 hint = suggestion(str(wanted), self.names) or f" Its ids run from 0 to {len(self.names) - 1}."
-                raise ArgumentError(f"The model has no class {wanted!r}.{hint}")
+                raise ArgumentError(f"The model has no class {quoted(repr(wanted))}.{hint}")
         return ids
 
     def _rename(self, rename: Mapping[int | str, str]) -> None:

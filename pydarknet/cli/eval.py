@@ -1,6 +1,4 @@
 import json
-import shlex
-from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,13 +7,11 @@ import click
 
 from pydarknet.cli.console import log
 from pydarknet.cli.options import engine_options, file_options, format_option, fraction_option, model_option
-from pydarknet.support.text import plural, printable
 
 if TYPE_CHECKING:
-    from pydarknet.evaluate.scores import ClassScore, Evaluation, OperatingPoint
+    from pydarknet.detector import Detector
+    from pydarknet.evaluate.scores import Evaluation
 
-_CONFUSIONS_SHOWN = 5
-_HEADINGS = ("class", ">labelled boxes", ">AP", ">precision", ">recall", ">best F1", ">best threshold")
 _EXAMPLES = """\b
 Examples:
   Score a model on the validation split:
@@ -90,13 +86,14 @@ def evaluate(dataset: str, classes: str | None, out: Path | None, style: str, **
         page.check_writable()
     options = {key: given.pop(key) for key in ("split", "protocol", "iou", "points", "conf", "flip")}
     chosen = None if classes is None else [name.strip() for name in classes.split(",")]
-    evaluation = run.evaluate(Detector(**given), dataset, classes=chosen, **options)
+    detector = Detector(**given)
+    evaluation = run.evaluate(detector, dataset, classes=chosen, **options)
     click.echo(_as_json(evaluation) if style == "json" else _as_table(evaluation))
     if out and page:
         from pydarknet.evaluate.plots import save_plots
         from pydarknet.evaluate.report import html_report
 
-        page.write(html_report(evaluation, f"{given['model']} on {dataset}"))
+        page.write(html_report(evaluation, f"{given['model']} on {dataset}", _settings(detector, options, classes)))
         log.info("Saved %s and %s", page.path, save_plots(evaluation, out))
 
 
@@ -115,62 +112,28 @@ def _as_json(evaluation: "Evaluation") -> str:
 
 def _as_table(evaluation: "Evaluation") -> str:
     from pydarknet.cli.tables import table
+    from pydarknet.evaluate import summary
 
-    shown = [score for score in evaluation.classes if score.truths or score.at_conf.false_positives]
-    lines = [table(_HEADINGS, [_class_row(score) for score in shown]), ""]
-    if confusions := _common_confusions(evaluation):
-        lines.append(f"Most common class confusions: {confusions}")
-    lines.append(f"At --conf {_describe(evaluation.at_conf)}")
-    lines.append(f"The best F1 is at --conf {_describe(evaluation.best)}")
-    if thresholds := _best_thresholds(evaluation):
-        lines.append(f"For the best F1 of each class, give `detect` or `track` this option: --class-conf {thresholds}")
-    return "\n".join(lines + _map_lines(evaluation))
-
-
-def _best_thresholds(evaluation: "Evaluation") -> str:
-    """A class whose name the option cannot hold is given by its id."""
-    entries = []
-    for score in evaluation.classes:
-        is_plain = score.name.isprintable() and "=" not in score.name and evaluation.names.count(score.name) == 1
-        if score.best.true_positives:
-            entries.append(f"{score.name if is_plain and score.name else score.class_id}={score.best.threshold:.3f}")
-    return shlex.quote(",".join(entries)) if entries else ""
+    headings = [summary.HEADINGS[0], *(f">{heading}" for heading in summary.HEADINGS[1:])]
+    lines = [table(headings, [*map(summary.class_row, summary.listed_classes(evaluation))]), ""]
+    if confusions := summary.common_confusions(evaluation):
+        lines.append(f"Most common class confusions: {', '.join(confusions)}")
+    lines += summary.threshold_lines(evaluation)
+    if option := summary.class_conf_option(evaluation):
+        lines.append(f"For the best F1 of each class, give `detect` or `track` this option: {option}")
+    return "\n".join(lines + summary.map_lines(evaluation))
 
 
-def _class_row(score: "ClassScore") -> list[str]:
-    ap = "-" if score.ap is None else f"{score.ap:.3f}"
-    values = (score.at_conf.precision, score.at_conf.recall, score.best.f1, score.best.threshold)
-    return [printable(score.name), str(score.truths), ap, *(f"{value:.3f}" for value in values)]
-
-
-def _describe(point: "OperatingPoint") -> str:
-    return f"{point.threshold:.3f}: precision {point.precision:.3f}, recall {point.recall:.3f}, F1 {point.f1:.3f}"
-
-
-def _map_lines(evaluation: "Evaluation") -> list[str]:
-    if evaluation.protocol == "coco":
-        return [", ".join(f"{name} {value:.4f}" for name, value in evaluation.summary.items())]
-    lines = []
-    total = len(evaluation.classes)
-    labelled = sum(score.truths > 0 for score in evaluation.classes)
-    if labelled < total:
-        lines += [
-            f"There are no labelled boxes for {total - labelled} of {plural(total, 'class', 'classes')}. "
-            "As in Darknet, such a class counts as 0 in mAP.",
-            f"Over the {plural(labelled, 'class', 'classes')} with labelled boxes, mAP is {evaluation.map_present:.6f}",
-        ]
-    lines.append(f"mAP@{evaluation.criteria.iou:.2f} = {evaluation.map:.6f} on {plural(evaluation.images, 'image')}")
-    return lines
-
-
-def _common_confusions(evaluation: "Evaluation") -> str:
-    names = [printable(score.name) for score in evaluation.classes]
-    counts = Counter(
-        {
-            f"{names[true]} detected as {names[found]}": count
-            for true, row in enumerate(evaluation.confusion[:-1, :-1].tolist())
-            for found, count in enumerate(row)
-            if count and true != found
-        }
-    )
-    return ", ".join(f"{pair} ({count})" for pair, count in counts.most_common(_CONFUSIONS_SHOWN))
+def _settings(detector: "Detector", options: dict[str, Any], classes: str | None) -> dict[str, str]:
+    """Return what the figures depend on, besides the data set and the protocol."""
+    width, height = detector.network.size
+    return {
+        "Cfg": str(detector.files.cfg),
+        "Weights": str(detector.files.require_weights()),
+        "Network size": f"{width}x{height}, {'letterboxed' if detector.letterbox else 'stretched'}",
+        "Resizing": detector.resize,
+        "Precision": f"{detector.network.precision}, on the {detector.network.engine.options.backend} back end",
+        "Flip": "on" if options["flip"] else "off",
+        "Split": options["split"] or "valid, if the data set has one",
+        "Classes": classes or "all",
+    }

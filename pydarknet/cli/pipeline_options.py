@@ -20,7 +20,7 @@ from pydarknet.cli.options import (
 )
 from pydarknet.cli.parsers import parse_area, parse_areas, parse_class_conf, parse_renames
 from pydarknet.errors import ArgumentError
-from pydarknet.pipeline.writers import WRITERS
+from pydarknet.pipeline.writers import WRITERS, Writer
 
 if TYPE_CHECKING:
     from pydarknet.detector import Detector
@@ -54,8 +54,13 @@ class PipelineCommand(click.Command):
                     formatter.write_dl(rows)
 
 
-def _parse_save(known: list[str], _context: click.Context, _option: click.Parameter, text: str) -> frozenset[str]:
+def _writers(is_tracking: bool) -> dict[str, type[Writer]]:
+    return {kind: writer for kind, writer in WRITERS.items() if is_tracking or not writer.needs_tracking}
+
+
+def _parse_save(is_tracking: bool, _context: click.Context, _option: click.Parameter, text: str) -> frozenset[str]:
     kinds = frozenset(kind.strip() for kind in text.split(","))
+    known = _writers(is_tracking)
     if kinds == {"none"}:
         return frozenset()
     if not kinds.issubset(known):
@@ -151,8 +156,7 @@ def detection_options(conf: float) -> Callable[[Command], Command]:
 
 
 def output_options(is_tracking: bool) -> Callable[[Command], Command]:
-    writers = {kind: writer for kind, writer in WRITERS.items() if is_tracking or not writer.needs_tracking}
-    kinds = "\n".join(f"{kind}: {writer.description}" for kind, writer in writers.items())
+    kinds = "\n".join(f"{kind}: {writer.description}" for kind, writer in _writers(is_tracking).items())
     return together(
         click.option(
             "-o",
@@ -168,7 +172,7 @@ def output_options(is_tracking: bool) -> Callable[[Command], Command]:
             "--save",
             metavar="A,B",
             default="images",
-            callback=partial(_parse_save, [*writers]),
+            callback=partial(_parse_save, is_tracking),
             help="What to save in the output folder. Separate several kinds with commas. The default is images."
             f"\n\n\b\n{kinds}\nnone: nothing",
         ),

@@ -59,6 +59,13 @@ def _parse_renames(_context: click.Context, _option: click.Parameter, texts: tup
     return dict(pairs)
 
 
+def _parse_key(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    """A key that was read from a file often ends with a newline, which no header can carry."""
+    if text and not (text.strip() and text.strip().isprintable()):
+        raise click.BadParameter("The key must be one line of printable text.")
+    return text and text.strip()
+
+
 @click.command(epilog=_EXAMPLES)
 @click.option(
     "-m",
@@ -93,6 +100,7 @@ def _parse_renames(_context: click.Context, _option: click.Parameter, texts: tup
     "--api-key",
     metavar="KEY",
     envvar="PYDARKNET_API_KEY",
+    callback=_parse_key,
     help="Require clients to send this key. Default: the environment variable PYDARKNET_API_KEY, which is safer "
     "because `ps` does not show it.",
 )
@@ -113,7 +121,8 @@ def _parse_renames(_context: click.Context, _option: click.Parameter, texts: tup
 @click.option(
     "--frigate",
     is_flag=True,
-    help="Set up DeepStack's API for Frigate: use its names for the COCO classes, and return at most 20 boxes.",
+    help="Set up DeepStack's API for Frigate or Home Assistant: use COCO's own spellings of the class names, and "
+    "return at most 20 boxes.",
 )
 @click.option(
     "--queue",

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from pydarknet.data.annotations import (
     AnnotatedDataset,
     Annotation,
@@ -24,6 +26,8 @@ from pydarknet.data.coco_ids import CATEGORY_IDS
 from pydarknet.data.dataset import Truth
 from pydarknet.data.documents import as_dict, as_list, read_json, start_of
 from pydarknet.data.paths import find_listed_images
+from pydarknet.media.images import upright_size
+from pydarknet.support.arrays import FloatArray
 from pydarknet.support.diagnostics import Location, ModelError, Report, model_error
 from pydarknet.support.text import quoted
 
@@ -36,6 +40,14 @@ _OTHER_TASKS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info
 @dataclass(frozen=True)
 class CocoDataset(AnnotatedDataset):
     category_ids: list[str]
+
+    def crowds(self) -> dict[Path, FloatArray]:
+        crowds = {}
+        for image, annotation in zip(self.images, self.annotations, strict=True):
+            boxes = [box for box in annotation.boxes if box.is_crowd] if annotation else []
+            if annotation and boxes and (size := annotation.coordinate_size(upright_size(image))):
+                crowds[image] = np.array([box.relative(size) for box in boxes], np.float32)
+        return crowds
 
     def class_ids(self, own: Sequence[Truth], names: Sequence[str], report: Report, is_partial: bool) -> list[int]:
         """Match by COCO's official ids if the data set uses only those and the model has 80 unnamed classes."""

@@ -13,6 +13,7 @@ from pydarknet.data.classes import are_placeholders, match_classes
 from pydarknet.data.labels import LabelLine, look_like_keypoints, parse_labels, read_label_lines
 from pydarknet.data.pairing import pair_by_path
 from pydarknet.data.plausibility import check_plausible
+from pydarknet.support.arrays import FloatArray
 from pydarknet.support.diagnostics import Location, Report, model_error
 from pydarknet.vision.boxes import Labels
 
@@ -58,6 +59,10 @@ class Dataset:
         if wanted is not None:
             ids = [index if index in wanted else -1 for index in ids]
         return [Truth(*(_renumbered(labels, ids) for labels in truth)) for truth in own]
+
+    def crowds(self) -> dict[Path, FloatArray]:
+        """Return the areas that are marked as crowds, as relative `xywh` boxes, by image."""
+        return {}
 
     def class_ids(self, own: Sequence[Truth], names: Sequence[str], report: Report, is_partial: bool) -> list[int]:
         """Return the model's class id for each class of the data set, or -1 if the model lacks that class."""

@@ -29,28 +29,35 @@ def first_matches(matched: IntArray) -> BoolArray:
     return correct & (matched >= 0)
 
 
-def confusions(found: Candidates, truth: Labels, min_iou: float) -> list[tuple[int, int]]:
-    """Return the true class and the predicted class of each labelled box and each false positive. -1 means "none".
+def pair_boxes(found: Candidates, truth: Labels, min_iou: float) -> list[tuple[int, int]]:
+    """Return the index in `truth` and the index in `found` of each labelled box and false positive. -1 means "none".
 
     True positives are paired first, as for precision and recall. The remaining detections are then paired with missed
     boxes of other classes.
     """
     matched = best_matches(found, truth, min_iou)[0]
     correct = first_matches(matched)
-    pairs = [(class_id, class_id) for class_id in found.class_id[correct].tolist()]
-    wrong = found[~correct]
-    missed = truth[np.setdiff1d(np.arange(len(truth)), matched[correct])]
-    overlaps = iou(xywh_to_xyxy(wrong.xywh)[:, None], xywh_to_xyxy(missed.xywh))
-    overlaps *= wrong.class_id[:, None] != missed.class_id
+    pairs = [(int(matched[index]), index) for index in np.flatnonzero(correct).tolist()]
+    wrong = np.flatnonzero(~correct)
+    missed = np.setdiff1d(np.arange(len(truth)), matched[correct])
+    overlaps = iou(xywh_to_xyxy(found.xywh[wrong])[:, None], xywh_to_xyxy(truth.xywh[missed]))
+    overlaps *= found.class_id[wrong, None] != truth.class_id[missed]
     is_free = np.ones(len(missed), bool)
-    for class_id, row in zip(wrong.class_id.tolist(), overlaps, strict=True):
+    for index, row in zip(wrong.tolist(), overlaps, strict=True):
         if (row * is_free).max(initial=0) > min_iou:
             nearest = (row * is_free).argmax()
             is_free[nearest] = False
-            pairs.append((int(missed.class_id[nearest]), class_id))
+            pairs.append((int(missed[nearest]), index))
         else:
-            pairs.append((-1, class_id))
-    return pairs + [(class_id, -1) for class_id in missed.class_id[is_free].tolist()]
+            pairs.append((-1, index))
+    return pairs + [(index, -1) for index in missed[is_free].tolist()]
+
+
+def confusions(found: Candidates, truth: Labels, min_iou: float) -> list[tuple[int, int]]:
+    """Return the true class and the predicted class of each pair from `pair_boxes`. -1 means "none"."""
+    true_classes = [*truth.class_id.tolist(), -1]
+    found_classes = [*found.class_id.tolist(), -1]
+    return [(true_classes[true], found_classes[index]) for true, index in pair_boxes(found, truth, min_iou)]
 
 
 def precision_recall_curve(correct: BoolArray, truths: int) -> tuple[FloatArray, FloatArray]:

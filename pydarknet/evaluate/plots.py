@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from pydarknet.evaluate.scores import ClassScore, Evaluation
 from pydarknet.media.charts import Series, line_chart, save_chart
+from pydarknet.media.signature import is_unchanged_output
 from pydarknet.media.text_rendering import drawable
+from pydarknet.support.arrays import FloatArray
 
 CLASSES_PLOTTED = 10
+_LONGEST_NAME = 24
 
 
 def most_common_first(evaluation: Evaluation) -> list[ClassScore]:
@@ -17,13 +21,25 @@ def most_common_first(evaluation: Evaluation) -> list[ClassScore]:
 
 
 def curves(scores: Sequence[ClassScore]) -> Figure:
-    series = [Series(drawable(score.name, f"class {score.class_id}"), *score.curve) for score in scores]
+    series = [Series(_legend_name(score), *_from_zero(*score.curve)) for score in scores]
     return line_chart(series, "recall", "precision", (1, 1.02))
 
 
 def save_plots(evaluation: Evaluation, folder: Path) -> Path:
     """Save a chart for each class, and one for the most common classes together. Return the path of that last one."""
     ranked = most_common_first(evaluation)
-    for score in ranked:
-        save_chart(curves([score]), folder / f"precision-recall/class-{score.class_id}.png")
+    saved = {save_chart(curves([score]), folder / f"precision-recall/class-{score.class_id}.png") for score in ranked}
+    for earlier in {*folder.glob("precision-recall/class-*.png")} - saved:
+        if is_unchanged_output(earlier):
+            earlier.unlink()
     return save_chart(curves(ranked[:CLASSES_PLOTTED]), folder / "precision-recall.png")
+
+
+def _from_zero(recall: FloatArray, precision: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Start a curve at a recall of 0, with its first precision. Otherwise, one detection would draw nothing."""
+    return np.concatenate([np.zeros_like(recall[:1]), recall]), np.concatenate([precision[:1], precision])
+
+
+def _legend_name(score: ClassScore) -> str:
+    name = drawable(score.name, f"class {score.class_id}")
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..."

@@ -1,119 +1,169 @@
 """The evaluation report: a self-contained HTML page that shows a model's scores and errors."""
 
 from base64 import b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from html import escape
 
 import numpy as np
 
+from pydarknet.evaluate import summary
+from pydarknet.evaluate.error_images import Outcome, worst_images
 from pydarknet.evaluate.plots import CLASSES_PLOTTED, curves, most_common_first
-from pydarknet.evaluate.scores import Evaluation, Sample
+from pydarknet.evaluate.run import DETECTION
+from pydarknet.evaluate.scores import Evaluation
 from pydarknet.media.charts import chart_image
-from pydarknet.media.drawing import draw_boxes
-from pydarknet.media.images import load_image
-from pydarknet.media.label_placement import Label
 from pydarknet.media.opencv import cv2
-from pydarknet.media.text_rendering import drawable
 from pydarknet.support.arrays import Image
-from pydarknet.support.text import plural
-from pydarknet.vision.boxes import Candidates, Labels, xywh_to_xyxy
 
 _WORST_IMAGES = 12
-_IMAGE_SIDE = 640
+_WEAKEST_CLASSES = 5
+_GOOD_AP = 0.99
 _CLASSES_IN_MATRIX = 20
 _STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem; color: #1c1e21 }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; display: block; overflow-x: auto }
-th, td { padding: .2rem .7rem; text-align: right; border-bottom: 1px solid #ddd }
-th:first-child { text-align: left }
-.matrix th, .matrix td { padding: .2rem .5rem; white-space: nowrap }
-.matrix tr:first-child th { writing-mode: vertical-rl }
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 1.5rem auto; padding: 0 1rem; color: #1c1e21;
+       background: #fff; overflow-wrap: anywhere }
+h1 { font-size: 1.4rem }
+h2 { font-size: 1.2rem; margin-top: 2rem }
+ul { padding-left: 1.2rem }
+code { background: #f0f1f3; padding: .1rem .3rem; font-size: .85rem; user-select: all }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; display: block; overflow-x: auto;
+        overflow-wrap: normal }
+th, td { padding: .2rem .6rem; text-align: right; border-bottom: 1px solid #ddd; vertical-align: bottom }
+th:first-child { text-align: left; position: sticky; left: 0; background: #fff }
+th:first-child div { width: max-content; max-width: min(16rem, 30vw); overflow-wrap: anywhere }
+.matrix th, .matrix td { padding: .2rem .45rem }
+.matrix tr:first-child th div { writing-mode: vertical-rl; max-height: 9rem; overflow: hidden; white-space: nowrap;
+                                text-overflow: ellipsis; margin-left: auto }
+dl { display: grid; grid-template-columns: fit-content(40%) 1fr; gap: .2rem 1rem }
+dt { font-weight: bold; overflow-wrap: normal }
+dd { margin: 0 }
 img { max-width: 100% }
-figure { display: grid; grid-template-columns: 1fr 1fr; gap: .3rem .6rem; margin: 0 0 2rem }
-figcaption { grid-column: 1 / -1; overflow-wrap: anywhere }
+.images { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(26rem, 100%), 1fr)); gap: 1.5rem }
+figure { margin: 0 }
+.key { display: inline-block; margin-right: 1rem }
+.key i { display: inline-block; width: .9em; height: .9em; margin-right: .3em; vertical-align: -.1em }
 """
 
 
-def html_report(evaluation: Evaluation, title: str) -> bytes:
-    conf = evaluation.criteria.conf
+def html_report(evaluation: Evaluation, title: str, settings: Mapping[str, str] | None = None) -> bytes:
+    """`settings` are those of the model and the data set, which the evaluation does not hold."""
     chart = chart_image(curves(most_common_first(evaluation)[:CLASSES_PLOTTED]))
     parts = [
-        '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
+        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{escape(title)}</title><style>{_STYLE}</style><h1>{escape(title)}</h1>",
-        f"<p>The mean average precision (mAP) is <b>{evaluation.map:.4f}</b> on {plural(evaluation.images, 'image')},",
-        f"with the {evaluation.protocol} protocol.",
-        f"Over the classes that have labelled boxes, it is <b>{evaluation.map_present:.4f}</b>.",
-        f"The best F1 is {evaluation.best.f1:.3f}, at a confidence threshold of {evaluation.best.threshold:.3f}.</p>",
-        f"<h2>Classes</h2><p>AP is average precision. Precision and recall are at a confidence threshold of {conf:g}.",
-        "The last column is the threshold that gives the class its best F1.</p>",
+        "<h2>Findings</h2>",
+        _list(_findings(evaluation)),
+        "<h2>Classes</h2><p>AP is average precision. False positives, precision and recall are at a confidence",
+        f"threshold of {evaluation.criteria.conf:g}. The last column is the threshold that gives the best F1.</p>",
         _class_table(evaluation),
-        "<h2>Precision and recall</h2>",
+        f"<h2>Precision and recall</h2><p>The chart shows up to {CLASSES_PLOTTED} of the most common classes.</p>",
         _img_tag(chart, "Precision-recall curves of the most common classes", "png"),
-        f"<h2>Confusion matrix</h2><p>The confidence threshold is {conf:g}.",
-        "Each row is a true class, and each column is a predicted class.",
-        "The last row counts false positives, and the last column counts missed objects.</p>",
-        f'<div class="matrix">{_confusion_table(evaluation)}</div>',
-        "<h2>Images with the most errors</h2><p>The ground truth is on the left.",
-        f"The detections at a confidence threshold of {conf:g} are on the right.</p>",
+        "<h2>Confusion matrix</h2>",
+        *_confusion_matrix(evaluation),
+        "<h2>Images with the most errors</h2>",
         *_worst_images(evaluation),
+        "<h2>Settings</h2>",
+        _definitions({**(settings or {}), **_criteria(evaluation)}),
     ]
     return "\n".join(parts).encode(errors="backslashreplace")
 
 
+def _findings(evaluation: Evaluation) -> Iterator[str]:
+    yield from (escape(line) for line in reversed(summary.map_lines(evaluation)))
+    weak = [score for score in evaluation.classes if score.truths and (score.ap or 0) < _GOOD_AP]
+    weakest = sorted(weak, key=lambda score: (score.ap or 0, -score.truths))[:_WEAKEST_CLASSES]
+    names = ", ".join(f"{score.name} (AP {score.ap or 0:.2f}, {score.truths} labelled)" for score in weakest)
+    yield f"<b>Weakest classes:</b> {escape(names or f'None. Every class has an AP of {_GOOD_AP} or more')}."
+    confusions = ", ".join(summary.common_confusions(evaluation))
+    yield f"<b>Most common confusions:</b> {escape(confusions or 'None. No object got a wrong class')}."
+    at_conf, best = summary.threshold_lines(evaluation)
+    yield f"<b>Threshold to use:</b> {escape(best)}. {escape(at_conf)}."
+    if option := summary.class_conf_option(evaluation):
+        yield f"<details><summary>A threshold for each class</summary><code>{escape(option)}</code></details>"
+
+
+def _criteria(evaluation: Evaluation) -> dict[str, str]:
+    iou, points, conf, _ = evaluation.criteria
+    detection = DETECTION[evaluation.protocol]
+    averaging = f"{points} recall points" if points else "the area under the curve"
+    is_coco = evaluation.protocol == "coco"
+    return {
+        "Protocol": evaluation.protocol,
+        "IoU threshold": f"{iou:g}, but 0.5 to 0.95 for AP" if is_coco else f"{iou:g}",
+        "Average precision": "101 recall points" if is_coco else averaging,
+        "Confidence threshold": f"{conf:g}, but {detection.conf:g} for AP",
+        "NMS threshold": f"{detection.nms:g}",
+    }
+
+
+def _list(items: Iterable[str]) -> str:
+    return f"<ul>{''.join(f'<li>{item}' for item in items)}</ul>"
+
+
+def _definitions(values: Mapping[str, str]) -> str:
+    return f"<dl>{''.join(f'<dt>{escape(name)}<dd>{escape(value)}' for name, value in values.items())}</dl>"
+
+
 def _table(headings: Iterable[str], rows: Iterable[tuple[str, Iterable[str]]]) -> str:
     """Return an HTML table. Each row is a name, which is escaped here, and cells that are already HTML."""
-    head = "".join(f"<th>{escape(heading)}" for heading in headings)
-    body = "".join(f"<tr><th>{escape(name)}{''.join(cells)}" for name, cells in rows)
+    head = "".join(f'<th title="{escape(heading)}"><div>{escape(heading)}</div>' for heading in headings)
+    body = "".join(f"<tr><th><div>{escape(name)}</div>{''.join(cells)}" for name, cells in rows)
     return f"<table><tr>{head}{body}</table>"
 
 
 def _class_table(evaluation: Evaluation) -> str:
+    scores = sorted(summary.listed_classes(evaluation), key=lambda score: -score.truths)
+    rows = ((name, [f"<td>{cell}" for cell in cells]) for name, *cells in map(summary.class_row, scores))
+    return _table(summary.HEADINGS, rows)
+
+
+def _confusion_matrix(evaluation: Evaluation) -> Iterator[str]:
+    """With many classes, show those of the commonest confusions first, and add up the rest."""
+    whole = evaluation.confusion
+    involved = (whole.sum(axis=0) + whole.sum(axis=1))[:-1]
+    confused = [index for pair, _ in summary.confusion_counts(evaluation).most_common() for index in pair]
+    ranked = [*dict.fromkeys([*confused, *(index for index in np.argsort(-involved).tolist() if involved[index])])]
+    groups = [(evaluation.classes[index].name, [index]) for index in sorted(ranked[:_CLASSES_IN_MATRIX])]
+    yield f"<p>The confidence threshold is {evaluation.criteria.conf:g}."
+    yield "Each row is a true class, and each column is a predicted class."
+    yield 'The row "(none)" counts false positives, and the column "(none)" counts missed objects.'
+    if others := ranked[_CLASSES_IN_MATRIX:]:
+        groups.append(("(other)", others))
+        yield f'{_CLASSES_IN_MATRIX} of {len(ranked)} classes are shown, and "(other)" adds up the rest.'
+    groups.append(("(none)", [len(involved)]))
     rows = []
-    for score in most_common_first(evaluation):
-        values = (score.ap or 0, score.at_conf.precision, score.at_conf.recall, score.best.f1, score.best.threshold)
-        rows.append((score.name, [f"<td>{score.truths}", *(f"<td>{value:.3f}" for value in values)]))
-    return _table(("class", "labelled boxes", "AP", "precision", "recall", "best F1", "best threshold"), rows)
+    for name, own in groups:
+        counts = [int(whole[np.ix_(own, columns)].sum()) for _, columns in groups]
+        cells = [
+            _cell(count, sum(counts), is_diagonal=columns is own, is_mixed=own is others)
+            for count, (_, columns) in zip(counts, groups, strict=True)
+        ]
+        rows.append((name, [*cells, f"<td><b>{sum(counts)}</b>"]))
+    yield f'</p><div class="matrix">{_table(["", *(name for name, _ in groups), "total"], rows)}</div>'
 
 
-def _confusion_table(evaluation: Evaluation) -> str:
-    matrix = evaluation.confusion
-    involved = (matrix.sum(axis=0) + matrix.sum(axis=1))[:-1]
-    most_involved = [index for index in np.argsort(-involved)[:_CLASSES_IN_MATRIX] if involved[index]]
-    shown = [*sorted(most_involved), len(involved)]
-    names = [*(score.name for score in evaluation.classes), "(none)"]
-
-    def cell(row: int, column: int) -> str:
-        share = matrix[row, column] / max(matrix[row].sum(), 1)
-        hue = 140 if row == column else 0  # green on the diagonal, and red for errors
-        colour = f"hsl({hue} 70% 50% / {0.7 * share:.2f})"
-        return f'<td style="background: {colour}">{matrix[row, column] or ""}'
-
-    rows = ((names[row], [cell(row, column) for column in shown]) for row in shown)
-    return _table(["", *(names[column] for column in shown)], rows)
+def _cell(count: int, total: int, is_diagonal: bool, is_mixed: bool) -> str:
+    """Correct boxes are blue, and errors are red. The diagonal cell of "(other)" holds both."""
+    hue = 205 if is_diagonal else 5
+    opacity = 0 if is_diagonal and is_mixed else 0.7 * count / max(total, 1)
+    return f'<td style="background: hsl({hue} 75% 55% / {opacity:.2f})">{count or ""}'
 
 
 def _worst_images(evaluation: Evaluation) -> Iterator[str]:
-    mistakes = [[pair for pair in evaluation.pairs(sample) if pair[0] != pair[1]] for sample in evaluation.samples]
-    ranked = sorted(zip(evaluation.samples, mistakes, strict=True), key=lambda each: -len(each[1]))
-    for sample, pairs in ranked[:_WORST_IMAGES]:
-        if pairs:
-            missed = sum(found < 0 for _, found in pairs)
-            false = sum(true < 0 for true, _ in pairs)
-            confused = len(pairs) - missed - false
-            counts = f"{missed} missed, {plural(false, 'false positive')}, {confused} with the wrong class"
-            truth = _img_tag(_drawn(evaluation, sample, sample.truth.labels), "Ground truth")
-            found = _img_tag(_drawn(evaluation, sample, evaluation.confident(sample)), "Detections")
-            yield f"<figure><figcaption>{escape(str(sample.image))}: {counts}</figcaption>{truth}{found}</figure>"
-
-
-def _drawn(evaluation: Evaluation, sample: Sample, boxes: Labels | Candidates) -> Image:
-    size = np.maximum(np.multiply(sample.size, _IMAGE_SIDE) // max(sample.size), 1).tolist()
-    canvas = cv2.resize(load_image(sample.image), size, interpolation=cv2.INTER_AREA)
-    names = [drawable(evaluation.names[index], f"class {index}") for index in boxes.class_id]
-    scores = [f" {score:.0%}" for score in boxes.score] if isinstance(boxes, Candidates) else [""] * len(boxes)
-    labels = [Label(name + score, name) for name, score in zip(names, scores, strict=True)]
-    draw_boxes(canvas, xywh_to_xyxy(boxes.xywh) * (size * 2), boxes.class_id.tolist(), labels)
-    return canvas
+    images = [*worst_images(evaluation, _WORST_IMAGES)]
+    if not images:
+        yield f"<p>The model made no errors at a confidence threshold of {evaluation.criteria.conf:g}.</p>"
+        return
+    keys = (f'<span class="key"><i style="background: rgb{each.bgr[::-1]}"></i>{each.text}</span>' for each in Outcome)
+    yield f"<p>{''.join(keys)}</p><p>An ignored object is neither missed nor false."
+    yield "A box in a crowd is shown as a false positive, and only the AP of the coco protocol ignores it.</p>"
+    yield '<div class="images">'
+    for sample, counts, image in images:
+        caption = ", ".join(f"{outcome.text}: {counts[outcome]}" for outcome in Outcome if counts[outcome])
+        tag = _img_tag(image, "The image, with its boxes coloured by outcome")
+        yield f"<figure>{tag}<figcaption><b>{caption}</b><br>{escape(str(sample.image))}</figcaption></figure>"
+    yield "</div>"
 
 
 def _img_tag(image: Image, description: str, kind: str = "jpeg") -> str:

@@ -69,7 +69,7 @@ def evaluate(
         except NanOutputError as error:
             raise ImageError(str(error)) from error  # callers catch this type for every failure on an image
     criteria = Criteria(iou, points, conf, wanted)
-    evaluation = darknet_scores(samples, detector.names, criteria)
+    evaluation = replace(darknet_scores(samples, detector.names, criteria), crowds=images.crowds())
     return with_coco_scores(evaluation, images) if protocol == "coco" else evaluation
 
 

@@ -1,7 +1,8 @@
 """The scores of a detector on a data set: average precision, precision, recall, F1 and the confusion matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -84,6 +85,8 @@ class Evaluation:
     names: Sequence[str] = field(repr=False)
     """The names of all the model's classes, including those that were not scored."""
     samples: Sequence[Sample] = field(repr=False)
+    crowds: Mapping[Path, FloatArray] = field(default_factory=dict, repr=False)
+    """The areas that a COCO data set marks as crowds, as relative `xywh` boxes, by image."""
 
     @property
     def map(self) -> float:
@@ -95,7 +98,7 @@ class Evaluation:
         present = [score.ap or 0 for score in self.classes if score.truths]
         return sum(present) / max(len(present), 1)
 
-    @property
+    @cached_property
     def confusion(self) -> IntArray:
         """The confusion matrix at `conf`, with a row for each true class and a column for each predicted class.
 

@@ -28,7 +28,7 @@ _NORMAL_POINTS = np.linspace(-3, 3, 25)
 _NORMAL_SHARES = np.exp(-(_NORMAL_POINTS**2) / 2) / np.exp(-(_NORMAL_POINTS**2) / 2).sum()
 
 
-class _Tensor(NamedTuple):
+class _Statistics(NamedTuple):
     mean: _PerChannel
     variance: _PerChannel
     input_gains: Callable[[_PerChannel], Sequence[_PerChannel]]
@@ -45,7 +45,7 @@ def squared_errors(graph: Graph, weights: Weights) -> dict[Param, float]:
     """Return each dense convolution's share of the outputs' squared relative error. `graph` must not be fused."""
     nodes = graph.nodes
     with np.errstate(all="ignore"):
-        tensors: list[_Tensor] = []
+        tensors: list[_Statistics] = []
         norms = {node.inputs[0]: node.op for node in nodes if isinstance(node.op, ops.BatchNorm)}
         for position, node in enumerate(nodes):
             tensor = _tensor(node, [tensors[source] for source in node.inputs], weights)
@@ -76,38 +76,42 @@ def _before_squashing(graph: Graph, positions: Sequence[int]) -> list[int]:
     return found
 
 
-def _tensor(node: Node, inputs: list[_Tensor], weights: Weights) -> _Tensor:
+def _tensor(node: Node, inputs: list[_Statistics], weights: Weights) -> _Statistics:
     count = node.shape.channels
     if not inputs:
-        return _Tensor(np.full(count, _IMAGE_MEAN), np.full(count, _IMAGE_VARIANCE), lambda _: ())
+        return _Statistics(np.full(count, _IMAGE_MEAN), np.full(count, _IMAGE_VARIANCE), lambda _: ())
     x = inputs[0]
     match node.op:
         case ops.Conv():
             return _convolved(node.op, x, weights)
         case ops.BatchNorm(scale, _, variance, bias):
             factor = scale.value(weights).astype(np.float64) ** 2 / (variance.value(weights) + BATCH_NORM_EPSILON)
-            return _Tensor(bias.value(weights), factor * np.abs(variance.value(weights)), lambda gain: [gain * factor])
+            return _Statistics(
+                bias.value(weights), factor * np.abs(variance.value(weights)), lambda gain: [gain * factor]
+            )
         case ops.Activation(name):
             return _activated(name, x)
         case ops.Binary("add") if len(inputs[1].mean) == count:
-            return _Tensor(x.mean + inputs[1].mean, x.variance + inputs[1].variance, lambda gain: [gain, gain])
+            return _Statistics(x.mean + inputs[1].mean, x.variance + inputs[1].variance, lambda gain: [gain, gain])
         case ops.Concat():
             ends = np.cumsum([len(each.mean) for each in inputs])[:-1]
             means = np.concatenate([each.mean for each in inputs])
-            return _Tensor(means, np.concatenate([each.variance for each in inputs]), lambda gain: np.split(gain, ends))
+            return _Statistics(
+                means, np.concatenate([each.variance for each in inputs]), lambda gain: np.split(gain, ends)
+            )
     # Any other op is taken to pass channels through unchanged.
     first = node.op.start[0] if isinstance(node.op, ops.Slice) else 0
     channels = (first + np.arange(count)) % len(x.mean)
-    return _Tensor(x.mean[channels], x.variance[channels], lambda gain: [np.bincount(channels, gain, len(x.mean))])
+    return _Statistics(x.mean[channels], x.variance[channels], lambda gain: [np.bincount(channels, gain, len(x.mean))])
 
 
-def _with_correlation(tensor: _Tensor, norm: ops.BatchNorm, weights: Weights) -> _Tensor:
+def _with_correlation(tensor: _Statistics, norm: ops.BatchNorm, weights: Weights) -> _Statistics:
     """A depthwise filter has too few terms to average noise out, so it amplifies noise as much as it does its input."""
     excess = np.maximum(norm.variance.value(weights) / (tensor.variance + BATCH_NORM_EPSILON), 1)
     return tensor._replace(input_gains=lambda gain: tensor.input_gains(gain * excess))
 
 
-def _convolved(conv: ops.Conv, x: _Tensor, weights: Weights) -> _Tensor:
+def _convolved(conv: ops.Conv, x: _Statistics, weights: Weights) -> _Statistics:
     """einsum is used because it does not start BLAS's threads, which would keep spinning afterwards."""
     depth = conv.weights.shape[1]
     filters = conv.weights.value(weights).reshape(conv.groups, -1, depth, conv.window.taps)
@@ -120,7 +124,7 @@ def _convolved(conv: ops.Conv, x: _Tensor, weights: Weights) -> _Tensor:
         return [np.einsum("gfc,gf->gc", energy, gain.reshape(conv.groups, -1)).ravel()]
 
     mean = applied(np.einsum("gfct->gfc", filters), x.mean) + conv.bias.value(weights)
-    output = _Tensor(mean, applied(energy, x.variance), input_gains)
+    output = _Statistics(mean, applied(energy, x.variance), input_gains)
     if conv.groups > 1:
         return output
     # All channels of a pixel share one scale, so one large channel makes the others coarse.
@@ -131,10 +135,10 @@ def _convolved(conv: ops.Conv, x: _Tensor, weights: Weights) -> _Tensor:
     return output._replace(noise=squared_steps / 12)
 
 
-def _activated(name: str, x: _Tensor) -> _Tensor:
+def _activated(name: str, x: _Statistics) -> _Statistics:
     samples = (x.mean[:, None] + np.sqrt(x.variance)[:, None] * _NORMAL_POINTS).astype(np.float32)
     values = ACTIVATIONS[name](samples)
     slopes = (ACTIVATIONS[name](samples + _NUDGE) - values) / _NUDGE
     mean = (values * _NORMAL_SHARES).sum(axis=1)
     variance = ((values - mean[:, None]) ** 2 * _NORMAL_SHARES).sum(axis=1)
-    return _Tensor(mean, variance, lambda gain: [gain * (slopes**2 * _NORMAL_SHARES).sum(axis=1)])
+    return _Statistics(mean, variance, lambda gain: [gain * (slopes**2 * _NORMAL_SHARES).sum(axis=1)])

@@ -2,7 +2,7 @@
 
 import colorsys
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -26,7 +26,12 @@ def class_colour(class_id: int) -> tuple[int, int, int]:
 
 
 def draw_boxes(
-    canvas: Image, xyxy: FloatArray, class_ids: Sequence[int], labels: Sequence[Label], line_width: int | None = None
+    canvas: Image,
+    xyxy: FloatArray,
+    class_ids: Sequence[int],
+    labels: Sequence[Label],
+    line_width: int | None = None,
+    colour_of: Callable[[int], tuple[int, int, int]] = class_colour,
 ) -> None:
     """Draw on a BGR image. Earlier boxes go on top, and their labels get the best places."""
     height, width = canvas.shape[:2]
@@ -35,10 +40,10 @@ def draw_boxes(
     label_height = _label_height(corners, (height * width) ** 0.5)
     line_width = line_width or max(round(label_height / 10), 1)
     for (left, top, right, bottom), class_id in zip(boxes[::-1], class_ids[::-1], strict=True):
-        cv2.rectangle(canvas, (left, top), (right, bottom), class_colour(class_id), line_width)
+        cv2.rectangle(canvas, (left, top), (right, bottom), colour_of(class_id), line_width)
 
     for label in place_labels(corners, labels, label_height, (height, width), line_width):
-        paste_text(canvas, label.strip, label.left, label.top, class_colour(class_ids[label.box]))
+        paste_text(canvas, label.strip, label.left, label.top, colour_of(class_ids[label.box]))
 
 
 def paste_text(canvas: Image, strip: Image, left: int, top: int, background: tuple[int, int, int]) -> None:

@@ -1,7 +1,6 @@
 """Decodes an image file's bytes to upright pixels at their own bit depth. A damaged file never passes in silence."""
 
 import io
-import warnings
 import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,10 +9,11 @@ import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
 
-from pydarknet.errors import DarknetWarning, ImageError
+from pydarknet.errors import ImageError
 from pydarknet.media.image_headers import PILLOW_ERRORS, ImageHeader, read_header
 from pydarknet.media.opencv import cv2
 from pydarknet.support.arrays import Size, ceil_div
+from pydarknet.support.diagnostics import warn
 from pydarknet.support.filetypes import mistaken_type
 
 MAX_PIXELS = 500_000_000
@@ -66,7 +66,7 @@ def decode(data: bytes, name: str, options: DecodeOptions) -> NDArray[Any]:
         raise ImageError(f"{name}: This image is damaged: {error}.") from error
     if header.pages > 1:
         message = f"{name}: This file holds {header.pages} pages or frames, and only the first is read."
-        warnings.warn(message, DarknetWarning, stacklevel=1)
+        warn(message)
     return pixels
 
 
@@ -135,7 +135,7 @@ def _decode_jpeg(file: _EncodedImage) -> NDArray[Any]:
             image = decode_jpeg(file.data, strict=False)
         except ValueError:  # Pillow accepts unusual chroma subsampling, and stray bytes in the header
             return _decode_with_pillow(file)
-        warnings.warn(f"{file.name}: Part of this image may be wrong: {error}.", DarknetWarning, stacklevel=1)
+        warn(f"{file.name}: Part of this image may be wrong: {error}.")
     return file.header.orientation.upright(image)
 
 

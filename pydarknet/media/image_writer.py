@@ -9,7 +9,7 @@ from pydarknet.support.arrays import Image
 from pydarknet.support.ownership import first_writable
 from pydarknet.support.writing import write_errors, write_file
 
-_JPEG_MAX_SIDE = 65_500
+JPEG_MAX_SIDE = 65_500
 
 
 def free_path(path: Path, source: Path | None = None) -> Path:
@@ -23,7 +23,7 @@ def free_path(path: Path, source: Path | None = None) -> Path:
 
 def save_image(image: Image, path: Path, source: Path | None = None) -> Path:
     """Write a JPEG or PNG file at `free_path(path, source)`, and return that path."""
-    if max(image.shape) > _JPEG_MAX_SIDE and path.suffix.lower() != ".png":
+    if max(image.shape) > JPEG_MAX_SIDE and path.suffix.lower() != ".png":
         path = path.with_name(f"{path.name}.png")
     elif path.suffix.lower() not in (".jpg", ".jpeg", ".png"):
         path = path.with_name(f"{path.name}.jpg")

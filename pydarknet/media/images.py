@@ -3,20 +3,20 @@
 import io
 import os
 import sys
-import warnings
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pydarknet.errors import DarknetWarning, ImageError
+from pydarknet.errors import ImageError
 from pydarknet.media.addresses import without_secrets
 from pydarknet.media.image_formats import MAX_PIXELS, DecodeOptions, check_pixels, decode, from_pillow
 from pydarknet.media.image_headers import read_header
 from pydarknet.media.opencv import cv2
 from pydarknet.media.orientation import on_white
 from pydarknet.support.arrays import Image, Size
+from pydarknet.support.diagnostics import warn
 from pydarknet.support.filetypes import VIDEO_SUFFIXES, suffix_of
 from pydarknet.support.reading import PathLike, open_regular
 
@@ -27,7 +27,8 @@ ImageSource: TypeAlias = "PathLike | NDArray[Any] | bytes | BinaryIO | PIL.Image
 """A path; a grey, BGR or BGRA array as OpenCV gives; a PIL image; a file's bytes; or an open binary file."""
 
 _MAX_BYTES = 2**31 - 1  # OpenCV's limit for a buffer
-_UNNAMED = "input"
+UNNAMED = "input"
+"""What a message calls an image that has no path."""
 _FEW_LEVELS = 16
 _OUTLIERS = 0.1  # the percentage at each end that is ignored, for a sensor's dead pixels
 _CONVERSIONS = {
@@ -60,7 +61,7 @@ def load_image(
     Transparent areas are white, unless `ignore_alpha` is set. With `at_least`, a JPEG file may be shrunk towards that
     size while it is decoded.
     """
-    name = str(source) if isinstance(source, str | os.PathLike) else _UNNAMED
+    name = str(source) if isinstance(source, str | os.PathLike) else UNNAMED
     image = _pixels(source, name, DecodeOptions(channels, max_pixels, ignore_alpha, at_least))
     image = image[..., None] if image.ndim == 2 else image
     _check_shape(image, channels, name)
@@ -90,7 +91,7 @@ def upright_size(source: PathLike | bytes) -> Size | None:
         suppress(OSError, ImageError),
         io.BytesIO(source) if isinstance(source, bytes) else open_regular(source) as file,
     ):
-        header = read_header(file, _UNNAMED)
+        header = read_header(file, UNNAMED)
         return header.upright_size if header else None
     return None
 
@@ -158,7 +159,7 @@ def _warn_of_few_levels(image: NDArray[np.uint16], name: str) -> None:
     else:
         return
     advice = "To stretch them, pass --autocontrast (in Python, autocontrast=True)"
-    warnings.warn(f"{name}: This image is 16-bit, but {problem}. {advice}.", DarknetWarning, stacklevel=5)
+    warn(f"{name}: This image is 16-bit, but {problem}. {advice}.")
 
 
 def _stretched(image: NDArray[Any]) -> Image:

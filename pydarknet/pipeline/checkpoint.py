@@ -34,7 +34,7 @@ class FileMark(NamedTuple):
         return False
 
 
-class Checkpoint(NamedTuple):
+class JournalCheckpoint(NamedTuple):
     results: FileMark
     last_live: dict[str, int]
     """The offset of each live source's last record."""
@@ -47,7 +47,7 @@ class Checkpoint(NamedTuple):
             write_file(checkpoint_path(folder), json.dumps(stored).encode())
 
     @classmethod
-    def load(cls, folder: Path, results: Path) -> "Checkpoint | None":
+    def load(cls, folder: Path, results: Path) -> "JournalCheckpoint | None":
         with suppress(OSError, ValueError, KeyError, TypeError):
             stored = json.loads(checkpoint_path(folder).read_bytes())
             mark, last_live, state = stored["data"]

@@ -11,7 +11,7 @@ from pathlib import Path
 from pydarknet.data.sources import Item, common_folder, kind_of, place_elsewhere
 from pydarknet.errors import DarknetError, OutputError
 from pydarknet.media.addresses import is_stream
-from pydarknet.pipeline.checkpoint import Checkpoint, FileMark, checkpoint_path
+from pydarknet.pipeline.checkpoint import FileMark, JournalCheckpoint, checkpoint_path
 from pydarknet.pipeline.options import OutputOptions
 from pydarknet.pipeline.records import Record, from_record, to_record
 from pydarknet.pipeline.result import Result
@@ -183,7 +183,7 @@ class _FileJournal(Journal):
 
     def save_checkpoint(self, state: Record) -> None:
         if self._is_all_live and not (self._failed or self._obsolete):
-            Checkpoint(FileMark.at_end(self._path), self._last_live, state).save(self._path.parent)
+            JournalCheckpoint(FileMark.at_end(self._path), self._last_live, state).save(self._path.parent)
 
     def close(self) -> None:
         self._reader.close()
@@ -234,7 +234,7 @@ class _FileJournal(Journal):
         return self._state.path.exists() and start is not None and _RECORD_START.startswith(start)
 
     def _index(self) -> None:
-        if checkpoint := Checkpoint.load(self._path.parent, self._path):
+        if checkpoint := JournalCheckpoint.load(self._path.parent, self._path):
             self._checkpoint_offset = checkpoint.results.size
             self._last_live = checkpoint.last_live
             self.checkpoint_state = checkpoint.state

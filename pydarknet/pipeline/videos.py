@@ -82,7 +82,7 @@ class VideoRunner:
         options = self._job.video
         try:
             if frames := self._journal.finished_frames(item.source, options.every):
-                yield from (self._journal.read(item, frame) for frame in frames)
+                yield from run_stages(frames, partial(self._journal.read, item), self._steps, self._job.output, 0)
                 return
             source = open_source(item.address, item.source, options.reconnect)
             if isinstance(source, LiveSource):

@@ -1,10 +1,8 @@
 """The HTTP routes. No route reads a file or downloads a URL that a client names."""
 
 from importlib.resources import files
-from typing import Annotated
 
-from fastapi import APIRouter, FastAPI, Query, Request, Response
-from fastapi.exceptions import RequestValidationError
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import HTMLResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from starlette.exceptions import HTTPException
@@ -15,16 +13,20 @@ from pydarknet.media.image_formats import TooManyPixels
 from pydarknet.pipeline.options import DetectOptions
 from pydarknet.pipeline.records import Record, detections_record
 from pydarknet.serve.deepstack import deepstack_routes
+from pydarknet.serve.keys import check_header_key
 from pydarknet.serve.metrics import MetricsMiddleware
-from pydarknet.serve.openapi import ERRORS, IMAGE_BODY
-from pydarknet.serve.service import NoSuchModel, QueueFull, ServeOptions, Service
-from pydarknet.serve.uploads import check_key, read_upload
-from pydarknet.support.text import as_json
-from pydarknet.vision.tiling import Tiling, TooManyTiles
+from pydarknet.serve.openapi import DETECT_OPTIONS, ERRORS, IMAGE_BODY
+from pydarknet.serve.replies import failure, json_reply
+from pydarknet.serve.service import Answer, NoSuchModel, QueueFull, ServeOptions, Service, without_name
+from pydarknet.serve.transfers import TransferMiddleware
+from pydarknet.serve.uploads import Upload, read_upload
+from pydarknet.support.text import quoted
+from pydarknet.vision.tiling import Tiling, TooManyBoxes, TooManyTiles
 
 _STATUSES = {
     TooManyPixels: 413,
     TooManyTiles: 413,
+    TooManyBoxes: 413,
     NoSuchModel: 404,
     QueueFull: 503,
     ImageError: 400,
@@ -33,19 +35,20 @@ _STATUSES = {
 _PAGE_POLICY = (
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src blob: data:; connect-src 'self'"
 )
-_Fraction = Annotated[float, Query(ge=0, le=1)]
 
 
 def create_app(service: Service, options: ServeOptions) -> FastAPI:
     # FastAPI's documentation pages are turned off, because they load scripts from other sites.
     app = FastAPI(title="pydarknet", version=__version__, docs_url=None, redoc_url=None, redirect_slashes=False)
     registry = CollectorRegistry()
+    app.add_middleware(TransferMiddleware, limits=options.limits)
     app.add_middleware(MetricsMiddleware, service=service, registry=registry)
     app.include_router(_detect_route(service, options))
     app.include_router(_information_routes(service, options, registry))
     app.include_router(deepstack_routes(service, options))
-    for kind in (HTTPException, RequestValidationError, DarknetError, Exception):
+    for kind in (HTTPException, DarknetError):
         app.add_exception_handler(kind, _error_response)
+    app.add_exception_handler(Exception, _internal_error)
     return app
 
 
@@ -53,44 +56,54 @@ def _detect_route(service: Service, options: ServeOptions) -> APIRouter:
     routes = APIRouter(responses=ERRORS)
 
     @routes.post("/detect", openapi_extra=IMAGE_BODY, responses={200: {"content": {"image/jpeg": {}}}})
-    async def detect(
-        request: Request,
-        model: str | None = None,
-        conf: _Fraction = 0.25,
-        nms: _Fraction = 0.45,
-        classes: str | None = None,
-        tile: bool = False,
-    ) -> Response:
-        """Detect objects in an image.
+    async def detect(request: Request) -> Response:
+        """Detect objects in an image. Each option may be a query parameter or a field of the form.
 
         The response is the JSON record that `pydarknet detect --format jsonl` prints. With the header
         `Accept: image/jpeg`, it is the annotated image.
         """
-        with service.admitted():
-            upload = await read_upload(request, service.limits)
-            check_key(options.api_key, request, upload)
-            name = service.model_named(model)
-            detector = service.models[name]
-            ids = detector.class_ids(each.strip() for each in classes.split(",")) if classes else None
-            tiling = Tiling(detector.network.size, max_tiles=service.limits.tiles) if tile else None
-            found = await service.detect(
-                name, upload.require_image(), DetectOptions(conf, nms, classes=ids, tile=tiling or False)
-            )
-            if request.headers.get("accept", "").startswith("image/jpeg"):
-                return Response(await service.drawn(found, upload.image), media_type="image/jpeg")
-        return _json({"source": upload.name} | detections_record(found))
+        upload = await read_upload(request, options)
+        name = service.model_named(upload.value("model"))
+        image = upload.require_image()
+        wanted = _detect_options(upload, service, name)
+        unknown = {key for key, _ in upload.options} - DETECT_OPTIONS.keys()
+
+        def as_record(answer: Answer) -> Response:
+            warnings = answer.warnings + [f"The option '{quoted(key)}' is unknown." for key in sorted(unknown)]
+            record = {"source": upload.name} | detections_record(answer.found)
+            return json_reply(record | {"warnings": warnings} if warnings else record)
+
+        def as_jpeg(answer: Answer) -> Response:
+            return Response(service.annotated_jpeg(answer.found, image), media_type="image/jpeg")
+
+        wants_jpeg = request.headers.get("accept", "").startswith("image/jpeg")
+        return await service.detect(name, image, wanted, as_jpeg if wants_jpeg else as_record)
 
     return routes
+
+
+def _detect_options(upload: Upload, service: Service, model: str) -> DetectOptions:
+    detector = service.models[model]
+    classes = dict.fromkeys(name.strip() for value in upload.values("classes") for name in value.split(","))
+    tiling = Tiling(detector.network.size, max_tiles=service.limits.tiles, max_boxes=service.limits.boxes)
+    return DetectOptions(
+        upload.fraction("conf", DetectOptions.conf),
+        upload.fraction("nms", DetectOptions.nms),
+        classes=detector.class_ids(classes) if classes else None,
+        tile=tiling if upload.flag("tile") else False,
+    )
 
 
 def _information_routes(service: Service, options: ServeOptions, registry: CollectorRegistry) -> APIRouter:
     routes = APIRouter()
     page = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
 
+    @routes.head("/", include_in_schema=False)
     @routes.get("/", response_class=HTMLResponse)
     async def home() -> Response:
         return HTMLResponse(page, headers={"Content-Security-Policy": _PAGE_POLICY})
 
+    @routes.head("/health", include_in_schema=False)
     @routes.get("/health")
     async def health() -> Record:
         """Report that the server is ready. It responds only after every model is loaded and warmed up."""
@@ -99,34 +112,28 @@ def _information_routes(service: Service, options: ServeOptions, registry: Colle
     @routes.get("/models", responses={401: ERRORS[401]})
     async def models(request: Request) -> Response:
         """List the models. The first one is the default."""
-        check_key(options.api_key, request)
+        check_header_key(options.api_key, request)
         listed = [
             {"name": name, "size": each.network.size, "precision": each.network.precision, "classes": each.names}
             for name, each in service.models.items()
         ]
-        return _json({"models": listed})
+        return json_reply({"models": listed})
 
     @routes.get("/metrics", response_class=Response, responses={401: ERRORS[401]})
     async def metrics(request: Request) -> Response:
-        check_key(options.api_key, request)
+        check_header_key(options.api_key, request)
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
     return routes
 
 
 async def _error_response(_: Request, error: Exception) -> Response:
+    error.__traceback__ = None  # it refers to the upload, which would stay in memory until garbage is collected
     if isinstance(error, HTTPException):
-        return _failure(error.detail, error.status_code, dict(error.headers or {}))
-    if isinstance(error, RequestValidationError):
-        return _failure("; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors()), 400)
+        return failure(error.detail, error.status_code, error.headers)
     status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
-    message = str(error) if isinstance(error, DarknetError) else "The server had an internal error."
-    return _failure(message, status, {"Retry-After": "1"} if status == 503 else None)
+    return failure(without_name(str(error)), status)
 
 
-def _failure(message: str, status: int, headers: dict[str, str] | None = None) -> Response:
-    return _json({"success": False, "error": message}, status, headers)
-
-
-def _json(content: Record, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    return Response(as_json(content), status, headers, "application/json")
+async def _internal_error(_request: Request, _error: Exception) -> Response:
+    return failure("The server had an internal error.", 500)

@@ -1,18 +1,18 @@
 """The API of DeepStack and CodeProject.AI, which Home Assistant, Frigate and Blue Iris use."""
 
 import time
-from contextlib import suppress
 
-from fastapi import APIRouter, HTTPException, Request
+from fastapi import APIRouter, Request, Response
 
 from pydarknet.detections import Detection
 from pydarknet.pipeline.options import DetectOptions
 from pydarknet.pipeline.records import Record
 from pydarknet.serve.openapi import DEEPSTACK_BODY, ERRORS
-from pydarknet.serve.service import ServeOptions, Service
-from pydarknet.serve.uploads import Upload, check_key, read_upload
+from pydarknet.serve.replies import json_reply
+from pydarknet.serve.service import Answer, ServeOptions, Service
+from pydarknet.serve.uploads import read_upload
 
-_DEFAULT_CONFIDENCE = "0.4"
+_DEFAULT_CONFIDENCE = 0.4
 
 
 def deepstack_routes(service: Service, options: ServeOptions) -> APIRouter:
@@ -22,41 +22,38 @@ def deepstack_routes(service: Service, options: ServeOptions) -> APIRouter:
         corners = dict(zip(("x_min", "y_min", "x_max", "y_max"), map(round, box.xyxy), strict=True))
         return {"label": options.renames.get(box.name, box.name), "confidence": round(box.confidence, 4)} | corners
 
-    async def answer(request: Request, name: str | None) -> Record:
-        with service.admitted():
-            upload = await read_upload(request, service.limits, is_form=True)
-            check_key(options.api_key, request, upload)
-            model = service.model_named(name)
-            start = time.perf_counter()
-            found = await service.detect(model, upload.require_image(), DetectOptions(conf=_confidence(upload)))
-        milliseconds = round(1000 * (time.perf_counter() - start))
-        predictions = [*map(prediction, found[: options.max_boxes])]
-        return {"success": True, "predictions": predictions, "count": len(predictions), "inferenceMs": milliseconds}
+    async def answer(request: Request, name: str | None) -> Response:
+        upload = await read_upload(request, options, is_form=True)
+        model = service.model_named(name)
+        wanted = DetectOptions(conf=upload.fraction("min_confidence", _DEFAULT_CONFIDENCE))
+        start = time.perf_counter()
+
+        def reply(result: Answer) -> Response:
+            milliseconds = round(1000 * (time.perf_counter() - start))
+            predictions = [*map(prediction, result.found[: options.max_boxes])]
+            record = {
+                "success": True,
+                "predictions": predictions,
+                "count": len(predictions),
+                "inferenceMs": milliseconds,
+            }
+            return json_reply(record | {"warnings": result.warnings} if result.warnings else record)
+
+        return await service.detect(model, upload.require_image(), wanted, reply)
 
     @routes.post("/detection", openapi_extra=DEEPSTACK_BODY)
-    async def detection(request: Request) -> Record:
+    async def detection(request: Request) -> Response:
         """Detect objects with the default model. Boxes are in whole pixels, with the highest score first."""
         return await answer(request, None)
 
     @routes.get("/custom/list")
     @routes.post("/custom/list")
     async def custom_list(request: Request) -> Record:
-        with service.admitted():
-            check_key(options.api_key, request, await read_upload(request, service.limits, is_form=True))
+        await read_upload(request, options, is_form=True)  # it checks the key
         return {"success": True, "models": [*service.models]}
 
     @routes.post("/custom/{name}", openapi_extra=DEEPSTACK_BODY)
-    async def custom(request: Request, name: str) -> Record:
+    async def custom(request: Request, name: str) -> Response:
         return await answer(request, name)
 
     return routes
-
-
-def _confidence(upload: Upload) -> float:
-    """Return the request's `min_confidence`. Some clients write it with a decimal comma."""
-    text = upload.fields.get("min_confidence") or _DEFAULT_CONFIDENCE
-    with suppress(ValueError):
-        value = float(text.replace(",", "."))
-        if 0 <= value <= 1:
-            return value
-    raise HTTPException(400, "min_confidence must be a number from 0 to 1.")

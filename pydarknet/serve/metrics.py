@@ -17,9 +17,7 @@ class MetricsMiddleware:
         self._seconds = Histogram(
             "pydarknet_request_seconds", "Time until the response starts", ["route"], registry=registry
         )
-        active = Gauge(
-            "pydarknet_requests_in_hand", "Requests that are uploading, waiting or running", registry=registry
-        )
+        active = Gauge("pydarknet_requests_in_hand", "Requests that are waiting or running", registry=registry)
         active.set_function(lambda: service.active_requests)
         ProcessCollector(registry=registry)
 

@@ -3,28 +3,38 @@
 from typing import Any
 
 _FILE = {"type": "string", "format": "binary"}
+_FRACTION: dict[str, Any] = {"type": "number", "minimum": 0, "maximum": 1}
 _KEY = {"api_key": {"type": "string"}}
 _STATUSES: dict[int | str, str] = {
     400: "The image or an option is invalid.",
     401: "The API key is missing or wrong.",
     404: "The model does not exist.",
-    413: "The request has too many bytes, pixels or tiles.",
-    503: "The queue is full.",
+    413: "The request has too many bytes, pixels, tiles or boxes.",
+    503: "The queue is full, or too many uploads are in memory.",
     "4XX": "The request was rejected for another reason.",
 }
 _ERROR = {"type": "object", "properties": {"success": {"type": "boolean"}, "error": {"type": "string"}}}
 
 
-def _form(**fields: Any) -> dict[str, Any]:
-    schema = {"type": "object", "required": ["image"], "properties": {"image": _FILE, **_KEY, **fields}}
-    return {"multipart/form-data": {"schema": schema}}
+def _request(options: dict[str, Any], other_bodies: dict[str, Any]) -> dict[str, Any]:
+    """Each option may be a query parameter or a field of the form."""
+    form = {"type": "object", "required": ["image"], "properties": {"image": _FILE, **_KEY, **options}}
+    return {
+        "parameters": [{"name": name, "in": "query", "required": False, "schema": options[name]} for name in options],
+        "requestBody": {"required": True, "content": other_bodies | {"multipart/form-data": {"schema": form}}},
+    }
 
 
 ERRORS: dict[int | str, dict[str, Any]] = {
     status: {"description": description, "content": {"application/json": {"schema": _ERROR}}}
     for status, description in _STATUSES.items()
 }
-IMAGE_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": {"schema": _FILE}} | _form()}}
-DEEPSTACK_BODY = {
-    "requestBody": {"required": True, "content": _form(min_confidence={"type": "number", "default": 0.4})}
+DETECT_OPTIONS = {
+    "model": {"type": "string"},
+    "conf": _FRACTION | {"default": 0.25},
+    "nms": _FRACTION | {"default": 0.45},
+    "classes": {"type": "string"},
+    "tile": {"type": "boolean", "default": False},
 }
+IMAGE_BODY = _request(DETECT_OPTIONS, {"application/octet-stream": {"schema": _FILE}})
+DEEPSTACK_BODY = _request({"min_confidence": _FRACTION | {"default": 0.4}}, {})

@@ -4,8 +4,8 @@ import ipaddress
 import logging
 import os
 import socket
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 
 from pydarknet.detector import Detector
 from pydarknet.errors import DarknetError
@@ -31,6 +31,7 @@ def serve(load: Callable[[], Mapping[str, Detector]], host: str, port: int, opti
         import uvicorn
 
         from pydarknet.serve.app import create_app
+        from pydarknet.serve.connections import BACKLOG, GuardedProtocol, allow_enough_files
     except ModuleNotFoundError as error:
         message = (
             "The server needs the packages of the 'serve' extra. Install them with: pip install 'pydarknet[serve]'"
@@ -41,24 +42,41 @@ def serve(load: Callable[[], Mapping[str, Detector]], host: str, port: int, opti
         service = Service(load(), options.limits)
         app = create_app(service, options)
         # The access log is off, because a client might put its API key in the URL.
-        config = uvicorn.Config(app, log_level="error", access_log=False, timeout_graceful_shutdown=_SECONDS_TO_FINISH)
-        listener.listen()
+        config = uvicorn.Config(
+            app,
+            http=GuardedProtocol,
+            ws="none",
+            backlog=BACKLOG,
+            log_level="error",
+            access_log=False,
+            timeout_graceful_shutdown=_SECONDS_TO_FINISH,
+        )
+        allow_enough_files()
+        with _port_errors(host, port):  # two servers can both bind a port, and then only the first can listen
+            listener.listen(BACKLOG)
         address = f"[{host}]" if ":" in host else host
         _log.info("Serving %s at http://%s:%d", ", ".join(service.models), address, listener.getsockname()[1])
         with suppress(KeyboardInterrupt):  # uvicorn raises the signal again after it answers the active requests
             uvicorn.Server(config).run([listener])
 
 
-def _bound(host: str, port: int) -> socket.socket:
-    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
-    if os.name != "nt":  # on Windows, this option would let two servers share the port
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+@contextmanager
+def _bound(host: str, port: int) -> Iterator[socket.socket]:
+    with socket.socket(
+        socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP
+    ) as own:
+        if os.name != "nt":  # on Windows, this option would let two servers share the port
+            own.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        with _port_errors(host, port):
+            own.bind((host, port))
+        yield own
+
+
+@contextmanager
+def _port_errors(host: str, port: int) -> Iterator[None]:
     try:
-        listener.bind((host, port))
+        yield
     except (OSError, TypeError) as error:
-        listener.close()
         cause = getattr(error, "strerror", error)
-        raise DarknetError(
-            f"The server cannot listen on {host}, port {port}: {cause}. Choose another --host or --port."
-        ) from error
-    return listener
+        message = f"The server cannot listen on {host}, port {port}: {cause}. Choose another --host or --port."
+        raise DarknetError(message) from error

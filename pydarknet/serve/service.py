@@ -1,27 +1,33 @@
 """The served models and the worker threads that run them. This module does not depend on HTTP."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping
+import threading
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from pydarknet.detections import Detections
 from pydarknet.detector import Detector
 from pydarknet.errors import DarknetError
-from pydarknet.media.images import load_image
+from pydarknet.media.image_writer import JPEG_MAX_SIDE
+from pydarknet.media.images import UNNAMED, load_image
 from pydarknet.media.opencv import cv2
 from pydarknet.pipeline.cores import share_cores
 from pydarknet.pipeline.inference import DetectStage
 from pydarknet.pipeline.options import DetectOptions
 from pydarknet.support.arrays import Image
+from pydarknet.support.diagnostics import collecting_warnings
+from pydarknet.support.stopping import stop_on
 from pydarknet.support.system import keep_freed_memory
 from pydarknet.support.text import quoted, suggestion
+from pydarknet.vision.tiling import TooManyBoxes
 
 _Result = TypeVar("_Result")
+
+_LEAST_TOTAL_BYTES = 64_000_000
 
 
 class NoSuchModel(DarknetError):
@@ -35,11 +41,22 @@ class QueueFull(DarknetError):
 @dataclass(frozen=True)
 class RequestLimits:
     queue: int = 64
-    """The number of requests that may be uploading or waiting for a worker."""
+    """The number of requests that may wait for a worker."""
     body_bytes: int = 32_000_000
     pixels: int = 100_000_000
     tiles: int = 500
     upload_seconds: float = 30
+    boxes: int = 100_000
+
+    @property
+    def total_bytes(self) -> int:
+        """The limit on all bodies and replies that are in memory together."""
+        return max(8 * self.body_bytes, _LEAST_TOTAL_BYTES)
+
+    @property
+    def untrusted_bytes(self) -> int:
+        """The part of that for uploads whose key has not arrived yet."""
+        return self.total_bytes // 4
 
 
 @dataclass(frozen=True)
@@ -50,6 +67,11 @@ class ServeOptions:
     """New class names, by old name. Only DeepStack's routes use them."""
     max_boxes: int | None = None
     """The maximum number of boxes that DeepStack's routes return."""
+
+
+class Answer(NamedTuple):
+    found: Detections
+    warnings: list[str]
 
 
 class Service:
@@ -74,28 +96,47 @@ class Service:
             raise NoSuchModel(f"This server has no model '{quoted(name)}'.{hint}")
         return name or next(iter(self.models))
 
-    @contextmanager
-    def admitted(self) -> Iterator[None]:
-        """Reserve a place in the queue. Enter this before reading the body, so that the queue also limits memory."""
+    async def detect(
+        self, model: str, data: bytearray, options: DetectOptions, finish: Callable[[Answer], _Result]
+    ) -> _Result:
+        """Decode, detect and `finish` on a worker. If this is cancelled, the work is dropped or stopped."""
         if self.active_requests >= self._workers + self.limits.queue:
             raise QueueFull("The queue is full. Try again in a moment.")
+        # A single request uses every core. Concurrent requests use one core each.
+        stage = DetectStage(self._single[model] if self.active_requests else self.models[model], options)
+        is_cancelled = threading.Event()
+
+        def work() -> _Result:
+            stop_on(is_cancelled)
+            return finish(self._answer(stage, data))
+
         self.active_requests += 1
         try:
-            yield
+            return await asyncio.wrap_future(self._pool.submit(work))
         finally:
+            is_cancelled.set()
             self.active_requests -= 1
 
-    async def detect(self, model: str, data: bytes, options: DetectOptions) -> Detections:
-        # A single request uses every core. Concurrent requests use one core each.
-        detector = self.models[model] if self.active_requests == 1 else self._single[model]
-        stage = DetectStage(detector, options)
-        return await self._on_a_worker(lambda: stage.detect(self._decode(data, detector.network.channels)))
+    def annotated_jpeg(self, found: Detections, data: bytearray) -> bytes:
+        with collecting_warnings():  # the answer already has them
+            image = self._decode(data, channels=3)
+        if (scale := JPEG_MAX_SIDE / max(image.shape)) < 1:
+            size = [max(int(scale * side), 1) for side in image.shape[1::-1]]
+            image = np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), np.uint8)
+        found.draw_on(image)
+        return cv2.imencode(".jpg", image)[1].tobytes()
 
-    async def drawn(self, found: Detections, data: bytes) -> bytes:
-        return await self._on_a_worker(lambda: cv2.imencode(".jpg", found.draw(self._decode(data, 3)))[1].tobytes())
+    def _answer(self, stage: DetectStage, data: bytearray) -> Answer:
+        with collecting_warnings() as warnings:
+            found = stage.detect(self._decode(data, stage.detector.network.channels))
+        if len(found) > self.limits.boxes:
+            raise TooManyBoxes.of("This image", self.limits.boxes)
+        return Answer(found, [*map(without_name, warnings)])
 
-    def _decode(self, data: bytes, channels: int) -> Image:
-        return load_image(data, channels, max_pixels=self.limits.pixels)
+    def _decode(self, data: bytearray, channels: int) -> Image:
+        return load_image(bytes(data), channels, max_pixels=self.limits.pixels)
 
-    async def _on_a_worker(self, work: Callable[[], _Result]) -> _Result:
-        return await asyncio.wrap_future(self._pool.submit(work))
+
+def without_name(message: str) -> str:
+    """A reply is about one image, so its messages need not name it."""
+    return message.removeprefix(f"{UNNAMED}: ")

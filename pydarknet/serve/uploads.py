@@ -1,96 +1,163 @@
-"""Reading a request's body within the size and time limits, and checking its API key."""
+"""Reads a request's image and options, and checks its API key as early as possible."""
 
-import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
-from hmac import compare_digest
 from urllib.parse import parse_qsl
 
 from fastapi import HTTPException, Request
-from starlette.datastructures import UploadFile
-from starlette.formparsers import MultiPartException, MultiPartParser
+from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import ClientDisconnect
 
-from pydarknet.serve.service import RequestLimits
+from pydarknet.serve.keys import check_header_key, check_key, require_key
+from pydarknet.serve.service import ServeOptions
+from pydarknet.serve.transfers import transfer_of
+from pydarknet.support.text import quoted
 
-_MAX_PARTS = 16
-_MAX_FIELD_BYTES = 4096
+_MAX_PARTS = 32
+_MAX_FIELD_BYTES = 1 << 14
+_BAD_FORM = "The request body is not a valid multipart form."
+_HOW = "Send the image's bytes in a multipart form, as a file named `image`"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Upload:
-    image: bytes = field(default=b"", repr=False)
+    image: bytearray = field(default_factory=bytearray, repr=False)
     name: str = "image"
-    fields: dict[str, str] = field(default_factory=dict, repr=False)
+    options: list[tuple[str, str]] = field(default_factory=list)
+    """The query parameters, and then the form's fields. A name may appear more than once."""
 
-    def require_image(self) -> bytes:
+    def require_image(self) -> bytearray:
         if not self.image:
-            raise HTTPException(400, "The request has no image. Send it in a multipart form, as a file named `image`.")
+            raise HTTPException(400, f"The request has no image. {_HOW}.")
+        if self.image[:64].lstrip().startswith((b"{", b"[")):
+            raise HTTPException(400, f"The request holds JSON, not an image. Base64 and URLs are not read. {_HOW}.")
         return self.image
 
+    def values(self, name: str) -> list[str]:
+        return [value.strip() for key, value in self.options if key == name and value.strip()]
 
-def check_key(key: str | None, request: Request, upload: Upload | None = None) -> None:
-    if not key:
-        return
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    given = [token.strip().encode("latin-1") if scheme.lower() == "bearer" else b""]
-    if upload:
-        given.append(upload.fields.get("api_key", "").encode(errors="replace"))
-    if not any(compare_digest(each, key.encode()) for each in given):
-        advice = "Send it in the header `Authorization: Bearer KEY`, or in the form field `api_key`"
-        raise HTTPException(401, f"The API key is missing or wrong. {advice}.", {"WWW-Authenticate": "Bearer"})
+    def value(self, name: str) -> str | None:
+        values = {*self.values(name)}
+        if len(values) > 1:
+            raise HTTPException(400, f"{name} is given more than once, with different values.")
+        return values.pop() if values else None
+
+    def fraction(self, name: str, default: float) -> float:
+        """Some clients write a decimal comma."""
+        text = self.value(name)
+        try:
+            number = default if text is None else float(text.replace(",", "."))
+        except ValueError:
+            number = -1
+        if not 0 <= number <= 1:
+            raise HTTPException(400, f"{name} must be a number from 0 to 1, but it is '{quoted(text or '')}'.")
+        return number
+
+    def flag(self, name: str) -> bool:
+        text = (self.value(name) or "false").lower()
+        if text not in ("1", "true", "t", "yes", "y", "on", "0", "false", "f", "no", "n", "off"):
+            raise HTTPException(400, f"{name} must be true or false, but it is '{quoted(text)}'.")
+        return text in ("1", "true", "t", "yes", "y", "on")
 
 
-async def read_upload(request: Request, limits: RequestLimits, is_form: bool = False) -> Upload:
+async def read_upload(request: Request, options: ServeOptions, is_form: bool = False) -> Upload:
     """Read the body of a request.
 
     A body that is not a multipart form is taken as the image itself, whatever its content type, because curl labels
     raw data as a form. With `is_form`, such a body is read as a URL-encoded form instead.
     """
+    kind, parameters = parse_options_header(request.headers.get("content-type", ""))
+    is_multipart = kind.lower() == b"multipart/form-data"
+    check_header_key(options.api_key, request, may_be_in_form=is_multipart or is_form)
+    upload = Upload(options=[pair for pair in request.query_params.multi_items() if pair[0] != "api_key"])
+
+    def add_field(name: str, value: bytes) -> None:
+        if name != "api_key":
+            upload.options.append((name, value.decode(errors="replace")))
+        elif not transfer_of(request.scope).is_trusted:
+            check_key(options.api_key, request, value)
+
+    chunks = _chunks(request, options.limits.body_bytes)
+    if is_multipart:
+        await _FormReader(upload, add_field).read(chunks, parameters.get(b"boundary", b""))
+    else:
+        async for chunk in chunks:
+            upload.image += chunk
+        if is_form and b"json" not in kind:
+            for name, value in parse_qsl(upload.image[:_MAX_FIELD_BYTES].decode("latin-1"), encoding="latin-1"):
+                add_field(name, value.encode("latin-1"))
+            upload.image.clear()
+    require_key(request)
+    return upload
+
+
+async def _chunks(request: Request, max_bytes: int) -> AsyncIterator[bytes]:
+    too_large = HTTPException(413, f"The request body exceeds the limit of {max_bytes / 1e6:g} MB.")
+    if int(request.headers.get("content-length", 0)) > max_bytes:
+        raise too_large
+    received = 0
     try:
-        body = await asyncio.wait_for(_read_body(request, limits.body_bytes), limits.upload_seconds)
-    except asyncio.TimeoutError:
-        raise HTTPException(408, f"The request body did not arrive within {limits.upload_seconds:g} seconds.") from None
+        async for chunk in request.stream():
+            received += len(chunk)
+            if received > max_bytes:
+                raise too_large
+            yield chunk
     except ClientDisconnect:
         raise HTTPException(400, "The request body is cut short, because the client disconnected.") from None
-    kind = request.headers.get("content-type", "").lower()
-    if kind.startswith("multipart/form-data"):
-        return await _multipart(request, body)
-    if is_form:
-        pairs = parse_qsl(body[:_MAX_FIELD_BYTES].decode(errors="replace"))
-        return Upload(fields=dict(pairs))
-    return Upload(body)
 
 
-async def _read_body(request: Request, max_bytes: int) -> bytes:
-    _check_length(int(request.headers.get("content-length", 0)), max_bytes)
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        _check_length(len(body), max_bytes)
-    return bytes(body)
+class _FormReader:
+    """Parses a form as it arrives. Starlette's parser would decode an image that has no file name as text."""
 
+    def __init__(self, upload: Upload, add_field: Callable[[str, bytes], None]) -> None:
+        self._upload = upload
+        self._add_field = add_field
+        self._parts = 0
+        self._header = bytearray()
+        self._disposition: dict[bytes, bytes] = {}
+        self._content = bytearray()
 
-def _check_length(length: int, max_bytes: int) -> None:
-    if length > max_bytes:
-        raise HTTPException(413, f"The request body exceeds the limit of {max_bytes / 1e6:g} MB.")
+    async def read(self, chunks: AsyncIterator[bytes], boundary: bytes) -> None:
+        try:
+            parser = MultipartParser(
+                boundary,
+                {
+                    "on_part_begin": self._begin_part,
+                    "on_header_field": self._add_to_header,
+                    "on_header_value": self._add_to_header,
+                    "on_header_end": self._end_header,
+                    "on_part_data": lambda data, start, end: self._content.extend(data[start:end]),
+                    "on_part_end": self._end_part,
+                },
+            )
+            async for chunk in chunks:
+                parser.write(chunk)
+        except ValueError as error:
+            raise HTTPException(400, _BAD_FORM) from error
 
+    def _begin_part(self) -> None:
+        self._parts += 1
+        if self._parts > _MAX_PARTS:
+            raise HTTPException(400, f"The form has more than {_MAX_PARTS} parts.")
+        self._disposition = {}
+        self._content = bytearray()
 
-async def _multipart(request: Request, body: bytes) -> Upload:
-    async def whole() -> AsyncGenerator[bytes, None]:
-        yield body
+    def _add_to_header(self, data: bytes, start: int, end: int) -> None:
+        self._header += data[start:end]
+        if len(self._header) > _MAX_FIELD_BYTES:
+            raise HTTPException(400, _BAD_FORM)
 
-    parser = MultiPartParser(request.headers, whole(), max_files=_MAX_PARTS, max_fields=_MAX_PARTS)
-    parser.spool_max_size = len(body)  # the body is already in memory, so a temporary file would not help
-    try:
-        form = await parser.parse()
-    except (MultiPartException, ValueError) as error:
-        raise HTTPException(400, "The request body is not a valid multipart form.") from error
-    try:
-        fields = {key: value for key, value in form.items() if isinstance(value, str)}
-        file = form.get("image")
-        if not isinstance(file, UploadFile):
-            return Upload(fields=fields)
-        return Upload(await file.read(), file.filename or "image", fields)
-    finally:
-        await form.close()
+    def _end_header(self) -> None:
+        if self._header.lower().startswith(b"content-disposition"):
+            _, self._disposition = parse_options_header(bytes(self._header[len("content-disposition") :]))
+        self._header.clear()
+
+    def _end_part(self) -> None:
+        name = self._disposition.get(b"name", b"").decode(errors="replace")
+        if name == "image":
+            self._upload.image = self._content
+            self._upload.name = self._disposition.get(b"filename", b"").decode(errors="replace") or "image"
+        elif len(self._content) <= _MAX_FIELD_BYTES:
+            self._add_field(name, bytes(self._content))
+        elif b"filename" not in self._disposition:
+            raise HTTPException(400, f"The field '{quoted(name)}' is longer than {_MAX_FIELD_BYTES} bytes.")

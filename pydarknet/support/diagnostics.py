@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -11,6 +12,7 @@ from pydarknet.support.text import quoted
 
 Severity = Literal["error", "warning"]
 _ERRORS_IN_A_MESSAGE = 5
+_collected: ContextVar[list[str] | None] = ContextVar("collected_warnings", default=None)
 
 
 class Location(NamedTuple):
@@ -108,6 +110,25 @@ class Report:
                 warnings.warn(DarknetWarning(found), stacklevel=3)
         if errors := self.errors:
             raise ModelError(errors)
+
+
+def warn(message: str) -> None:
+    """Issue a warning, or give it to the `collecting_warnings` block that this thread is in."""
+    if (collected := _collected.get()) is not None:
+        collected.append(message)
+    else:
+        warnings.warn(message, DarknetWarning, stacklevel=2)
+
+
+@contextmanager
+def collecting_warnings() -> Iterator[list[str]]:
+    """Unlike `warnings.catch_warnings`, this is safe on several threads."""
+    collected: list[str] = []
+    token = _collected.set(collected)
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)
 
 
 def _diagnostic(place: Location, severity: Severity, code: str, message: str) -> Diagnostic:

@@ -50,7 +50,7 @@ class _Visit(NamedTuple):
 
 
 @dataclass
-class _Track:
+class _CountedObject:
     track_id: int
     position: Point
     lines: dict[str, _LineState]
@@ -84,8 +84,8 @@ class EventDetector:
         self._clock = FrameClock(lost_seconds)
         self.size: Size = (0, 0)
         """The size of the first frame, which the places and the trails refer to."""
-        self._tracks: dict[int, _Track] = {}
-        self._lost_on_a_line: deque[_Track] = deque(maxlen=_MOST_WAITING)
+        self._tracks: dict[int, _CountedObject] = {}
+        self._lost_on_a_line: deque[_CountedObject] = deque(maxlen=_MOST_WAITING)
 
     def update(self, tracked: Detections, time: float) -> list[Event]:
         """Return the events that one frame makes certain. Each has the time at which it really happened."""
@@ -120,7 +120,7 @@ class EventDetector:
     def name(self, track_id: int) -> str:
         return self._tracks[track_id].name
 
-    def _start_track(self, track_id: int, first_box: Sequence[float], present: Sequence[int]) -> _Track:
+    def _start_track(self, track_id: int, first_box: Sequence[float], present: Sequence[int]) -> _CountedObject:
         """A track starts at its first box, since it may have crossed a line before it was confirmed."""
         position = _foot(first_box, self.size[1])
         if earlier := self._waiting_at(first_box, present):
@@ -128,13 +128,13 @@ class EventDetector:
             for state in earlier.lines.values():
                 state.passage = None
                 state.is_clear = True
-            return _Track(track_id, earlier.position, lines)
+            return _CountedObject(track_id, earlier.position, lines)
         offsets = {line.name: line.offset(position) for line in self._places.lines}
         margin = _margin(first_box)
         lines = {name: _LineState(offset >= 0, offset >= 0, abs(offset) > margin) for name, offset in offsets.items()}
-        return _Track(track_id, position, lines)
+        return _CountedObject(track_id, position, lines)
 
-    def _waiting_at(self, box: Sequence[float], present: Sequence[int]) -> _Track | None:
+    def _waiting_at(self, box: Sequence[float], present: Sequence[int]) -> _CountedObject | None:
         """Return a track that was lost on a line at this place. It is the same object, and must not count twice."""
         absent = [track for track in self._tracks.values() if track.track_id not in present]
         for track in (*absent, *reversed(self._lost_on_a_line)):
@@ -143,7 +143,7 @@ class EventDetector:
                 return track
         return None
 
-    def _follow(self, track: _Track, box: Detection, point: Point, now: _Moment) -> Iterator[Event]:
+    def _follow(self, track: _CountedObject, box: Detection, point: Point, now: _Moment) -> Iterator[Event]:
         yield from _vote(track, box)
         margin = _margin(box.xyxy)
         for line in self._places.lines:
@@ -157,7 +157,7 @@ class EventDetector:
         while track.last_seen - track.trail[0][0] > _TRAIL_SECONDS:
             track.trail.popleft()
 
-    def _forget(self, track: _Track) -> Iterator[Event]:
+    def _forget(self, track: _CountedObject) -> Iterator[Event]:
         del self._tracks[track.track_id]
         if _is_on_a_line(track):
             self._lost_on_a_line.append(track)
@@ -175,11 +175,11 @@ def _margin(xyxy: Sequence[float]) -> float:
     return _MARGIN * min(right - left, bottom - top)
 
 
-def _is_on_a_line(track: _Track) -> bool:
+def _is_on_a_line(track: _CountedObject) -> bool:
     return not all(state.is_clear for state in track.lines.values())
 
 
-def _final_crossings(track: _Track) -> Iterator[Event]:
+def _final_crossings(track: _CountedObject) -> Iterator[Event]:
     """At a door or the frame's edge, an object disappears before it is clearly past a line.
 
     That counts only if it came from clearly on the other side. Otherwise, it may just have stood on the line.
@@ -189,7 +189,7 @@ def _final_crossings(track: _Track) -> Iterator[Event]:
             yield from track.crossing(line)
 
 
-def _vote(track: _Track, box: Detection) -> Iterator[Event]:
+def _vote(track: _CountedObject, box: Detection) -> Iterator[Event]:
     is_new = not track.votes
     track.votes[box.name] += box.confidence
     former = track.name
@@ -200,7 +200,7 @@ def _vote(track: _Track, box: Detection) -> Iterator[Event]:
         yield Event("rename", track.track_id, track.name, was=former)
 
 
-def _cross(track: _Track, line: Line, point: Point, margin: float, now: _Moment) -> Iterator[Event]:
+def _cross(track: _CountedObject, line: Line, point: Point, margin: float, now: _Moment) -> Iterator[Event]:
     offset = line.offset(point)
     is_in = offset >= 0
     state = track.lines[line.name]
@@ -213,7 +213,7 @@ def _cross(track: _Track, line: Line, point: Point, margin: float, now: _Moment)
         yield from track.crossing(line.name)
 
 
-def _visit(track: _Track, zone: Zone, point: Point, margin: float, now: _Moment) -> Iterator[Event]:
+def _visit(track: _CountedObject, zone: Zone, point: Point, margin: float, now: _Moment) -> Iterator[Event]:
     depth = zone.depth(point)
     visit = track.visits.get(zone.name)
     if depth >= 0:

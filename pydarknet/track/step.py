@@ -38,7 +38,8 @@ class TrackingStep:
         self._sequences: dict[str, _SequenceTracker] = {}
 
     def __call__(self, result: Result) -> Result:
-        if result.detections is None:
+        is_finished_video = result.is_resumed and result.is_video_frame and result.image is None
+        if result.detections is None or is_finished_video:
             return result
         name = result.item.sequence
         if name not in self._sequences:

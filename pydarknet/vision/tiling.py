@@ -16,10 +16,13 @@ from pydarknet.errors import ImageError
 from pydarknet.support.arrays import BoolArray, FloatArray, Image, IntArray, Size
 from pydarknet.support.stopping import check_stop
 from pydarknet.vision.boxes import ScoredBoxes, area, intersection, iou
-from pydarknet.vision.grid import Grid
 from pydarknet.vision.nms import non_max_suppression
+from pydarknet.vision.overlaps import overlapping_pairs
 
 MAX_TILES = 20_000
+MAX_BOXES = 2_000_000
+MAX_BOXES_IN_A_VIEW = 5_000
+"""The work grows with the square of the number of boxes in one place, and only linearly with the number of views."""
 
 _AGREEMENT = 0.3
 """The minimum IoU between two detections of one object.
@@ -28,6 +31,7 @@ It is low because the whole image gives only rough small boxes.
 """
 _NEAR_SEAM = 0.02
 """If a box ends within this fraction of a tile from a seam, the object may continue beyond the seam."""
+_MATCHES_PER_BOX = 50
 _MOSTLY = 0.6
 _PARTLY = 0.3
 _OUTWARDS = np.array([-1, -1, 1, 1], np.float32)
@@ -37,11 +41,20 @@ class TooManyTiles(ImageError):
     """An image needs more tiles than the limit allows."""
 
 
+class TooManyBoxes(ImageError):
+    """An image gives more boxes than the limit allows."""
+
+    @classmethod
+    def of(cls, where: str, limit: int) -> "TooManyBoxes":
+        return cls(f"{where} gives more than the limit of {limit:,} boxes. Use a higher confidence threshold.")
+
+
 @dataclass(frozen=True)
 class Tiling:
     size: Size
     overlap: float = 0.2
     max_tiles: int = MAX_TILES
+    max_boxes: int = MAX_BOXES
 
     def windows(self, width: int, height: int) -> list[tuple[int, int, int, int]]:
         """Return the left, top, right and bottom of the whole image, then of each tile if there are several."""
@@ -59,29 +72,32 @@ class Tiling:
         """Call `detect` on every view, and report each object once."""
         windows = self.windows(image.shape[1], image.shape[0])
         views = []
+        count = 0
         for left, top, right, bottom in windows:
             check_stop()
             views.append(detect(image[top:bottom, left:right]))
+            count += len(views[-1].xyxy)
+            if len(windows) > 1 and len(views[-1].xyxy) > MAX_BOXES_IN_A_VIEW:
+                raise TooManyBoxes.of("One tile", MAX_BOXES_IN_A_VIEW)
+            if count > self.max_boxes:
+                raise TooManyBoxes.of("This image", self.max_boxes)
         if len(views) == 1 or not any(len(view.xyxy) for view in views):
             return views[0]
         frames = np.array(windows, np.float32)
         seen = _ViewDetections.of(views, frames, _NEAR_SEAM * min(self.size), agnostic)
-        side = max(self.size)
-        tiles = frames[1:]
-        grid = Grid(tiles, side)
-        objects = [_resolve(seen, members, tiles, grid) for members in _group(seen, side)]
+        objects = [_resolve(seen, members) for members in _group(seen)]
         xyxy = np.array([each.xyxy for each in objects])
         best = np.array([each.best for each in objects])
         is_fragment = np.array([each.is_fragment for each in objects])
-        is_unconfirmed = np.array([each.is_unconfirmed for each in objects])
+        # An object is doubtful if only one view found it, although another tile covers the same area.
+        is_unconfirmed = np.array([each.views == 1 for each in objects]) & (_count_containing(frames[1:], xyxy) > 1)
         confidence = seen.confidence[best]
         kind = seen.kind[best]
-        grid = Grid(xyxy, side)
-        is_part = _covered(xyxy, grid, is_fragment | is_unconfirmed, kind, _PARTLY)
+        is_part = _covered(xyxy, is_fragment | is_unconfirmed, kind, _PARTLY)
         # Ignore the class, because half a dog may be detected as a cat.
-        is_part |= _covered(xyxy, grid, is_fragment, np.zeros_like(kind), _MOSTLY)
+        is_part |= _covered(xyxy, is_fragment, np.zeros_like(kind), _MOSTLY)
         kept = np.flatnonzero(~is_part)
-        kept = kept[_survivors(xyxy[kept], confidence[kept], kind[kept], nms, side)]
+        kept = kept[_survivors(xyxy[kept], confidence[kept], kind[kept], nms)]
         return ScoredBoxes(xyxy[kept], confidence[kept], seen.class_id[best[kept]])
 
     def _spans(self, length: int, tile: int) -> list[tuple[int, int]]:
@@ -125,15 +141,15 @@ class _Object(NamedTuple):
     """The index of the detection that gives the object its class and score."""
     is_fragment: bool
     """Whether the object ends at a seam, and no view shows the rest of it."""
-    is_unconfirmed: bool
-    """Whether only one view found the object, although another tile covers the same area."""
+    views: int
+    """The number of views that found it."""
 
 
-def _group(seen: _ViewDetections, side: int) -> list[list[int]]:
+def _group(seen: _ViewDetections) -> list[list[int]]:
     """Return the detections of each object. The best matches are joined first, with at most one from each view."""
     views = seen.view.tolist()
     groups = [{view: index} for index, view in enumerate(views)]
-    for _, first, second in sorted(_matches(seen, side), reverse=True):
+    for _, first, second in sorted(_matches(seen), reverse=True):
         kept = groups[first]
         joining = groups[second]
         if kept.keys().isdisjoint(joining):
@@ -143,51 +159,60 @@ def _group(seen: _ViewDetections, side: int) -> list[list[int]]:
     return [[*group.values()] for group in {id(group): group for group in groups}.values()]
 
 
-def _matches(seen: _ViewDetections, side: int) -> Iterator[tuple[float, int, int]]:
+def _matches(seen: _ViewDetections) -> Iterator[tuple[float, int, int]]:
     """Yield (IoU, first, second) for detections that may be one object. The IoU is within the area both views cover."""
     reach = np.where(seen.cut, seen.window, seen.xyxy)
-    grid = Grid(reach, side)
-    # The detections of each view after the first.
-    for own in np.split(np.arange(len(reach)), np.flatnonzero(np.diff(seen.view)) + 1)[1:]:
-        check_stop()
-        window = seen.window[own[0]]
-        near = grid.near(window)
-        others = near[(near < own[0]) & (area(intersection(reach[near], window)) > 0)]
-        ours = intersection(reach[own, None], seen.window[others])
-        theirs = intersection(reach[others], window)
-        agreement = iou(ours, theirs)
-        rows, columns = np.nonzero((agreement > _AGREEMENT) & (seen.kind[own, None] == seen.kind[others]))
-        yield from zip(agreement[rows, columns].tolist(), others[columns].tolist(), own[rows].tolist(), strict=True)
+    count = 0
+    for first, second in overlapping_pairs(reach, seen.kind, reach, seen.kind):
+        is_ordered = seen.view[first] < seen.view[second]
+        first = first[is_ordered]
+        second = second[is_ordered]
+        agreement = iou(
+            intersection(reach[second], seen.window[first]), intersection(reach[first], seen.window[second])
+        )
+        agree = agreement > _AGREEMENT
+        count += agree.sum()
+        if count > _MATCHES_PER_BOX * max(len(reach), MAX_BOXES_IN_A_VIEW):  # only if NMS is off
+            raise TooManyBoxes("Too many boxes overlap each other. Use a higher confidence threshold, or turn NMS on.")
+        yield from zip(agreement[agree].tolist(), first[agree].tolist(), second[agree].tolist(), strict=True)
 
 
-def _resolve(seen: _ViewDetections, members: list[int], tiles: FloatArray, grid: Grid) -> _Object:
+def _resolve(seen: _ViewDetections, members: list[int]) -> _Object:
     """Return the best detection from a view that holds the whole object, or else the box around all the pieces."""
     members = sorted(members, key=lambda index: -seen.confidence[index])
     boxes = seen.xyxy[members]
     cut = seen.cut[members]
     extent = np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
-    is_unconfirmed = len(members) == 1 and _contain(tiles[grid.near(extent)], extent).sum() > 1
     is_whole = ~cut.any(axis=1) & _contain(seen.window[members], extent)
     if is_whole.any():
-        return _Object(boxes[is_whole.argmax()], members[is_whole.argmax()], False, is_unconfirmed)
-    return _Object(extent, members[0], bool((cut & (boxes == extent)).any()), is_unconfirmed)
+        return _Object(boxes[is_whole.argmax()], members[is_whole.argmax()], False, len(members))
+    return _Object(extent, members[0], bool((cut & (boxes == extent)).any()), len(members))
 
 
-def _covered(xyxy: FloatArray, grid: Grid, suspects: BoolArray, kind: IntArray, share: float) -> BoolArray:
+def _count_containing(tiles: FloatArray, xyxy: FloatArray) -> IntArray:
+    counts = np.zeros(len(xyxy), np.int64)
+    for box, tile in overlapping_pairs(xyxy, np.zeros_like(counts), tiles, np.zeros(len(tiles), np.int64)):
+        np.add.at(counts, box, _contain(tiles[tile], xyxy[box]))
+    return counts
+
+
+def _covered(xyxy: FloatArray, suspects: BoolArray, kind: IntArray, share: float) -> BoolArray:
     """Return a mask of the suspects that have at least `share` of their area inside a larger box of the same kind."""
     areas = area(xyxy)
+    indices = np.flatnonzero(suspects)
     covered = np.zeros(len(xyxy), bool)
-    for index in np.flatnonzero(suspects):
-        near = grid.near(xyxy[index])
-        larger = xyxy[near[(areas[near] > areas[index]) & (kind[near] == kind[index])]]
-        covered[index] = (area(intersection(larger, xyxy[index])) >= share * areas[index]).any()
+    for own, other in overlapping_pairs(xyxy[indices], kind[indices], xyxy, kind):
+        own = indices[own]
+        is_inside = area(intersection(xyxy[own], xyxy[other])) >= share * areas[own]
+        covered[own[is_inside & (areas[other] > areas[own])]] = True
     return covered
 
 
-def _survivors(xyxy: FloatArray, confidence: FloatArray, kind: IntArray, nms: float, side: int) -> IntArray:
+def _survivors(xyxy: FloatArray, confidence: FloatArray, kind: IntArray, nms: float) -> IntArray:
     """Apply NMS. It compares every pair of boxes, so it is given only those that overlap another box enough."""
-    grid = Grid(xyxy, side)
-    has_rival = np.array([(iou(xyxy[grid.near(box)], box) > 0.99 * nms).sum() > 1 for box in xyxy], bool)
+    has_rival = np.zeros(len(xyxy), bool)
+    for own, other in overlapping_pairs(xyxy, kind, xyxy, kind) if nms else ():
+        has_rival[own[(own != other) & (iou(xyxy[own], xyxy[other]) > 0.99 * nms)]] = True
     rivals = np.flatnonzero(has_rival)
     is_kept = ~has_rival
     is_kept[rivals[non_max_suppression(xyxy[rivals], confidence[rivals], kind[rivals], nms, None)]] = True

@@ -151,7 +151,7 @@ def test_the_report_stands_alone_and_keeps_names_as_text(cli, tiny, labelled):
     for _ in range(2):
         cli("eval", "set", "-m", tiny.cfg, "-o", "out")
     page = Path("out/report.html").read_text(encoding="utf-8")
-    assert "&lt;b&gt;bee" in page and "<b>bee" not in page and "a b.png: 0 missed" in page
-    assert page.count("src=") == page.count('src="data:image/') == 3
+    assert "&lt;b&gt;bee" in page and "<b>bee" not in page and "a b.png</figcaption>" in page
+    assert page.count("src=") == page.count('src="data:image/') == 2
     Path("out/report.html").write_text(page + "my notes", encoding="utf-8")
     assert "is not replaced" in cli("eval", "set", "-m", tiny.cfg, "-o", "out", code=1).stderr

@@ -1,4 +1,4 @@
-"""Headless Chromium, kept to loopback."""
+"""Headless browsers, kept to loopback."""
 
 import shutil
 from contextlib import contextmanager
@@ -12,6 +12,23 @@ def chromium_page(**settings):
     only_loopback = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
     with extra("playwright.sync_api").sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=only_loopback)
+        try:
+            yield browser.new_page(**settings)
+        finally:
+            browser.close()
+
+
+@contextmanager
+def firefox_page(**settings):
+    program = shutil.which("firefox-esr") or unavailable("needs Firefox ESR: see .ci/run")
+    # Firefox never uses a proxy for loopback, so a proxy that does not exist stops only its other requests.
+    only_loopback = {"network.proxy.type": 1, "network.proxy.failover_direct": False}
+    for scheme in ("http", "ssl"):
+        only_loopback |= {f"network.proxy.{scheme}": "127.0.0.1", f"network.proxy.{scheme}_port": 1}
+    with extra("playwright.sync_api").sync_playwright() as playwright:
+        browser = playwright.firefox.launch(
+            channel="moz-firefox", executable_path=program, firefox_user_prefs=only_loopback
+        )
         try:
             yield browser.new_page(**settings)
         finally:

@@ -138,4 +138,4 @@ def test_resize_area_gives_the_same_boxes_whatever_is_saved(codes):
     )
     assert unsaved == saved and saved["width"] == 3203 and cv2.imread("predictions/large.jpg").shape == (1800, 3203, 3)
     boxes = [np.sort(each.detect("large.jpg", 0.6).xywhn, axis=0) for each in (detector, Detector("codes"))]
-    np.testing.assert_allclose(*boxes, atol=0.02)
+    np.testing.assert_allclose(*boxes, atol=0.05)

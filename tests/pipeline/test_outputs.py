@@ -89,5 +89,5 @@ def test_a_new_kind_of_file_needs_only_a_class_and_an_entry(detect, photo, monke
 
 
 def test_help_describes_every_kind_of_file(cli):
-    text = cli("detect", "--help").stdout
+    text = cli("track", "--help").stdout
     assert all(writer.description and f"{kind}: {writer.description}" in text for kind, writer in WRITERS.items())

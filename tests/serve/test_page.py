@@ -1,50 +1,154 @@
+import itertools
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import PIL.Image
 import pytest
 
 from pydarknet import Detector
-from tests.helpers.browser import chromium_page
-from tests.helpers.common import ROOT
+from tests.helpers.browser import chromium_page, firefox_page
+from tests.helpers.common import ROOT, unavailable
 from tests.serve.conftest import serving
 
 SAMPLE = ROOT / "docs/sample.jpg"
+PHONE = {"width": 390, "height": 700}
 HAND_OVER = """([kind, bytes]) => {
     const data = new DataTransfer();
     data.items.add(new File([new Uint8Array(bytes)], "a.jpg"));
-    const Event = kind === "drop" ? DragEvent : ClipboardEvent;
-    document.dispatchEvent(new Event(kind, {dataTransfer: data, clipboardData: data}));
+    document.dispatchEvent(Object.assign(new Event(kind), {dataTransfer: data, clipboardData: data}));
 }"""
+RECTANGLES = "elements => elements.map(element => element.getBoundingClientRect().toJSON())"
+HURRY = "const wait = setTimeout; window.setTimeout = (action, time) => wait(action, time / 20); null"
 
 
-def test_from_an_image_to_its_boxes_on_a_phone(url):
+@pytest.fixture(scope="module", params=[chromium_page, firefox_page], ids=["chromium", "firefox"])
+def page(request):
+    with request.param(viewport=PHONE) as page:
+        page.set_default_timeout(15_000)
+        yield page
+
+
+def rectangles(page, selector):
+    return page.eval_on_selector_all(selector, RECTANGLES)
+
+
+def wait_for_error(page, text):
+    page.locator("#status.error", has_text=text).wait_for()
+
+
+def choose(page, path):
+    page.set_input_files("#file", Path(path).absolute())
+    page.wait_for_selector(".box")
+
+
+def test_from_an_image_to_its_boxes_on_a_phone(page, url):
     found = Detector("codes").detect(SAMPLE)
-    with chromium_page(viewport={"width": 360, "height": 700}) as page:
-        asked = []
-        page.on("request", lambda request: asked.append(request.url))
-        page.goto(url)
-        page.set_input_files("#file", SAMPLE)
-        page.wait_for_selector(".box")
-        assert sorted(page.locator(".box").all_inner_texts()) == sorted(f"{b.name} {b.confidence:.0%}" for b in found)
-        image, best = (page.locator(each).last.bounding_box() for each in ("#image", ".box"))
-        assert (best["x"] - image["x"]) / image["width"] == pytest.approx(found[0].x1 / found.width, abs=0.01)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    page.goto(url)
+    choose(page, SAMPLE)
+    assert sorted(page.locator(".label").all_inner_texts()) == sorted(f"{b.name} {b.confidence:.0%}" for b in found)
+    image, best = (rectangles(page, each)[-1] for each in ("#image", ".box"))
+    assert (best["x"] - image["x"]) / image["width"] == pytest.approx(found[0].x1 / found.width, abs=0.01)
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    assert all(control["height"] >= 44 for control in rectangles(page, "#model, #conf, #copy"))
 
-        page.select_option("#model", "first")
-        page.fill("#conf", "0.9")
-        page.wait_for_selector(".box")
-        assert page.locator(".box").count() == len(Detector("codes-v1").detect(SAMPLE, 0.9))
-        assert page.inner_text("#curl") == f"curl -F image=@photo.jpg '{url}/detect?model=first&conf=0.9'"
-        page.evaluate(HAND_OVER, ["paste", [*b"<html>"]])
-        assert "HTML web page" in page.wait_for_selector("#status.error").inner_text()
-        page.evaluate(HAND_OVER, ["drop", [*SAMPLE.read_bytes()]])
-        assert page.wait_for_selector(".box") and all(each.startswith((url, "blob:", "data:")) for each in asked)
+    page.select_option("#model", "first")
+    page.fill("#conf", "0.9")
+    page.wait_for_selector(".box")
+    assert page.locator(".box").count() == len(Detector("codes-v1").detect(SAMPLE, 0.9))
+    assert page.inner_text("#curl") == f"curl -F image=@sample.jpg '{url}/detect?model=first&conf=0.9'"
+    page.evaluate(HAND_OVER, ["paste", [*b"<html>"]])
+    wait_for_error(page, "HTML web page")
+    page.evaluate("document.body.style.paddingBottom = '40px'; scrollTo(0, 9999)")
+    assert 0 <= rectangles(page, "#status")[0]["top"] < PHONE["height"] / 2
+    page.evaluate(HAND_OVER, ["drop", [*SAMPLE.read_bytes()]])
+    page.wait_for_selector(".box")
+    asked = page.evaluate("performance.getEntriesByType('resource').map(entry => entry.name)")
+    assert asked and all(each.startswith((url, "blob:", "data:")) for each in asked)
 
 
-def test_names_stay_text_and_a_key_is_asked_for(tiny, photo):
+def test_a_key_is_asked_for_and_labels_are_whole_and_stay_text(page, tiny, photo):
     tiny.names.write_text("<img src=x>\n" * 3)
-    with serving("-m", tiny.cfg, "--api-key", "open") as (_, url), chromium_page() as page:
+    with serving("-m", tiny.cfg, "--api-key", "sésame 鍵") as (_, url):
         page.goto(url)
-        page.fill("#key", "open")
+        wait_for_error(page, "Enter this server's API key")
+        page.fill("#key", "other")
+        page.press("#key", "Enter")
+        wait_for_error(page, "key is wrong")
+        page.fill("#key", "sésame 鍵")
         page.press("#key", "Enter")
         page.wait_for_selector("#model option", state="attached")
-        page.set_input_files("#file", photo)
-        assert page.wait_for_selector(".box").inner_text().startswith("<img src=x>")
-        assert page.locator("img").count() == 1 and "open" not in page.inner_text("#curl")
+        PIL.Image.open(photo).resize((480, 360)).save("large.png")
+        choose(page, "large.png")
+    assert page.locator(".label").first.inner_text().startswith("<img src=x>")
+    assert page.locator("img").count() == 1 and "same" not in page.inner_text("#curl")
+    [image] = rectangles(page, "#image")
+    labels = rectangles(page, ".label")
+    assert len(labels) > 10 and all(overlap(label, image) == pytest.approx(1, abs=0.05) for label in labels)
+    assert all(overlap(*pair) < 0.01 for pair in itertools.combinations(labels, 2))
+
+
+def overlap(own, other):
+    width = min(own["right"], other["right"]) - max(own["left"], other["left"])
+    height = min(own["bottom"], other["bottom"]) - max(own["top"], other["top"])
+    return max(width, 0) * max(height, 0) / (own["width"] * own["height"])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_a_frozen_stopped_and_restarted_server(page):
+    with serving("-m", "codes") as (process, url):
+        page.goto(url)
+        choose(page, SAMPLE)
+        process.send_signal(signal.SIGSTOP)
+        page.evaluate(HURRY)
+        page.set_input_files("#file", SAMPLE)  # the same file again
+        wait_for_error(page, "did not answer within 8 seconds")
+        page.evaluate("window.setTimeout = () => 0; null")
+    page.click("#retry")
+    wait_for_error(page, "cannot be reached")
+    with serving("-m", "other=codes", "--port", urlsplit(url).port):
+        page.click("#retry")
+        page.wait_for_selector(".box")
+    assert page.input_value("#model") == "other"
+
+
+def test_a_failing_proxy(page, url):
+    page.goto(url)
+    page.evaluate("window.fetch = async () => new Response('<h1>Bad Gateway', {status: 502}); null")
+    page.set_input_files("#file", SAMPLE)
+    wait_for_error(page, "(status 502) did not come from pydarknet")
+    assert page.is_visible("#retry")
+
+
+def test_a_score_that_rounds_to_the_threshold_is_kept(page, url):
+    page.goto(url)
+    choose(page, SAMPLE)
+    page.evaluate("record.detections = [{...record.detections[0], confidence: 0.5}]")
+    page.fill("#conf", "0.5")
+    assert page.locator(".box").count() == 1
+
+
+@pytest.mark.parametrize("name", ["turned.tiff", "turned.webp"])
+def test_the_image_is_shown_as_the_server_sees_it(page, url, name):
+    upright = PIL.Image.open(SAMPLE)
+    exif = PIL.Image.Exif()
+    exif[0x0112] = 6
+    upright.rotate(90, expand=True).save(name, exif=exif, compression="jpeg")
+    page.goto(url)
+    choose(page, name)
+    assert page.eval_on_selector("#image", "image => [image.naturalWidth, image.naturalHeight]") == [*upright.size]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX file name")
+def test_the_curl_command_works_with_any_file_name(page, url):
+    shutil.which("curl") or unavailable("needs curl")
+    name = shutil.copy(SAMPLE, "it's $(a), b;c.jpg")
+    page.goto(url)
+    choose(page, name)
+    command = page.inner_text("#curl")
+    assert shlex.split(command)[2] == f'image=@"./{name}"'
+    assert name in subprocess.run(command, shell=True, capture_output=True, text=True).stdout

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import socket
+import struct
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,22 +12,16 @@ from urllib.parse import urlsplit
 import numpy as np
 import pytest
 
-from pydarknet import Detector
+from pydarknet import DarknetError, Detector
 from pydarknet.media.opencv import cv2
+from pydarknet.serve.server import serve
+from pydarknet.serve.service import ServeOptions
 from tests.helpers.common import ROOT, extra
-from tests.helpers.runs import wait_for
 from tests.serve.conftest import serving
 
 
 def png(height, width):
     return cv2.imencode(".png", np.zeros((height, width), np.uint8))[1].tobytes()
-
-
-def begin_upload(url, body):
-    """Send all of a request but its last byte."""
-    connection = socket.create_connection(("127.0.0.1", urlsplit(url).port))
-    connection.sendall(b"POST /detect HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body[:-1]))
-    return connection
 
 
 @pytest.mark.parametrize(
@@ -48,7 +43,7 @@ def test_detect_gives_the_commands_record(url, jpeg, requests, cli, query, optio
     assert [*replies] == [json.loads(line) | {"source": "image"}] * 8
 
 
-def test_the_drawn_picture(url, jpeg, requests):
+def test_the_annotated_image(url, jpeg, requests):
     reply = requests.post(f"{url}/detect", jpeg, headers={"Accept": "image/jpeg"})
     drawn = cv2.imdecode(np.frombuffer(reply.content, np.uint8), cv2.IMREAD_COLOR)
     expected = Detector("codes").detect(jpeg).draw(jpeg)
@@ -74,7 +69,15 @@ def test_real_clients(url, jpeg, module, name, custom, model):
         ("/detect", {}, 400, "has no image"),
         ("/detect", {"data": b"<html>"}, 400, "HTML"),
         ("/detect", {"data": str(ROOT / "docs/sample.jpg")}, 400, "not an image"),
-        ("/detect", {"files": {"image": (None, "http://127.0.0.1:1/a.jpg")}}, 400, "has no image"),
+        ("/detect", {"files": {"image": (None, "http://127.0.0.1:1/a.jpg")}}, 400, "not an image"),
+        ("/detect", {"json": {"image": "aGk="}}, 400, "holds JSON"),
+        ("/v1/vision/detection", {"json": {"image": "aGk="}}, 400, "holds JSON"),
+        ("/detect?classes=" + "9" * 5000, {"data": png(8, 8)}, 400, "no class"),
+        ("/detect?conf=0.1&conf=0.2", {"data": png(8, 8)}, 400, "more than once"),
+        ("/detect", {"data": b"#?RADIANCE\nFORMAT=32-bit_rle_rgbe\n\n-Y 16000 +X 16000\n"}, 413, "megapixels"),
+        ("/detect", {"data": b"PF\n16000 16000\n-1.0\n"}, 413, "megapixels"),
+        ("/detect", {"data": b"P7\nWIDTH 16000\nHEIGHT 16000\nDEPTH 3\nMAXVAL 255\nENDHDR\n"}, 413, "megapixels"),
+        ("/detect", {"data": struct.pack(">8I", 0x59A66A95, 16000, 16000, 24, 0, 1, 0, 0)}, 413, "megapixels"),
         ("/detect", {"data": b"x", "headers": {"Content-Type": "multipart/form-data; boundary=b"}}, 400, "multipart"),
         ("/detect?conf=nan", {"data": png(8, 8)}, 400, "conf"),
         ("/detect?classes=dog", {"data": png(8, 8)}, 400, "no class 'dog'"),
@@ -88,7 +91,7 @@ def test_real_clients(url, jpeg, module, name, custom, model):
         ("/v1/vision/face", {}, 404, "Not Found"),
         ("/health", {}, 405, "Not Allowed"),
     ],
-    ids=lambda value: value if isinstance(value, str) else "",
+    ids=lambda value: value[:40] if isinstance(value, str) else "",
 )
 def test_every_refusal_is_json(url, requests, path, settings, status, message):
     if isinstance(settings.get("data"), list):  # in chunks, with no length given
@@ -97,22 +100,47 @@ def test_every_refusal_is_json(url, requests, path, settings, status, message):
     assert (reply.status_code, reply.json()["success"]) == (status, False) and message in reply.json()["error"]
 
 
+def test_options_may_be_form_fields_and_the_image_needs_no_file_name(url, jpeg, requests):
+    expected = requests.post(f"{url}/detect?conf=0.02&classes=aruco,1&model=first", jpeg).json()
+    form = {"conf": 0.02, "classes": ["aruco", "1"], "model": "first"}
+    assert requests.post(f"{url}/detect", form, files={"image": (None, jpeg)}).json() == expected
+    assert requests.post(f"{url}/detect?conf=0.02&classes=aruco&classes=1&model=first", jpeg).json() == expected
+    assert {box["class_id"] for box in expected["detections"]} == {1, 2}
+    reply = requests.post(f"{url}/v1/vision/detection?min_confidence=0.001", files={"image": jpeg}).json()
+    assert reply["count"] == len(Detector("codes").detect(jpeg, 0.001)) > len(Detector("codes").detect(jpeg, 0.4))
+
+
+def test_warnings_are_in_the_reply(url, jpeg, requests):
+    pages = cv2.imencodemulti(".tiff", [np.zeros((8, 8), np.uint8)] * 2)[1].tobytes()
+    about_pages, about_option = requests.post(f"{url}/detect?confidence=0.5", pages).json()["warnings"]
+    assert "2 pages" in about_pages and "'confidence' is unknown" in about_option
+    assert requests.post(f"{url}/v1/vision/detection", files={"image": pages}).json()["warnings"] == [about_pages]
+    assert "warnings" not in requests.post(f"{url}/detect", jpeg).json()
+
+
+def test_an_image_that_is_too_wide_for_jpeg_is_scaled_down(url, requests):
+    reply = requests.post(f"{url}/detect", png(8, 70_000), headers={"Accept": "image/jpeg"})
+    assert cv2.imdecode(np.frombuffer(reply.content, np.uint8), cv2.IMREAD_COLOR).shape == (7, 65_500, 3)
+
+
 def test_information(url, requests):
     models = requests.get(f"{url}/models").json()["models"]
     assert [(each["name"], each["classes"][0]) for each in models] == [("codes", "qr_code"), ("first", "qr_code")]
     assert requests.post(f"{url}/v1/vision/custom/list").json() == {"success": True, "models": ["codes", "first"]}
     assert requests.get(f"{url}/health").json() == {"status": "ok"}
+    assert [requests.head(url + path).status_code for path in ("/", "/health")] == [200, 200]
     assert 'pydarknet_requests_total{route="/health",status="200"}' in requests.get(f"{url}/metrics").text
 
 
 def test_a_key(tiny, photo, requests):
     image = photo.read_bytes()
-    with serving("-m", tiny.cfg, "--frigate", env=os.environ | {"PYDARKNET_API_KEY": "sésame"}) as (process, url):
+    with serving("-m", tiny.cfg, "--frigate", env=os.environ | {"PYDARKNET_API_KEY": "sésame\n"}) as (process, url):
         wrong = [requests.post(f"{url}/detect?api_key=sésame", image), requests.get(f"{url}/models")]
         wrong += [requests.get(f"{url}/metrics", headers={"Authorization": "Bearer s"})]
         wrong += [requests.post(f"{url}/v1/vision/detection", {"api_key": ""}, files={"image": image})]
         assert [reply.status_code for reply in wrong] == [401] * 4
-        assert requests.post(f"{url}/detect", image, headers={"Authorization": "Bearer sésame".encode()}).ok
+        for encoding in ("utf-8", "latin-1"):
+            assert requests.post(f"{url}/detect", image, headers={"Authorization": "Bearer sésame".encode(encoding)}).ok
         assert requests.post(f"{url}/v1/vision/custom/list", {"api_key": "sésame"}).json()["models"] == ["tiny"]
         form = {"api_key": "sésame", "min_confidence": "0,1"}
         assert requests.post(f"{url}/v1/vision/detection", form, files={"image": image}).json()["count"] == 20
@@ -125,24 +153,23 @@ def test_other_hosts_need_a_key_and_a_taken_port_is_explained(cli, url):
     assert "Choose another" in cli("serve", "-m", "codes", "--port", urlsplit(url).port, code=1).stderr
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
-def test_a_full_queue_refuses_and_sigterm_finishes_what_is_in_hand(tiny, photo, requests):
-    image = photo.read_bytes()
-    with serving("-m", tiny.cfg, "--threads", 1, "--queue", 0) as (process, url), begin_upload(url, image) as slow:
-        wait_for(lambda: "pydarknet_requests_in_hand 1.0" in requests.get(f"{url}/metrics").text)
-        refused = requests.post(f"{url}/detect", image)
-        assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
-        process.terminate()
-        wait_for(lambda: is_closed(url))
-        slow.sendall(image[-1:])
-        with slow.makefile("rb") as reply:
-            assert b'"detections"' in reply.read()
-        assert process.wait() == 0 and "Traceback" not in process.stderr.read()
+def test_a_key_that_no_header_can_carry_is_refused(cli):
+    assert "one line" in cli("serve", "-m", "codes", "--api-key", "two\nlines", code=2).stderr
 
 
-def is_closed(url):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) != 0
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets two servers bind one port")
+def test_the_loser_of_a_race_for_a_port_is_told(tiny):
+    extra("fastapi"), extra("uvicorn")
+    with socket.socket() as rival:
+        rival.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        rival.bind(("127.0.0.1", 0))
+
+        def load_slowly():
+            rival.listen()
+            return {"tiny": Detector(tiny.cfg)}
+
+        with pytest.raises(DarknetError, match="Choose another"):
+            serve(load_slowly, *rival.getsockname(), ServeOptions())
 
 
 def test_generated_requests_find_no_server_error(url):

@@ -1,5 +1,6 @@
 import threading
 import time
+import tracemalloc
 from contextlib import closing
 
 import numpy as np
@@ -8,8 +9,8 @@ import pytest
 from pydarknet.media.opencv import cv2
 from pydarknet.pipeline.parallel import ordered_map
 from pydarknet.vision.boxes import ScoredBoxes, iou
-from pydarknet.vision.grid import Grid
-from pydarknet.vision.tiling import Tiling
+from pydarknet.vision.overlaps import overlapping_pairs
+from pydarknet.vision.tiling import Tiling, TooManyBoxes
 from tests.helpers.common import shared
 from tests.helpers.runs import parse
 
@@ -124,11 +125,39 @@ def test_a_stopped_run_looks_at_no_more_tiles():
     assert 0 < len(looked) < 10_000
 
 
-def test_the_grid_misses_no_neighbour():
+def test_every_overlapping_pair_of_one_group_is_found_once():
     random = np.random.default_rng(0)
-    corners = random.uniform(-50, 500, (300, 2))
-    boxes = np.hstack([corners, corners + random.exponential(30, (300, 2))]).astype(np.float32)
-    grid = Grid(boxes, 40)
-    for box in boxes:
-        assert {*np.flatnonzero(iou(boxes, box) > 0)} <= {*grid.near(box)}
-    assert np.mean([len(grid.near(box)) for box in boxes]) < len(boxes) / 5
+    corners = random.uniform(-50, 500, (900, 2))
+    boxes = np.hstack([corners, corners + random.exponential(30, (900, 2))]).astype(np.float32)
+    group = random.integers(0, 2, 900)
+    pairs = np.concatenate([np.column_stack(each) for each in overlapping_pairs(boxes, group, boxes, group)])
+    expected = np.argwhere((iou(boxes[:, None], boxes) > 0) & (group[:, None] == group))
+    assert sorted(pairs.tolist()) == expected.tolist()
+
+
+def scattered(count):
+    """A detector that gives `count` small boxes for every view, as a real one does at a threshold of 0."""
+    random = np.random.default_rng(0)
+
+    def detect(view):
+        corners = random.uniform(0, 0.95, (count, 2)) * view.shape[1::-1]
+        xyxy = np.hstack([corners, corners + 8]).astype(np.float32)
+        return ScoredBoxes(xyxy, random.random(count, np.float32), random.integers(0, 3, count))
+
+    return detect
+
+
+def test_the_memory_for_merging_grows_linearly_with_the_boxes():
+    tracemalloc.start()
+    try:
+        found = Tiling((320, 320)).detect(scattered(2000), scene([], 800, 600), 0.45, False)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert len(found.xyxy) > 5000 and peak < 50e6  # one float for each pair of 20,000 boxes would take 1,600 MB
+
+
+@pytest.mark.parametrize(("count", "message"), [(5001, "One tile .* 5,000 boxes"), (400, "This image .* 1,000 boxes")])
+def test_too_many_boxes_are_refused(count, message):
+    with pytest.raises(TooManyBoxes, match=message):
+        Tiling((320, 320), max_boxes=1000).detect(scattered(count), scene([]), 0.45, False)

@@ -208,7 +208,7 @@ def test_a_tight_limit_gets_smaller_tiles(precision, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:.*too sensitive for int8")
-@pytest.mark.parametrize(("gain", "bits"), [(1, 8), (100, 16), (1e5, 32)])
+@pytest.mark.parametrize(("gain", "bits"), [(1, 8), (30, 16), (1e5, 32)])
 def test_a_channel_that_dwarfs_the_others_keeps_a_layer_out_of_int8(gain, bits, tmp_path, monkeypatch):
     """Scaling a channel up and its next weights down changes nothing in float32."""
     prefer_integers(monkeypatch, 0)
