@@ -81,7 +81,9 @@ def test_a_pages_commands_run_in_order(page, cli, readers_files):
     for arguments in runnable(page):
         length = ["--minutes", "0.01"] if "--minutes" in arguments else ["--steps", "1"]
         shortened = [*length, "--batch", "2", "--size", "64"] if arguments[0] == "train" else []
-        if arguments[0] == "detect" and "--save" in arguments:  # random weights find a box in every cell
+        if arguments[0] in ("detect", "track") and {"--save", "--classes"} & {
+            *arguments
+        }:  # random weights find a box in every cell
             shortened = ["--size", "64"]
         assert cli(*arguments, *shortened, input="photo.jpg\n").output
 

@@ -27,7 +27,7 @@ from pydarknet.vision.tiling import TooManyBoxes
 
 _Result = TypeVar("_Result")
 
-_LEAST_TOTAL_BYTES = 64_000_000
+_LEAST_UNTRUSTED_BYTES = 16_000_000
 
 
 class NoSuchModel(DarknetError):
@@ -49,14 +49,14 @@ class RequestLimits:
     boxes: int = 100_000
 
     @property
-    def total_bytes(self) -> int:
-        """The limit on all bodies and replies that are in memory together."""
-        return max(8 * self.body_bytes, _LEAST_TOTAL_BYTES)
+    def trusted_bytes(self) -> int:
+        """The limit on all bodies and replies in memory, for the clients that have given the key or need none."""
+        return 3 * self.untrusted_bytes
 
     @property
     def untrusted_bytes(self) -> int:
-        """The part of that for uploads whose key has not arrived yet."""
-        return self.total_bytes // 4
+        """Uploads whose key has not arrived yet have a limit of their own, so they cannot crowd out the others."""
+        return max(2 * self.body_bytes, _LEAST_UNTRUSTED_BYTES)
 
 
 @dataclass(frozen=True)

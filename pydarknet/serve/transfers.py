@@ -64,16 +64,14 @@ class TransferMiddleware:
     def hold(self, transfer: Transfer, count: int) -> None:
         """Count more bytes. If they are too many, end the largest transfers that wait for their clients."""
         transfer.held_bytes += count
-        alive = [each for each in self._transfers if each.refusal is None]
-        strangers = [each for each in alive if not each.is_trusted]
-        for group, limit in ((strangers, self._limits.untrusted_bytes), (alive, self._limits.total_bytes)):
-            total = sum(each.held_bytes for each in group if each.refusal is None)
-            if total > limit:
-                slow = (each for each in group if each.waits_for_client and each.refusal is None)
-                for each in sorted(slow, key=lambda each: (each.is_trusted, -each.held_bytes)):
-                    if total > limit:
-                        total -= each.held_bytes
-                        each.end(503, _TOO_MUCH)
+        limit = self._limits.trusted_bytes if transfer.is_trusted else self._limits.untrusted_bytes
+        group = [each for each in self._transfers if each.is_trusted == transfer.is_trusted and each.refusal is None]
+        total = sum(each.held_bytes for each in group)
+        if total > limit:
+            for each in sorted(group, key=lambda each: -each.held_bytes):
+                if total > limit and each.waits_for_client:
+                    total -= each.held_bytes
+                    each.end(503, _TOO_MUCH)
 
 
 class _Channel:

@@ -36,7 +36,7 @@ def test_the_report_has_every_setting_and_every_figure_of_the_terminal(cli, labe
     text = text_of(Path("out/report.html").read_text(encoding="utf-8"))
     assert {*re.findall(r"\d\.\d+", printed)} <= {*re.findall(r"\d\.\d+", text)}
     assert all(setting in text for setting in ("IoU threshold 0.6", "352x352", "codes.weights", "float32", "Flip on"))
-    assert "qr_code 0 - 1" in text  # it has only false boxes
+    assert "qr_code 0 0.000 1" in text  # it has only false boxes
 
 
 def test_plots_start_at_recall_zero_and_replace_those_of_an_earlier_run(cli, labels, charts):

@@ -247,7 +247,8 @@ def test_only_the_training_split_is_learnt_from(train, monkeypatch):
     Path("split").rename("data")
     seen = set()
     monkeypatch.setattr(
-        trainer, "load_image", lambda path, channels: seen.add(path.parent.name) or cv2.imread(str(path))
+        "pydarknet.train.data.image_cache.load_image",
+        lambda path, channels, at_least: seen.add(path.parent.name) or cv2.imread(str(path)),
     )
     assert "Validation mAP on 4 images" in train("-o", "run").stderr and seen == {"train"}
 
