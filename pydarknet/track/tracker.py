@@ -22,6 +22,7 @@ _STRONG = 5 / 6  # as a fraction of `start_conf`
 _WEAK_SECONDS = 0.8  # how long weak boxes alone can keep a track going
 _SAME_OBJECT_IOU = 0.7
 _NESTED = 0.8  # the share of a box that lies inside another
+_HIDDEN = 0.6  # a lost track is not found again in a box that lies this far inside another track's box
 _NESTED_SIZE = 0.3  # a smaller box inside another may be another object, such as a person in front of a bus
 _CONFIRMING_SECONDS = 0.15
 _MOST_CONFIRMING_FRAMES = 3
@@ -108,8 +109,8 @@ class Tracker:
         self._keep([self._is_alive(track, step) for track in self._tracks])
         self._estimates.predict(step)
 
-        objects, is_nested = _distinct_objects(xyxy, found.confidence, found.class_id)
-        tracks, boxes = self._match(xyxy[objects], found.confidence[objects], found.class_id[objects], is_nested)
+        objects, nesting = _distinct_objects(xyxy, found.confidence, found.class_id)
+        tracks, boxes = self._match(xyxy[objects], found.confidence[objects], found.class_id[objects], nesting)
         for track in self._tracks:
             track.was_missed = True
         self._estimates.correct(tracks, xyxy[objects[boxes]])
@@ -121,7 +122,7 @@ class Tracker:
             ids[box] = track.track_id
             first_xyxy[box] = track.first_box / scale
 
-        can_start = (found.confidence[objects] >= self._start_conf) & ~is_nested[:, boxes].any(axis=1)
+        can_start = (found.confidence[objects] >= self._start_conf) & ~_is_inside(nesting, boxes, _NESTED)
         can_start[boxes] = False
         self._start(xyxy[objects[can_start]], found.class_id[objects[can_start]])
         return replace(found, track_id=ids, first_xyxy=first_xyxy)
@@ -139,7 +140,7 @@ class Tracker:
             self._estimates = self._estimates[np.flatnonzero(mask)]
 
     def _match(
-        self, xyxy: FloatArray, confidence: FloatArray, class_id: IntArray, is_nested: BoolArray
+        self, xyxy: FloatArray, confidence: FloatArray, class_id: IntArray, nesting: FloatArray
     ) -> tuple[IntArray, IntArray]:
         """Return the indices of the tracks and boxes that belong together.
 
@@ -151,10 +152,14 @@ class Tracker:
         costs = misfit + uncertainty + doubt + _OTHER_CLASS_COST * (classes != class_id)
         is_strong = confidence >= _STRONG * self._start_conf
         tracks, boxes = self._assign_within(np.where(is_strong, costs, np.inf))
+        was_missed = np.array([self._tracks[index].was_missed for index in tracks], bool)
+        is_second_box = was_missed & _is_inside(nesting, boxes[~was_missed], _HIDDEN)[boxes]
+        tracks = tracks[~is_second_box]
+        boxes = boxes[~is_second_box]
 
         is_waiting = np.array([self._takes_weak_boxes(track) for track in self._tracks], bool)
         is_waiting[tracks] = False
-        is_free = ~is_strong & ~is_nested[:, boxes].any(axis=1)
+        is_free = ~is_strong & ~_is_inside(nesting, boxes, _NESTED)
         is_allowed = is_waiting[:, None] & is_free & (misfit < _MOST_WEAK_MISFIT)
         more_tracks, more_boxes = self._assign_within(np.where(is_allowed, costs - np.log(confidence + 1e-6), np.inf))
         return np.concatenate([tracks, more_tracks]), np.concatenate([boxes, more_boxes])
@@ -189,8 +194,8 @@ class Tracker:
             self._estimates = self._estimates.joined(Estimates.first_seen(xyxy))
 
 
-def _distinct_objects(xyxy: FloatArray, confidence: FloatArray, class_id: IntArray) -> tuple[IntArray, BoolArray]:
-    """Return one box for each object, and for each pair of those, whether one lies inside the other.
+def _distinct_objects(xyxy: FloatArray, confidence: FloatArray, class_id: IntArray) -> tuple[IntArray, FloatArray]:
+    """Return one box for each object, and for each pair of those, how much of the smaller lies in the larger.
 
     A van is often detected as both a car and a truck, and the two boxes may differ in size.
     """
@@ -200,13 +205,17 @@ def _distinct_objects(xyxy: FloatArray, confidence: FloatArray, class_id: IntArr
     shared = area(intersection(xyxy[order, None], xyxy[order]))
     smaller = np.minimum(areas[:, None], areas)
     larger = np.maximum(areas[:, None], areas)
-    is_nested = (shared > _NESTED * smaller) & (smaller > _NESTED_SIZE * larger)
+    nesting = np.where(smaller > _NESTED_SIZE * larger, shared / smaller, 0)
     is_other_class = class_id[order, None] != class_id[order]
-    is_same = (shared > _SAME_OBJECT_IOU * (smaller + larger - shared)) | (is_nested & is_other_class)
+    is_same = (shared > _SAME_OBJECT_IOU * (smaller + larger - shared)) | ((nesting > _NESTED) & is_other_class)
     is_kept = np.ones(len(order), bool)
     for better, worse in np.argwhere(np.triu(is_same, 1)).tolist():
         is_kept[worse] &= not is_kept[better]
-    return order[is_kept], is_nested[np.ix_(is_kept, is_kept)]
+    return order[is_kept], nesting[np.ix_(is_kept, is_kept)]
+
+
+def _is_inside(nesting: FloatArray, others: IntArray, share: float) -> BoolArray:
+    return np.asarray((nesting[:, others] > share).any(axis=1))
 
 
 def check_range(name: str, value: float, most: float) -> None:

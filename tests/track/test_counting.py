@@ -166,3 +166,5 @@ def test_a_highway(every, tolerance):
         found = [Detections(each[:, 4:], each[:, 3], each[:, 2].astype(int), names, 1280, 720) for each in frames]
         events, _ = follow(found, ((150, 450), (900, 450)), rate=30 / every)
         assert sum(event.place == "gate" for event in events) == pytest.approx(24, rel=tolerance)
+        if every == 1:  # a van with two or three boxes crosses beside a car, three seconds in
+            assert sum(event.place == "gate" and 2.7 < event.time < 3.5 for event in events) == 2
