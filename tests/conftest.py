@@ -66,7 +66,7 @@ def tiny(tmp_path):
 
 @pytest.fixture
 def photo(tmp_path):
-    """A smooth 120x90 colour picture."""
+    """A smooth 120x90 colour image."""
     coarse = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
     cv2.imwrite(str(tmp_path / "photo.png"), cv2.resize(coarse, (120, 90), interpolation=cv2.INTER_CUBIC))
     return tmp_path / "photo.png"

@@ -6,6 +6,7 @@ import shlex
 import shutil
 from importlib import import_module
 from pathlib import Path
+from textwrap import dedent
 
 import click
 import numpy as np
@@ -24,7 +25,7 @@ NEEDS_HARDWARE = {"cuda", "--show", "--ray", "--reconnect", "serve"}  # these ha
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+    return [*map(dedent, re.findall(rf"(?ms)^ *```{language}\n(.*?)^ *```", page.read_text("utf-8")))]
 
 
 @PAGES
@@ -81,11 +82,23 @@ def test_a_pages_commands_run_in_order(page, cli, readers_files):
     for arguments in runnable(page):
         length = ["--minutes", "0.01"] if "--minutes" in arguments else ["--steps", "1"]
         shortened = [*length, "--batch", "2", "--size", "64"] if arguments[0] == "train" else []
-        if arguments[0] in ("detect", "track") and {"--save", "--classes"} & {
-            *arguments
-        }:  # random weights find a box in every cell
+        uses_seeded_weights = arguments[0] in ("detect", "track") and "-m" not in arguments
+        if uses_seeded_weights and {"--save", "--classes"} & {*arguments}:  # they find a box in every cell
             shortened = ["--size", "64"]
         assert cli(*arguments, *shortened, input="photo.jpg\n").output
+    if page.stem == "recipes":
+        check_recipes(page)
+
+
+def check_recipes(page):
+    extra("pandas")
+    names = {}
+    for block in blocks(page, "python"):
+        exec(block, names)
+    assert names["per_interval"].sum().to_dict() == {"in": 2, "out": 1}
+    assert len([*Path().glob("alert-*.jpg")]) == 3 and Path("blurred/clip.mp4").exists()
+    assert names["outer"].name in names["inner"].class_name
+    assert Path("custom/yolo-fastest-1.1.names").read_text().split() == ["code", "aruco"]
 
 
 @pytest.fixture
@@ -131,7 +144,7 @@ def test_python_examples_on_the_bundled_model_run(capsys):
     names = {}
     for page in PAGES.args[1]:
         for block in blocks(page, "python"):
-            if '"codes"' in block or "yolo_loss" in block:
+            if page.stem != "recipes" and ('"codes"' in block or "yolo_loss" in block):
                 exec(block, names)
     assert "qr_code" in capsys.readouterr().out
     assert {"annotated", "sixth", "loss"} <= names.keys()

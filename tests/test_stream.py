@@ -1,4 +1,4 @@
-"""What `Detector` offers beyond one picture at a time."""
+"""What `Detector` offers beyond one image at a time."""
 
 import io
 import json
@@ -39,8 +39,8 @@ def test_a_folder_of_images_and_a_video(detector, photo):
 
 
 def test_an_iterable_of_any_kind_of_image(detector, photo):
-    with Image.open(photo) as picture:
-        images = [cv2.imread(str(photo)), picture, photo.read_bytes(), io.BytesIO(photo.read_bytes()), photo]
+    with Image.open(photo) as opened:
+        images = [cv2.imread(str(photo)), opened, photo.read_bytes(), io.BytesIO(photo.read_bytes()), photo]
         results = [*detector.stream(iter(images))]
     for found in results:
         assert_same(found, detector.detect(photo))

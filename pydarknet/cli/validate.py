@@ -93,7 +93,7 @@ def _check_dataset(target: str, names: str | None, style: str, preview: Path | N
         if result.splits:
             click.echo(f"{target}:\n{_counts_table(result)}")
     if result.previews:
-        click.echo(f"Saved {plural(len(result.previews), 'image')} with their labels in {preview}", err=True)
+        click.echo(f"Saved {plural(len(result.previews), 'image')} with labels in {preview}", err=True)
     return result
 
 

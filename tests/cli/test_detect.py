@@ -38,7 +38,7 @@ def test_folder_with_odd_names_and_bad_files(cli, tiny, photo):
         shutil.copy(photo, Path("in", name))
     Path("in/z.jpg").write_text("<html>")
     Path("in/notes.txt").touch()
-    for _ in range(2):  # the second run must not read the first one's pictures
+    for _ in range(2):  # the second run must not read the first one's images
         *good, bad, missing = parse(
             cli("detect", "in", "in/gone.jpg", "-m", tiny.cfg, "--format", "jsonl", "-o", "in/out", code=1).stdout
         )

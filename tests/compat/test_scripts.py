@@ -31,8 +31,8 @@ net = cv2.dnn.readNet(WEIGHTS, CFG)
 assert net.getLayer(0).outputNameToIndex("im_info") == -1
 every_layer = net.getLayerNames()
 heads = [every_layer[i{row} - 1] for i in net.getUnconnectedOutLayers()]
-picture = cv2.imread(SAMPLE)
-net.setInput(cv2.dnn.blobFromImage(picture, 1 / 255, (576, 320), swapRB=True))
+image = cv2.imread(SAMPLE)
+net.setInput(cv2.dnn.blobFromImage(image, 1 / 255, (576, 320), swapRB=True))
 rows = [row for head in net.forward(heads) for row in head if row[5:].max() > 0.5]
 rectangles = [[int(576 * (x - w / 2)), int(320 * (y - h / 2)), int(576 * w), int(320 * h)] for x, y, w, h, *_ in rows]
 kept = cv2.dnn.NMSBoxes(rectangles, [float(row[5:].max()) for row in rows], 0.5, 0.4)
@@ -40,7 +40,7 @@ print(*(labels[np.argmax(rows[i{row}][5:])] for i in kept))
 print(*(labels[np.argmax(rows[i][5:])] for i in kept.flatten() if i in kept))
 model = cv2.dnn_DetectionModel(net)
 model.setInputParams(size=(576, 320), scale=1 / 255, swapRB=True)
-found = zip(*model.detect(cv2.UMat(picture), 0.5, 0.4))
+found = zip(*model.detect(cv2.UMat(image), 0.5, 0.4))
 print(*(labels[class_id{row}] for class_id, score, _ in found if score{row} > 0))
 """
 

@@ -11,7 +11,7 @@ from pydarknet.media.opencv import cv2
 
 
 class MjpegCamera(http.server.ThreadingHTTPServer):
-    """Each connection follows the next of `scripts`: a list of pictures, raw bytes, and seconds to stay silent."""
+    """Each connection follows the next of `scripts`: a list of frames, raw bytes, and seconds to stay silent."""
 
     def __init__(self, *scripts, rate=20):
         super().__init__(("127.0.0.1", 0), _Handler)

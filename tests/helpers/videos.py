@@ -18,19 +18,19 @@ def times_of(path):
         return [frame.time for frame in container.decode(video=0)]
 
 
-def encode(path, pictures, rate=10, *, codec="libx264", times=None, sound=None, form=None, turn=0, **options):
+def encode(path, frames, rate=10, *, codec="libx264", times=None, sound=None, form=None, turn=0, **options):
     """`sound` is a codec and a number of seconds."""
     with av.open(str(path), "w", form) as container:
         stream = container.add_stream(codec, Fraction(rate), options)
-        stream.height, stream.width = pictures[0].shape[:2]
+        stream.height, stream.width = frames[0].shape[:2]
         stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         if turn:
             stream.set_display_rotation(turn)
         if times:
             stream.codec_context.time_base = Fraction(1, 1000)
         audio = container.add_stream(sound[0], 48000, layout="mono") if sound else None
-        for index, picture in enumerate(pictures):
-            frame = av.VideoFrame.from_ndarray(picture, format="bgr24")
+        for index, image in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(image, format="bgr24")
             frame.pts = round(1000 * times[index]) if times else index
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
@@ -43,5 +43,5 @@ def encode(path, pictures, rate=10, *, codec="libx264", times=None, sound=None, 
     return Path(path)
 
 
-def drifting(picture, count):
-    return [np.roll(picture, index, axis=1) for index in range(count)]
+def drifting(image, count):
+    return [np.roll(image, index, axis=1) for index in range(count)]

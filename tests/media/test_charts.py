@@ -10,11 +10,11 @@ from pydarknet.media.text_rendering import drawable
 
 def test_the_picture_shows_the_line_where_its_values_are():
     figure = line_chart([Series("a", np.array([0, 4]), np.array([2, 0]))], "x", "y", (4, 2))
-    picture = cv2.imread(str(save_chart(figure, Path("chart.png"))))
+    image = cv2.imread(str(save_chart(figure, Path("chart.png"))))
 
     def is_blue(x, y):
         column, row = figure.axes[0].transData.transform((x, y))
-        blue, _, red = picture[len(picture) - round(row), round(column)].tolist()
+        blue, _, red = image[len(image) - round(row), round(column)].tolist()
         return blue > red + 50
 
     assert [is_blue(1, 1.5), is_blue(3, 0.5), is_blue(3, 1.5)] == [True, True, False]

@@ -15,10 +15,10 @@ def one_box(name, side):
 @pytest.mark.parametrize("side", [100, 640, 4000])
 def test_labels_scale_with_the_picture(side):
     blank = np.zeros((side, side, 3), np.uint8)
-    picture = one_box("dog", side).draw(blank)
+    image = one_box("dog", side).draw(blank)
     assert not blank.any()
-    assert tuple(picture[round(0.9 * side), side // 2]) == class_colour(0)
-    assert picture[: side // 2].any(axis=(1, 2)).sum() >= max(14, side // 40)
+    assert tuple(image[round(0.9 * side), side // 2]) == class_colour(0)
+    assert image[: side // 2].any(axis=(1, 2)).sum() >= max(14, side // 40)
 
 
 @pytest.mark.parametrize("name", ["собака", "狗", "كلب", "café", "a\tb"])

@@ -34,12 +34,12 @@ def test_lossless_formats(photo, name, channels):
 
 @pytest.mark.parametrize("channels", [1, 3])
 def test_cmyk_rotated_and_grey_jpeg(photo, channels):
-    with Image.open(photo) as picture:
-        picture.convert("CMYK").save("cmyk.jpg", quality=98)
-        picture.convert("L").save("grey.jpg", quality=98)
+    with Image.open(photo) as opened:
+        opened.convert("CMYK").save("cmyk.jpg", quality=98)
+        opened.convert("L").save("grey.jpg", quality=98)
         exif = Image.Exif()
         exif[0x0112] = 6
-        picture.rotate(90, expand=True).save("turned.jpg", quality=98, exif=exif, progressive=True)
+        opened.rotate(90, expand=True).save("turned.jpg", quality=98, exif=exif, progressive=True)
     for name in ("cmyk.jpg", "turned.jpg"):
         assert np.abs(load_image(name, channels).astype(int) - load_image(photo, channels)).mean() < 4
     assert np.abs(load_image("grey.jpg", channels).astype(int) - load_image(photo, 1)).mean() < 4
@@ -70,8 +70,8 @@ def test_a_thumbnail_does_not_hide_a_cut(photo):
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".bmp", ".gif", ".tif", ".webp", ".avif", ".jp2", ".ppm"])
 def test_the_size_is_checked_before_decoding(photo, suffix, monkeypatch):
-    with Image.open(photo) as picture:
-        picture.save(f"a{suffix}")
+    with Image.open(photo) as opened:
+        opened.save(f"a{suffix}")
     for owner, name in ((cv2, "imdecode"), (simplejpeg, "decode_jpeg"), (image_formats, "from_pillow")):
         monkeypatch.setattr(owner, name, None)
     with pytest.raises(ImageError, match="120x90"):
@@ -114,10 +114,10 @@ def test_an_edited_picture_stays_though_it_keeps_our_comment(photo, name, has_ch
     if not has_checksum:
         path.write_bytes(_with_comment(cv2.imencode(path.suffix, image)[1].tobytes(), b"Software\0pydarknet"))
     assert is_unchanged_output(path)
-    with Image.open(path) as picture:
+    with Image.open(path) as opened:
         text = PngInfo()
-        text.add_text("Software", picture.info.get("Software", ""))
-        picture.rotate(180).save(path, pnginfo=text)
+        text.add_text("Software", opened.info.get("Software", ""))
+        opened.rotate(180).save(path, pnginfo=text)
     edited = path.read_bytes()
     assert is_signed(path) and save_image(image, path) != path and path.read_bytes() == edited
 
@@ -127,8 +127,8 @@ def test_an_edited_picture_stays_though_it_keeps_our_comment(photo, name, has_ch
 def test_a_jpeg_has_opencvs_pixels(photo, orientation, channels):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    with Image.open(photo) as picture:
-        picture.save("turned.jpg", exif=exif)
+    with Image.open(photo) as opened:
+        opened.save("turned.jpg", exif=exif)
     expected = cv2.imread("turned.jpg", cv2.IMREAD_GRAYSCALE if channels == 1 else cv2.IMREAD_COLOR)
     assert np.array_equal(load_image("turned.jpg", channels).squeeze(), expected)
 
@@ -143,8 +143,8 @@ def test_a_jpeg_with_no_end_marker_or_with_a_hole(photo, capfd):
 
 
 def test_libpng_prints_nothing(photo, capfd):
-    with Image.open(photo) as picture:
-        picture.save("profile.png", icc_profile=b"not a profile")
+    with Image.open(photo) as opened:
+        opened.save("profile.png", icc_profile=b"not a profile")
     cv2.imread("profile.png")
     assert "libpng" in capfd.readouterr().err  # if OpenCV stops printing this, our check of the chunks can go
     assert np.array_equal(load_image("profile.png"), load_image(photo))
@@ -158,8 +158,8 @@ def test_libpng_prints_nothing(photo, capfd):
 def test_the_exif_orientation_is_applied(photo, name):
     exif = Image.Exif()
     exif[0x0112] = 6
-    with Image.open(photo) as picture:
-        picture.rotate(90, expand=True).save(name, exif=exif, **{} if name.endswith("tif") else {"quality": 95})
+    with Image.open(photo) as opened:
+        opened.rotate(90, expand=True).save(name, exif=exif, **{} if name.endswith("tif") else {"quality": 95})
     assert np.abs(load_image(name).astype(int) - load_image(photo)).mean() < 4
 
 
@@ -200,6 +200,6 @@ def test_a_lack_of_memory_is_not_called_damage(photo, monkeypatch):
 @pytest.mark.parametrize("channels", [1, 3])
 def test_pil_images_bytes_and_files(photo, channels):
     expected = load_image(load_image(photo), channels).astype(int)
-    with Image.open(photo) as picture, photo.open("rb") as file:
-        for source in (picture, picture.convert("RGBA"), photo.read_bytes(), file):
+    with Image.open(photo) as opened, photo.open("rb") as file:
+        for source in (opened, opened.convert("RGBA"), photo.read_bytes(), file):
             np.testing.assert_allclose(load_image(source, channels), expected, atol=int(channels == 1))

@@ -28,7 +28,7 @@ posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX sig
 
 
 @pytest.fixture
-def picture(photo, detect):
+def image(photo, detect):
     detect(photo, "--save", "none")  # so that no stream waits for kernels to compile
     return cv2.imread(str(photo))
 
@@ -83,8 +83,8 @@ def test_a_camera_drops_the_frames_that_went_stale(monkeypatch):
     assert camera.released
 
 
-def test_a_dropped_stream_is_an_error_and_its_recording_runs_in_real_time(detect, picture):
-    with MjpegCamera([picture] * 10, rate=5) as camera:
+def test_a_dropped_stream_is_an_error_and_its_recording_runs_in_real_time(detect, image):
+    with MjpegCamera([image] * 10, rate=5) as camera:
         result = detect(f"http://me:SECRET@{camera.address}/live?loginpas=SECRET&channel=2", code=1)
     *frames, error = parse(result.stdout)
     assert {record["source"] for record in (*frames, error)} == {f"{camera.url}?channel=2"}
@@ -99,15 +99,15 @@ def test_a_dropped_stream_is_an_error_and_its_recording_runs_in_real_time(detect
 
 
 @pytest.mark.parametrize("silence", [[60.0], repeat(b"\xff\xd8 rubbish \xff\xd9")], ids=["nothing", "rubbish"])
-def test_a_stalled_stream_is_an_error(detect, picture, silence, monkeypatch):
+def test_a_stalled_stream_is_an_error(detect, image, silence, monkeypatch):
     monkeypatch.setattr(video, "STALL_SECONDS", 2.0)
-    with MjpegCamera(step for steps in ([picture] * 10, silence) for step in steps) as camera:
+    with MjpegCamera(step for steps in ([image] * 10, silence) for step in steps) as camera:
         *frames, error = parse(detect(camera.url, code=1).stdout)
     assert frames[-1]["frame"] == 9 and "stalled" in error["error"]
 
 
-def test_a_bad_frame_does_not_end_a_stream(detect, picture):
-    with MjpegCamera([picture] * 10 + [b"\xff\xd8 rubbish \xff\xd9"] + [picture] * 10) as camera:
+def test_a_bad_frame_does_not_end_a_stream(detect, image):
+    with MjpegCamera([image] * 10 + [b"\xff\xd8 rubbish \xff\xd9"] + [image] * 10) as camera:
         result = detect(camera.url, code=1)
     assert parse(result.stdout)[-2]["frame"] == 19 and "A frame is damaged" in result.stderr
 
@@ -118,13 +118,13 @@ def test_a_wrong_password_is_not_tried_again(detect):
     assert "refused access" in result.stderr and "SECRET" not in result.output
 
 
-def test_streams_run_at_once_and_are_split_into_segments(detect, picture):
+def test_streams_run_at_once_and_are_split_into_segments(detect, image):
     both_are_open = threading.Barrier(2)
 
     def script():
-        yield from [picture] * 30
+        yield from [image] * 30
         both_are_open.wait(60)
-        yield from [picture] * 30
+        yield from [image] * 30
 
     with MjpegCamera(script(), script()) as camera:
         records = parse(detect(f"{camera.url}?key=1", f"{camera.url}?key=2", "--segment", 1, code=1).stdout)
@@ -158,8 +158,8 @@ def test_memory_does_not_grow_with_each_segment(tmp_path):
 
 
 @posix_only
-def test_with_reconnect_frames_and_time_run_on(tiny, picture):
-    camera = MjpegCamera(503, [picture] * 10, 503, repeat(picture))
+def test_with_reconnect_frames_and_time_run_on(tiny, image):
+    camera = MjpegCamera(503, [image] * 10, 503, repeat(image))
     with camera, start(tiny, camera.url, "--reconnect") as process:
         records = read_until(process, lambda record: record["frame"] > 15)
         process.terminate()
@@ -171,8 +171,8 @@ def test_with_reconnect_frames_and_time_run_on(tiny, picture):
 
 @posix_only
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
-def test_a_recording_outlives_any_signal_and_the_run_resumes(tiny, picture, name):
-    with MjpegCamera(repeat(picture), repeat(picture)) as camera:
+def test_a_recording_outlives_any_signal_and_the_run_resumes(tiny, image, name):
+    with MjpegCamera(repeat(image), repeat(image)) as camera:
         for until in (2, 5):
             with start(tiny, camera.url, "--resume", preexec_fn=heed_signals) as process:
                 read_until(
@@ -189,10 +189,10 @@ def test_a_recording_outlives_any_signal_and_the_run_resumes(tiny, picture, name
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
-def test_a_recording_outlives_a_full_disk(tiny, picture):
+def test_a_recording_outlives_a_full_disk(tiny, image):
     import resource
 
-    noise = (np.random.default_rng(seed).integers(0, 256, picture.shape, np.uint8) for seed in range(10_000))
+    noise = (np.random.default_rng(seed).integers(0, 256, image.shape, np.uint8) for seed in range(10_000))
     with MjpegCamera(noise) as camera, start(tiny, camera.url, "--conf", "1") as process:
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (150_000, 150_000))
         messages = process.communicate()[1].decode()
@@ -207,7 +207,7 @@ def rtsp():
     return rtsp_camera
 
 
-def test_rtsp_is_waited_for_when_it_drops(tiny, picture, rtsp):
+def test_rtsp_is_waited_for_when_it_drops(tiny, image, rtsp):
     with rtsp() as (server, port), start(tiny, f"rtsp://127.0.0.1:{port}/live", "--reconnect") as process:
         before = read_until(process, lambda record: record["frame"] > 5)
         server.kill()

@@ -27,7 +27,7 @@ def detect(cli, tiny):
 
 
 @pytest.fixture
-def pictures(photo):
+def frames(photo):
     return drifting(cv2.imread(str(photo)), 20)
 
 
@@ -99,9 +99,9 @@ def test_files_from_the_field(detect, name, count):
         ("a.mp4", {"rate": Fraction(119873, 1000)}),
     ],
 )
-def test_every_kind_of_file_is_read_whole_and_recorded(detect, pictures, name, settings):
+def test_every_kind_of_file_is_read_whole_and_recorded(detect, frames, name, settings):
     Path("in").mkdir()
-    encode(f"in/{name}", pictures, **settings)
+    encode(f"in/{name}", frames, **settings)
     result = detect("in")
     times = [record["time"] for record in parse(result.stdout)]
     assert times == pytest.approx(np.arange(20) / float(settings.get("rate", 10)), abs=0.001)
@@ -110,8 +110,8 @@ def test_every_kind_of_file_is_read_whole_and_recorded(detect, pictures, name, s
 
 @pytest.mark.parametrize(("name", "codec"), [("a.mjpeg", "mjpeg"), ("a.avi", "mjpeg"), ("a.mkv", "libx264")])
 @pytest.mark.parametrize("bad", [7, 18])
-def test_one_bad_frame_costs_no_other(detect, pictures, name, codec, bad):
-    data = encode(name, pictures, codec=codec, g="1").read_bytes()
+def test_one_bad_frame_costs_no_other(detect, frames, name, codec, bad):
+    data = encode(name, frames, codec=codec, g="1").read_bytes()
     with av.open(name) as container:
         frame = [bytes(packet) for packet in container.demux()][bad]
     start = b"\xff\xd8\xff\xdb" if codec == "mjpeg" else b""
@@ -121,19 +121,19 @@ def test_one_bad_frame_costs_no_other(detect, pictures, name, codec, bad):
 
 
 @pytest.mark.parametrize("name", ["a.mkv", "a.flv"])
-def test_a_cut_file_gives_what_it_has_and_an_error(detect, pictures, name):
-    data = encode(name, pictures, g="1").read_bytes()
+def test_a_cut_file_gives_what_it_has_and_an_error(detect, frames, name):
+    data = encode(name, frames, g="1").read_bytes()
     Path(name).write_bytes(data[: len(data) // 2])
     *frames, error = parse(detect(name, code=1).stdout)
     assert 5 < len(frames) < 15 and "cut short" in error["error"]
 
 
 @pytest.mark.parametrize("turn", [90, 180, -90])
-def test_a_phone_clip_is_upright(detect, pictures, turn):
-    stored = [np.ascontiguousarray(np.rot90(picture, -turn // 90)) for picture in pictures]
+def test_a_phone_clip_is_upright(detect, frames, turn):
+    stored = [np.ascontiguousarray(np.rot90(image, -turn // 90)) for image in frames]
     detect(encode("phone.mp4", stored, turn=turn), "--conf", 1)
     for path in ("phone.mp4", "predictions/phone.mp4"):
-        assert np.abs(frames_of(path)[0].astype(int) - pictures[0]).mean() < 6
+        assert np.abs(frames_of(path)[0].astype(int) - frames[0]).mean() < 6
 
 
 @pytest.mark.parametrize("is_full_range", [False, True])
@@ -154,17 +154,17 @@ def test_the_colour_matrix_and_range_are_applied(matrix, red, blue, is_full_rang
     np.testing.assert_allclose(frames_of("a.mkv")[0][16, 16], [b, g, r], atol=2.5)
 
 
-def test_metadata_that_is_not_utf8(detect, pictures):
-    data = encode("a.avi", pictures, codec="mpeg4").read_bytes()
+def test_metadata_that_is_not_utf8(detect, frames):
+    data = encode("a.avi", frames, codec="mpeg4").read_bytes()
     assert b"Lavf" in data
     Path("a.avi").write_bytes(data.replace(b"Lavf", "Léré".encode("latin-1")))
     assert len(parse(detect("a.avi").stdout)) == 20
 
 
 @pytest.mark.parametrize("sound", ["aac", "pcm_s16le"])
-def test_the_recording_is_h264_with_the_sources_times_and_sound(detect, pictures, sound):
+def test_the_recording_is_h264_with_the_sources_times_and_sound(detect, frames, sound):
     times = np.cumsum([0, *np.resize([0.033, 0.25, 0.1], 19)]).tolist()
-    detect(encode("a.mov", pictures, times=times, sound=(sound, 3)))
+    detect(encode("a.mov", frames, times=times, sound=(sound, 3)))
     assert times_of("predictions/a.mov.mp4") == pytest.approx(times, abs=1e-6)
     with av.open("predictions/a.mov.mp4") as container:
         assert [stream.codec_context.name for stream in container.streams] == ["h264", "aac"]
@@ -173,18 +173,18 @@ def test_the_recording_is_h264_with_the_sources_times_and_sound(detect, pictures
     assert len(samples) / 48000 == pytest.approx(3, abs=0.05) and samples.std() == pytest.approx(0.194, abs=0.01)
 
 
-def test_the_recording_plays_in_a_browser(detect, pictures):
-    detect(encode("a.avi", pictures, codec="mpeg4", sound=("pcm_s16le", 2)))
+def test_the_recording_plays_in_a_browser(detect, frames):
+    detect(encode("a.avi", frames, codec="mpeg4", sound=("pcm_s16le", 2)))
     assert seconds_played(Path("predictions/a.avi.mp4")) == pytest.approx(2, abs=0.1)
 
 
-def test_odd_sides_are_evened(detect, pictures):
-    detect(encode("a.avi", [np.ascontiguousarray(picture[:33, :47]) for picture in pictures], codec="ffv1"))
+def test_odd_sides_are_evened(detect, frames):
+    detect(encode("a.avi", [np.ascontiguousarray(image[:33, :47]) for image in frames], codec="ffv1"))
     assert [frame.shape for frame in frames_of("predictions/a.avi.mp4")] == [(34, 48, 3)] * 20
 
 
-def test_every_nth_frame(detect, pictures):
-    clip = encode("a.mp4", pictures)
+def test_every_nth_frame(detect, frames):
+    clip = encode("a.mp4", frames)
     whole = parse(detect(clip, "--save", "none").stdout)
     assert parse(detect(clip, "--every", 3).stdout) == whole[::3]
     assert times_of("predictions/a.mp4") == pytest.approx(np.arange(0, 2, 0.3))
@@ -192,9 +192,9 @@ def test_every_nth_frame(detect, pictures):
     assert "--every changed from 3 to 1" in detect(clip, "--resume", code=1).stderr
 
 
-def test_urls_of_files_are_read_whole_and_in_order(detect, pictures, monkeypatch):
-    encode("a.mkv", pictures)
-    encode("b.264", pictures, form="h264")
+def test_urls_of_files_are_read_whole_and_in_order(detect, frames, monkeypatch):
+    encode("a.mkv", frames)
+    encode("b.264", frames, form="h264")
     monkeypatch.setattr(http.server.SimpleHTTPRequestHandler, "log_message", lambda *_: None)
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=Path.cwd())
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
@@ -212,14 +212,14 @@ def test_show_says_why_it_cannot(detect, photo, monkeypatch):
 
 
 def test_show_stops_at_q(detect, photo, monkeypatch):
-    pictures = []
+    frames = []
     keys = iter([-1, ord(" "), -1, ord("q")])
     monkeypatch.setattr("pydarknet.pipeline.run.why_no_window", lambda: None)
     for name in ("namedWindow", "resizeWindow", "destroyAllWindows", "getWindowProperty"):
         monkeypatch.setattr(cv2, name, lambda *_: 1)
-    monkeypatch.setattr(cv2, "imshow", lambda _title, picture: pictures.append(picture))
+    monkeypatch.setattr(cv2, "imshow", lambda _title, image: frames.append(image))
     monkeypatch.setattr(cv2, "waitKey", lambda _delay: next(keys))
     records = parse(detect(photo, write_video("clip.avi", photo, 30), "--show").stdout)
-    assert [record.get("frame") for record in records] == [None, 0, 1] and len(pictures) == 3
-    assert np.array_equal(pictures[0], cv2.imread("predictions/photo.png"))
+    assert [record.get("frame") for record in records] == [None, 0, 1] and len(frames) == 3
+    assert np.array_equal(frames[0], cv2.imread("predictions/photo.png"))
     assert visible_files("predictions") == ["photo.png", "results.jsonl"]

@@ -46,7 +46,7 @@ def test_unseen_scenes(cli, tmp_path):
 @pytest.mark.parametrize("margin", [4, 60])
 def test_a_code_that_fills_the_image(margin):
     """From OpenCV's encoder, which made none of the training data."""
-    code = cv2.QRCodeEncoder.create().encode("a code that fills the picture")[2:-2, 2:-2]
+    code = cv2.QRCodeEncoder.create().encode("a code that fills the image")[2:-2, 2:-2]
     image = np.pad(code.repeat(12, 0).repeat(12, 1), margin, constant_values=255)
     [found] = Detector("codes").detect(image)
     assert found.name == "qr_code"

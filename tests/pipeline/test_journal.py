@@ -65,7 +65,7 @@ def test_a_stopped_run_is_finished_with_each_image_once(detect, tiny, photo, inf
 
 
 @posix
-@pytest.mark.parametrize("room", [5_000, 200_000], ids=["for no picture", "for some records"])
+@pytest.mark.parametrize("room", [5_000, 200_000], ids=["for no image", "for some records"])
 def test_a_full_disk(detect, tiny, photo, room):
     import resource
 
@@ -179,7 +179,7 @@ def contents(folder):
 
 @pytest.fixture
 def days(photo):
-    """Two folders whose pictures have the same name, and nothing else in common."""
+    """Two folders whose images have the same name, and nothing else in common."""
     copies(photo, "day1/images/0001.png", "day2/images/0001.png")
     cv2.imwrite("day2/images/0001.png", cv2.imread(str(photo))[:60, ::-1])
 
@@ -204,9 +204,9 @@ def test_a_folder_of_version_1_is_kept_from_a_second_one(detect, days):
     detect("day1/images")
     state = json.loads(STATE.read_text())
     STATE.write_text(json.dumps({key: state[key] for key in ("version", "settings", "videos")}))
-    picture = Path("predictions/0001.png").read_bytes()
+    image = Path("predictions/0001.png").read_bytes()
     detect("day2/images", "--resume")
-    assert Path("predictions/0001.png").read_bytes() == picture and len(visible_files("predictions")) == 3
+    assert Path("predictions/0001.png").read_bytes() == image and len(visible_files("predictions")) == 3
 
 
 def test_a_project_that_was_moved_resumes(detect, days, tmp_path, monkeypatch, inferences):
@@ -256,7 +256,7 @@ def test_interruptions_at_random_moments_change_nothing(detect, tiny, photo, how
     random = Random(how)
     many(photo, 120)
     options = ["in", "--conf", "0.62", "--save", "images,labels,crops"]
-    yours = {"0003.png": b"my picture", "labels/0005.txt": b"0 0.5 0.5 0.1 0.1\n"}
+    yours = {"0003.png": b"my image", "labels/0005.txt": b"0 0.5 0.5 0.1 0.1\n"}
     for folder, (name, data) in product(("whole", "predictions"), yours.items()):
         Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
         Path(folder, name).write_bytes(data)

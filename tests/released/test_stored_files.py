@@ -40,11 +40,11 @@ def test_a_detect_run_reads_as_float32(cli):
 
 
 def test_its_pictures_crops_and_labels_are_still_known_as_ours(cli):
-    picture = Path("out/a.png").read_bytes()
+    image = Path("out/a.png").read_bytes()
     result = cli(*DETECT, "--conf", 0.6)
     assert "warning" not in result.stderr
     assert [*Path("out").rglob("*.detected.*")] == []
-    assert Path("out/a.png").read_bytes() != picture
+    assert Path("out/a.png").read_bytes() != image
     assert len(Path("out/labels/a.txt").read_text().splitlines()) == 2
 
 

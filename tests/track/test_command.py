@@ -24,7 +24,7 @@ CROSSINGS = {"gate": {"aruco": {"in": 0, "out": 1}, "qr_code": {"in": 2, "out": 
 
 
 @pytest.fixture(scope="module")
-def pictures():
+def frames():
     return frames_of(ROOT / "docs/belt.mp4")
 
 
@@ -50,7 +50,7 @@ def events(folder="predictions"):
 
 
 @pytest.mark.parametrize("options", [(), ("--precision", "int8"), ("--every", 2), ("--tile", "--tile-size", 400)])
-def test_from_a_video_to_a_count(track, clip, pictures, options):
+def test_from_a_video_to_a_count(track, clip, frames, options):
     result = track(clip, *options)
     totals = counts()["belt.mp4"]
     assert totals["tracks"] == {"aruco": 1, "qr_code": 2} and totals["lines"] == CROSSINGS
@@ -73,12 +73,12 @@ def test_mot_and_csv(track, clip):
     assert row["track_id"] == str(first["track_id"])
 
 
-def test_a_folder_of_numbered_frames(track, pictures):
+def test_a_folder_of_numbered_frames(track, frames):
     Path("frames").mkdir()
-    for number, picture in enumerate(pictures, 1):
-        cv2.imwrite(f"frames/{number}.jpg", picture)
+    for number, image in enumerate(frames, 1):
+        cv2.imwrite(f"frames/{number}.jpg", image)
     records = parse(track("frames", "--frame-rate", 10).stdout)
-    assert [(Path(r["source"]).stem, r["frame"]) for r in records] == [(str(n + 1), n) for n in range(len(pictures))]
+    assert [(Path(r["source"]).stem, r["frame"]) for r in records] == [(str(n + 1), n) for n in range(len(frames))]
     whole = counts(), events()
     assert whole[0]["frames"]["lines"] == CROSSINGS
     Path("predictions/results.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records[:31]))
@@ -113,9 +113,9 @@ def test_a_killed_run_resumes_with_the_same_ids_and_counts(track, clip):
     assert "--line changed" in track(clip, "--resume", "--line", "b=9,0,9,9", code=1).stderr
 
 
-def test_a_resumed_camera_counts_on(track, clip, pictures):
+def test_a_resumed_camera_counts_on(track, clip, frames):
     track(clip, "--save", "none", "--every", 99)  # so that the stream does not wait for kernels to compile
-    with MjpegCamera(*([pictures[0]] * 20 + pictures for _ in range(2)), rate=10) as camera:
+    with MjpegCamera(*([frames[0]] * 20 + frames for _ in range(2)), rate=10) as camera:
         for _ in range(2):
             track(camera.url, "--resume", code=1)
     totals = counts()[camera.url]
