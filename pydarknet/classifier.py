@@ -34,6 +34,7 @@ class Classifier:
         data: PathLike | None = None,
         allow_long_weights: bool = False,
         precision: str = "float32",
+        device: str | None = None,
         resize: str = "darknet",
     ) -> None:
         """The arguments are those of `Detector`, except that `letterbox=None` crops and `False` stretches."""
@@ -41,7 +42,9 @@ class Classifier:
         loaded = load_model(ModelSpec(model, weights, names, size, data, allow_long_weights))
         if loaded.architecture.heads:
             raise DarknetError(f"{model}: This model is a detector, not a classifier. Use `detect`, or another model.")
-        self.network = Network(loaded.architecture, loaded.weights, backend, threads, precision=precision)
+        self.network = Network(
+            loaded.architecture, loaded.weights, backend, threads, precision=precision, device=device
+        )
         self.names = loaded.names
         self._fit = choose_fit(loaded.architecture, letterbox)
         self._tree = loaded.architecture.outputs[0].tree

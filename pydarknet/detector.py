@@ -56,6 +56,7 @@ class Detector:
         data: PathLike | None = None,
         allow_long_weights: bool = False,
         precision: str = "float32",
+        device: str | None = None,
         resize: str = "darknet",
         rename: Mapping[int | str, str] | None = None,
     ) -> None:
@@ -69,7 +70,9 @@ class Detector:
             problem = "This model has no detection layer, such as [yolo]."
             raise DarknetError(f"{model}: {problem} For a classifier, use `classify`.")
         self.files = loaded.files
-        self.network = Network(loaded.architecture, loaded.weights, backend, threads, precision=precision)
+        self.network = Network(
+            loaded.architecture, loaded.weights, backend, threads, precision=precision, device=device
+        )
         self.names: Sequence[str] = loaded.names
         self.letterbox = choose_fit(loaded.architecture, letterbox) == "letterbox"
         self.merged_ids: list[int] | None = None

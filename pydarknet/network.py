@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from copy import copy
 from numbers import Integral
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from pydarknet.graph.params import Weights
 from pydarknet.models.load import ModelSpec, SizeLike, as_size, load_model
 from pydarknet.support.arrays import FloatArray, Size
 from pydarknet.support.reading import PathLike
+
+if TYPE_CHECKING:
+    from pydarknet.torch_module import DarknetModule
 
 
 class Network:
@@ -34,9 +38,10 @@ class Network:
         threads: int | None = None,
         *,
         precision: str = "float32",
+        device: str | None = None,
     ) -> None:
         self.architecture = architecture
-        self.engine = Engine(architecture, weights, EngineOptions(backend, threads, precision))
+        self.engine = Engine(architecture, weights, EngineOptions(backend, threads, precision, device))
 
     @classmethod
     def load(
@@ -49,14 +54,16 @@ class Network:
         *,
         allow_long_weights: bool = False,
         precision: str = "float32",
+        device: str | None = None,
     ) -> "Network":
         """Load a network. `cfg` may also be a zoo name, a weights file or a folder.
 
         `size` is (width, height). By default, it is the size in the cfg.
         `precision` may be "int16" or "int8", which are faster and need no calibration.
+        With `backend="torch"`, `device` is PyTorch's name for a device, and `precision` may be "float16".
         """
         model = load_model(ModelSpec(cfg, weights, size=size, allow_long_weights=allow_long_weights), named=False)
-        return cls(model.architecture, model.weights, backend, threads, precision=precision)
+        return cls(model.architecture, model.weights, backend, threads, precision=precision, device=device)
 
     @property
     def size(self) -> Size:
@@ -94,6 +101,12 @@ class Network:
             raise ArgumentError(f"The input must be {expected}, but it is {x.dtype} of shape {x.shape}.")
         nodes = None if layers is None else self._nodes_of([*layers], (x.shape[3], x.shape[2]))
         return self.engine.forward(x.astype(np.float32, copy=False), nodes)
+
+    def to_torch(self) -> "DarknetModule":
+        """Return a `torch.nn.Module` with a copy of the weights. It is on the CPU, and in eval mode."""
+        from pydarknet.torch_module import DarknetModule
+
+        return DarknetModule(self.architecture, self.engine.weights)
 
     def _nodes_of(self, layers: list[int], size: Size) -> tuple[int, ...]:
         count = len(self.architecture.layers)

@@ -11,14 +11,15 @@ ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 _EXTRA_OF_COMMAND = {"track": "track", "serve": "serve", "export": "onnx"}
-_EXTRA_OF_OPTION = {"--ray": "ray", "--protocol coco": "eval"}
+_EXTRA_OF_OPTION = {"--ray": "ray", "--protocol coco": "eval", "--backend torch": "torch", "--backend cuda": "cuda"}
+_TESTED_TORCH = "torch==2.13.0"
 
 
 def extra_for(arguments: list[str]) -> str:
-    """The extra that a command line needs, if any."""
+    """Return the extras that a command line needs, separated by commas."""
     line = f" {' '.join(arguments).replace('=', ' ')} "
-    by_option = next((extra for option, extra in _EXTRA_OF_OPTION.items() if f" {option} " in line), "")
-    return _EXTRA_OF_COMMAND.get(arguments[0], by_option) if arguments else ""
+    by_command = [extra for command, extra in _EXTRA_OF_COMMAND.items() if arguments[:1] == [command]]
+    return ",".join([*by_command, *(extra for option, extra in _EXTRA_OF_OPTION.items() if f" {option} " in line)])
 
 
 def prepare(extra: str = "", *pip_options: str) -> None:
@@ -33,6 +34,8 @@ def prepare(extra: str = "", *pip_options: str) -> None:
     if not _can_import("pip"):
         _step(sys.executable, "-m", "venv", "--clear", str(VENV))
     _pip("install", *pip_options, "--editable", f"{ROOT}[{extra}]" if extra else str(ROOT))
+    if extra == "dev":
+        _pip("install", *pip_options, _TESTED_TORCH)
     if not _can_import("cv2"):  # a server without libGL; the two builds share their files
         _pip("uninstall", "--yes", "opencv-python")
         _pip("install", "--force-reinstall", "--no-deps", "opencv-python-headless")

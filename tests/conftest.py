@@ -17,6 +17,7 @@ from tests.helpers.common import ROOT, TINY_DETECTOR
 # Compiled kernels outlive a test run, but stay out of the user's own cache. Each version of Numba compiles its own.
 os.environ["PYDARKNET_CACHE"] = str(ROOT / ".pytest_cache" / "pydarknet" / f"numba-{version('numba')}")
 os.environ.pop("PYDARKNET_MODELS", None)
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # for PyTorch, since the other workers keep the other cores busy
 gc.set_threshold(100_000)  # Numba makes millions of objects, and few of them are garbage
 
 

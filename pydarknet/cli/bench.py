@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pydarknet.cli.console import log
-from pydarknet.cli.options import NumberRange, common_options, file_options, format_option, model_option, resize_option
+from pydarknet.cli.options import (
+    NumberRange,
+    backend_options,
+    common_options,
+    file_options,
+    format_option,
+    model_option,
+    resize_option,
+)
 from pydarknet.errors import DarknetError
 from pydarknet.support.text import plural
 
@@ -30,6 +38,7 @@ _MAX_IMAGES = 32
     help="Time each precision for about this many seconds.",
 )
 @format_option("table", "json")
+@backend_options
 @resize_option
 @common_options
 def bench(
@@ -37,8 +46,9 @@ def bench(
 ) -> None:
     """Compare the speed, memory use and accuracy of each precision.
 
-    The model is run in float32, int16 and int8 on this machine. The table gives the milliseconds per image, the
-    speed-up over float32, the memory in MB, and the relative RMS error of the network's output.
+    The model is run in float32, int16 and int8, or with --backend torch in float32 and float16. The table gives the
+    milliseconds per image, the speed-up over float32, the memory in MB, and the relative RMS error of the network's
+    output.
 
     Give your own images, or a folder of them, to also see how many boxes are lost or gained and how far the others
     move. Up to 32 images are used. Without any, a synthetic image is used.
@@ -54,15 +64,15 @@ def bench(
     from pydarknet.models.load import ModelSpec, load_model
     from pydarknet.support.system import usable_threads
 
-    resize = given.pop("resize")
+    running = {name: given.pop(name) for name in ("resize", "backend", "device")}
     images = _read_images(patterns) if patterns else [synthetic_image()]
     kind = Detector if load_model(ModelSpec(**given)).architecture.heads else Classifier
 
     def load(precision: str) -> "Model":
-        return kind(**given, letterbox=letterbox, threads=threads, precision=precision, resize=resize)
+        return kind(**given, letterbox=letterbox, threads=threads, precision=precision, **running)
 
     log.info("Timing each precision on %s.", plural(usable_threads(threads), "thread"))
-    results = compare_precisions(load, images, seconds, letterbox)
+    results = compare_precisions(load, images, seconds, letterbox, running["backend"])
     click.echo(_as_json(results) if style == "json" else _as_table(results, with_boxes=bool(patterns)))
     if not patterns:
         log.info("A synthetic image was used. Give your own images to see how much their results change.")
@@ -95,7 +105,8 @@ def _as_table(results: list["PrecisionResult"], with_boxes: bool) -> str:
         headings += [">boxes", ">lost", ">gained", ">swapped", ">moved (px)", ">moved (conf)"]
     rows = []
     for result in results:
-        row = [result.precision, f"{1000 * result.seconds:.2f}", f"{result.speed_up:.2f}", f"{result.memory / 1e6:.0f}"]
+        row = [result.precision, f"{1000 * result.seconds:.2f}", f"{result.speed_up:.2f}"]
+        row.append("-" if result.memory is None else f"{result.memory / 1e6:.0f}")
         row.append(f"{result.error:.1e}" if result.error else "0")
         if with_boxes and (moved := result.movement):
             row += [

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from pydarknet.cli.console import log
-from pydarknet.engine.options import BACKENDS, PRECISIONS, RESIZES
+from pydarknet.engine.options import ALL_PRECISIONS, BACKENDS, RESIZES
 from pydarknet.models.zoo import DEFAULT_MODEL
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -91,24 +91,37 @@ def file_options(command: Command) -> Command:
 def engine_options(command: Command) -> Command:
     """The options that say how a model is run."""
     return together(
-        click.option(
-            "--backend",
-            type=click.Choice(BACKENDS),
-            default="cpu",
-            show_default=True,
-            help="Where the network runs: on the CPU, on an NVIDIA GPU (cuda), or in slow NumPy code for debugging "
-            "(reference).",
-        ),
+        backend_options,
         click.option(
             "--precision",
-            type=click.Choice(PRECISIONS),
+            type=click.Choice(ALL_PRECISIONS),
             default="float32",
             show_default=True,
             help="The data type for convolutions. int16 and int8 are faster, but change the results a little. "
-            "`pydarknet bench` shows by how much.",
+            "So does float16, which needs --backend torch. `pydarknet bench` shows by how much.",
         ),
         resize_option,
         common_options,
+    )(command)
+
+
+def backend_options(command: Command) -> Command:
+    return click.option(
+        "--backend",
+        type=click.Choice(BACKENDS),
+        default="cpu",
+        show_default=True,
+        help="Where the network runs: on the CPU, on any GPU that PyTorch supports (torch), on an NVIDIA GPU without "
+        "PyTorch (cuda), or in slow NumPy code for debugging (reference).",
+    )(device_option(command))
+
+
+def device_option(command: Command) -> Command:
+    return click.option(
+        "--device",
+        metavar="NAME",
+        help="With --backend torch, use this device, such as cuda, cuda:1, mps or cpu. The default is the best one "
+        "that PyTorch finds.",
     )(command)
 
 

@@ -35,7 +35,7 @@ _HELP_HEADINGS = {
     "Image preparation": "--letterbox --resize --autocontrast --flip --tile --tile-overlap --tile-size",
     "Video, cameras and streams": "--every --motion --reconnect --segment",
     "Output": "--format --out --save --skip-empty --blur --line-width --hide-labels --show --resume",
-    "Speed and hardware": "--backend --precision --threads --ray",
+    "Speed and hardware": "--backend --device --precision --threads --ray",
 }
 
 
@@ -236,8 +236,8 @@ def load_detector(given: dict[str, Any]) -> "Detector":
     from pydarknet.pipeline.run_state import model_to_resume
 
     model = model_to_resume(given["model"], given["folder"]) if given["resume"] else given["model"]
-    keywords = "weights names size letterbox backend threads data allow_long_weights precision resize rename".split()
-    return Detector(model, **{keyword: given[keyword] for keyword in keywords})
+    keywords = "weights names size letterbox backend device threads data allow_long_weights precision resize rename"
+    return Detector(model, **{keyword: given[keyword] for keyword in keywords.split()})
 
 
 def parse_run_options(given: dict[str, Any], detector: "Detector") -> "RunOptions":

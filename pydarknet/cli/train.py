@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from pydarknet.cli.console import INTERRUPTED, log
-from pydarknet.cli.options import NumberRange, common_options, model_option, size_option
+from pydarknet.cli.options import NumberRange, common_options, device_option, model_option, size_option
 
 _EXAMPLES = """\b
 Examples:
@@ -102,10 +102,18 @@ Examples:
     show_default=True,
     help="Set the random seed for the initial weights, the order of images, augmentation and the validation split.",
 )
+@click.option(
+    "--backend",
+    type=click.Choice(["cpu", "torch"]),
+    default="cpu",
+    show_default=True,
+    help="Train on the CPU, or on any GPU that PyTorch supports (torch). A run can be resumed on the other back end.",
+)
+@device_option
 @size_option
 @common_options
 def train(dataset: str, model: str, out: Path, **settings: Any) -> None:
-    """Train or fine-tune a [yolo] detector or a classifier on the CPU.
+    """Train or fine-tune a [yolo] detector or a classifier.
 
     For a detector, DATASET holds labelled images, in any format that `eval` reads. For a classifier, it holds one
     folder of images for each class. The command prints the path of the best weights.

@@ -7,6 +7,7 @@ from math import prod
 
 from pydarknet.darknet.cfg import Config, Section
 from pydarknet.darknet.tree import Tree
+from pydarknet.errors import ArgumentError
 from pydarknet.graph.detection import BoxCoding
 from pydarknet.graph.graph import Graph, Node
 from pydarknet.graph.shapes import Shape
@@ -122,6 +123,14 @@ class Architecture:
         computing = [layer for layer in self.layers if layer.section.kind != "cost"] or self.layers
         return [layer for layer in self.layers if layer.head] or [computing[-1]]
 
+    @property
+    def last_linear_layers(self) -> list[int]:
+        """The layers that feed the detection layers or a final softmax. Any other output is its own layer."""
+        return [
+            layer.index - 1 if (layer.head or layer.section.kind == "softmax") and layer.index > 0 else layer.index
+            for layer in self.outputs
+        ]
+
     @cached_property
     def codings(self) -> tuple[BoxCoding, ...]:
         """The box coding of every head. It is empty if any head is of an older kind that `Decode` does not support."""
@@ -146,6 +155,14 @@ class Architecture:
     @property
     def bflops(self) -> float:
         return sum(layer.flops for layer in self.layers) / 1e9
+
+    def require_same_weights(self, own: "Architecture") -> None:
+        """Check that the weights of `own`, which is the same network at another size, fit this one."""
+        for needed, stored in zip(self.blobs, own.blobs, strict=True):
+            if needed != stored:
+                layer = f"layer {stored.layer} ([{own.layers[stored.layer].section.kind}])"
+                reason = f"the weights of {layer} depend on the size"
+                raise ArgumentError(f"This network accepts only an input of {own.input}, because {reason}.")
 
     def nodes_of(self, layers: Iterable[int] | None = None) -> tuple[int, ...]:
         """Return the nodes that hold the outputs of the given layers. The default layers are `outputs`."""

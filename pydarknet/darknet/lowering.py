@@ -129,3 +129,12 @@ def _compare_heads(draft: Draft) -> None:
                 "head are used for all heads, as in Darknet. Give every head the same settings."
             )
             options.warn("nms_kind", "head-nms", message)
+
+
+def build_for_training(config: Config, size: Size | None) -> Architecture:
+    """Lower a cfg with its dropout layers, and raise any errors."""
+    report = Report()
+    architecture = lower(config, size, report, training=True)
+    if report.errors:
+        raise ModelError(report.errors)
+    return architecture

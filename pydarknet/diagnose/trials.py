@@ -12,7 +12,7 @@ import numpy as np
 from pydarknet.classifier import Classifier
 from pydarknet.detections import Detections
 from pydarknet.detector import Detector
-from pydarknet.engine.options import PRECISIONS
+from pydarknet.engine.options import BACKEND_PRECISIONS
 from pydarknet.media.images import load_image
 from pydarknet.media.opencv import cv2
 from pydarknet.network import Network
@@ -47,22 +47,22 @@ class PrecisionResult:
     seconds: float
     """The median time for one image, from its pixels to the result."""
     speed_up: float
-    memory: int
-    """The size of the weights and tensors, in bytes."""
+    memory: int | None
+    """The size of the weights and tensors, in bytes. It is None for a back end that keeps them on a device."""
     error: float
     """The relative RMS error of the last linear layers' outputs, compared with float32."""
     movement: BoxChanges | None
 
 
 def compare_precisions(
-    load: Callable[[str], Model], images: Sequence[Image], seconds: float, letterbox: bool | None
+    load: Callable[[str], Model], images: Sequence[Image], seconds: float, letterbox: bool | None, backend: str = "cpu"
 ) -> list[PrecisionResult]:
     """Measure the model that `load` returns for each precision. Each is timed for about `seconds`."""
-    for name in PRECISIONS:
+    for name in BACKEND_PRECISIONS[backend]:
         _predict(load(name), images[0])  # Compile now, so that compiling is not counted as memory use below.
     models = {}
     memory = {}
-    for name in PRECISIONS:
+    for name in BACKEND_PRECISIONS[backend]:
         tracemalloc.start()
         try:
             models[name] = load(name)
@@ -80,7 +80,7 @@ def compare_precisions(
             name,
             times[name],
             times["float32"] / times[name],
-            memory[name],
+            None if backend in ("cuda", "torch") else memory[name],
             errors[name],
             box_changes(found["float32"], found[name], before_nms[name]) if found else None,
         )
@@ -96,10 +96,7 @@ def synthetic_image() -> Image:
 
 def last_linear_outputs(network: Network, batch: FloatArray) -> FloatArray:
     """Return the inputs of the heads or of a final softmax. Those layers would hide most of a numerical error."""
-    layers = []
-    for layer in network.architecture.outputs:
-        is_nonlinear = layer.head or layer.section.kind == "softmax"
-        layers.append(layer.index - 1 if is_nonlinear and layer.index > 0 else layer.index)
+    layers = network.architecture.last_linear_layers
     return np.concatenate([output.ravel() for output in network.forward(batch, layers)])
 
 

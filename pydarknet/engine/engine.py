@@ -14,7 +14,7 @@ from pydarknet.engine.cpu.program import CpuBackend
 from pydarknet.engine.image_input import ImageInput
 from pydarknet.engine.options import EngineOptions
 from pydarknet.engine.reference import ReferenceBackend
-from pydarknet.errors import ArgumentError, DarknetError
+from pydarknet.errors import DarknetError
 from pydarknet.graph.detection import with_decoding, with_resampling
 from pydarknet.graph.graph import Graph
 from pydarknet.graph.params import Weights
@@ -108,6 +108,10 @@ def _create_backend(weights: Weights, options: EngineOptions) -> Backend:
         from pydarknet.engine.cuda.program import CudaBackend
 
         return CudaBackend(weights)
+    if options.backend == "torch":
+        from pydarknet.engine.pytorch.program import TorchBackend
+
+        return TorchBackend(weights, options)
     if options.backend == "reference":
         return ReferenceBackend(weights)
     return CpuBackend(weights, usable_threads(options.threads), precision=options.precision)
@@ -130,12 +134,7 @@ def _resized(own: Architecture, size: Size) -> Architecture:
     architecture = build(own.config, size, report)
     if architecture is None:
         raise ModelError(report.errors)
-    for needed, stored in zip(architecture.blobs, own.blobs, strict=True):
-        if needed != stored:
-            layer = f"layer {stored.layer} ([{own.layers[stored.layer].section.kind}])"
-            raise ArgumentError(
-                f"This network accepts only an input of {own.input}, because the weights of {layer} depend on the size."
-            )
+    architecture.require_same_weights(own)
     return architecture
 
 

@@ -82,10 +82,10 @@ def _apply(op: ops.Op, inputs: Sequence[FloatArray], weights: Weights, shape: tu
         case ops.Concat():
             return np.concatenate(inputs, axis=1)
         case ops.Slice():
-            return x[_cells(op.start, op.step, op.shape)]
+            return x[op.cells(op.shape)]
         case ops.Embed():
             y = np.full(shape, op.fill, np.float32)
-            y[_cells(op.start, op.step, x.shape[1:])] = x
+            y[op.cells(x.shape[1:])] = x
             return y
         case ops.Rearrange():
             return x.reshape(len(x), *op.view).transpose(0, *(axis + 1 for axis in op.axes)).reshape(shape)
@@ -97,11 +97,6 @@ def _apply(op: ops.Op, inputs: Sequence[FloatArray], weights: Weights, shape: tu
 
 def _per_channel(values: FloatArray) -> FloatArray:
     return values[:, None, None]
-
-
-def _cells(start: Sequence[int], step: Sequence[int], counts: Sequence[int]) -> tuple[slice, ...]:
-    spans = zip(start, step, counts, strict=True)
-    return slice(None), *(slice(first, first + stride * count, stride) for first, stride, count in spans)
 
 
 def _taps(

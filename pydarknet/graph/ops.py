@@ -1,5 +1,6 @@
 """The ops and their shape rules. Every op processes each image of a batch independently."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -169,19 +170,25 @@ class Concat(Op):
 
 
 @dataclass(frozen=True)
-class Slice(_Shaped):
-    """Selects `shape` cells, `step` apart, beginning at `start`."""
-
+class _Strided(_Shaped):
     start: Triple = (0, 0, 0)
     step: Triple = (1, 1, 1)
+
+    def cells(self, counts: Sequence[int]) -> tuple[slice, ...]:
+        """Return the index of the smaller tensor within the larger one. `counts` is the shape of one smaller image."""
+        spans = zip(self.start, self.step, counts, strict=True)
+        return slice(None), *(slice(first, first + stride * count, stride) for first, stride, count in spans)
 
 
 @dataclass(frozen=True)
-class Embed(_Shaped):
+class Slice(_Strided):
+    """Selects `shape` cells, `step` apart, beginning at `start`."""
+
+
+@dataclass(frozen=True)
+class Embed(_Strided):
     """The inverse of `Slice`: it places the input's cells in a tensor that is otherwise filled with `fill`."""
 
-    start: Triple = (0, 0, 0)
-    step: Triple = (1, 1, 1)
     fill: float = 0.0
 
 

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from pydarknet.graph.derivations import norm_gain, scale_filters, shift_bias
 from pydarknet.graph.graph import Graph, Node
 from pydarknet.graph.ops import Activation, BatchNorm, Binary, Conv
-from pydarknet.graph.params import BATCH_NORM_EPSILON, Derived
+from pydarknet.graph.params import Derived
 from pydarknet.graph.shapes import Window
 from pydarknet.support.arrays import FloatArray
 
@@ -92,21 +93,9 @@ def _absorb(nodes: list[Node], node: Node, slot: int, activations: Container[str
 
 def fold_batch_norm(conv: Conv, norm: BatchNorm) -> Conv:
     """Return one convolution that computes `conv` followed by `norm`."""
-    gain = Derived(_gain, (norm.scale, norm.variance), norm.scale.shape)
+    gain = Derived(norm_gain, (norm.scale, norm.variance), norm.scale.shape)
     return replace(
         conv,
-        weights=Derived(_scale_filters, (conv.weights, gain), conv.weights.shape),
-        bias=Derived(_shift_bias, (conv.bias, norm.mean, gain, norm.bias), conv.bias.shape),
+        weights=Derived(scale_filters, (conv.weights, gain), conv.weights.shape),
+        bias=Derived(shift_bias, (conv.bias, norm.mean, gain, norm.bias), conv.bias.shape),
     )
-
-
-def _gain(scale: FloatArray, variance: FloatArray) -> FloatArray:
-    return scale / np.sqrt(variance.astype(np.float64) + BATCH_NORM_EPSILON)
-
-
-def _scale_filters(weights: FloatArray, gain: FloatArray) -> FloatArray:
-    return weights * gain[:, None, None, None]
-
-
-def _shift_bias(bias: FloatArray, mean: FloatArray, gain: FloatArray, shift: FloatArray) -> FloatArray:
-    return (bias.astype(np.float64) - mean) * gain + shift

@@ -16,8 +16,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from pydarknet.data.sources import Item
+from pydarknet.engine.options import EngineOptions
 from pydarknet.errors import DarknetError, DarknetWarning
 from pydarknet.pipeline.job import DetectJob
+from pydarknet.pipeline.parallel import ordered_map
 from pydarknet.pipeline.result import Failure, Result, Results
 from pydarknet.support.system import usable_cores
 from pydarknet.support.writing import StorageError
@@ -108,6 +110,10 @@ def _map(workers: int, job: DetectJob, items: Sequence[Item]) -> Results:
 
     if not items:
         return
+    all_gpus = int(ray.cluster_resources().get("GPU", 0))
+    gpus = gpus_for_each_worker(job.detect.detector.network.engine.options, all_gpus)
+    if gpus:
+        workers = min(workers, all_gpus)
     size = min(math.ceil(len(items) / (workers * _CHUNKS_PER_WORKER)), _LARGEST_CHUNK)
     # Pickles pass through Arrow unchanged, even with file names that are not valid text.
     chunks = [{"items": pickle.dumps(items[start : start + size])} for start in range(0, len(items), size)]
@@ -119,6 +125,7 @@ def _map(workers: int, job: DetectJob, items: Sequence[Item]) -> Results:
         fn_constructor_args=(reference, Path.cwd(), attempts),
         compute=ray.data.ActorPoolStrategy(min_size=1, max_size=min(workers, len(chunks))),
         num_cpus=1,
+        num_gpus=gpus,
     )
     try:
         for batch in dataset.iter_batches(batch_size=None, prefetch_batches=0, batch_format="pyarrow"):
@@ -127,6 +134,18 @@ def _map(workers: int, job: DetectJob, items: Sequence[Item]) -> Results:
     except ray.exceptions.RayError as error:
         reason = str(error).strip().splitlines()[-1]
         raise DarknetError(f"The cluster failed: {reason}\nEvery node needs this version of pydarknet.") from error
+
+
+def gpus_for_each_worker(options: EngineOptions, all_gpus: int) -> int:
+    """Ray shows each worker only its own GPU. Without a named device, PyTorch uses one if the cluster has any."""
+    kind, _, index = str(options.device).partition(":")
+    if options.backend != "cuda" and kind != "cuda":
+        return int(options.backend == "torch" and options.device is None and all_gpus > 0)
+    if index not in ("", "0"):
+        raise DarknetError("Ray chooses a GPU for each worker, so give --device cuda with no number.")
+    if not all_gpus:
+        raise DarknetError("This back end needs a GPU for each worker, but the Ray cluster has none.")
+    return 1
 
 
 def _unpack(reply: bytes) -> Results:
@@ -166,7 +185,7 @@ class _Worker:
 
     def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
         items = pickle.loads(row["items"])
-        job = self._run_with_limited_tries if self._tries(("chunk", items[0].source)) else self._job
+        is_repeated = self._tries(("chunk", items[0].source)) > 0
         results = []
         fatal = None
         with warnings.catch_warnings(record=True) as caught:
@@ -174,12 +193,17 @@ class _Worker:
             try:
                 with suppress(OSError):  # absolute paths work without it
                     os.chdir(self._folder)
-                for item in items:
-                    results.append(job(item))
+                for result in map(self._run_with_limited_tries, items) if is_repeated else self._run(items):
+                    results.append(result)
             except StorageError as error:
                 fatal = error
         messages = [str(warning.message) for warning in caught if warning.category is DarknetWarning]
         return {"reply": pickle.dumps((results, messages, fatal))}
+
+    def _run(self, items: Sequence[Item]) -> Iterator[Result]:
+        """A GPU needs several images at once to fill its batch."""
+        batch_size = self._job.detect.detector.network.batch_size
+        return ordered_map(self._job, items, batch_size) if batch_size > 1 else map(self._job, items)
 
     def _run_with_limited_tries(self, item: Item) -> Result:
         """Run one image of a chunk whose worker died before, and give up on an image that keeps killing workers."""

@@ -83,3 +83,8 @@ def _safe_cell(value: object) -> object:
         return value
     text = re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], value)
     return f"'{text}" if value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n")) else text
+
+
+def error_summary(error: Exception) -> str:
+    """Return another library's error as one short line, with no full stop."""
+    return " ".join(str(error).split())[:200].rstrip(".:") or type(error).__name__

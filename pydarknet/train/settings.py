@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from numbers import Integral, Real
 
+from pydarknet.engine.options import EngineOptions
 from pydarknet.errors import ArgumentError
 from pydarknet.models.load import SizeLike
 from pydarknet.support.reading import PathLike
 
-_CHOICES = {"anchors": ("fit", "keep"), "loss": ("current", "2019")}
+_CHOICES = {"anchors": ("fit", "keep"), "loss": ("current", "2019"), "backend": ("cpu", "torch")}
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Settings:
     patience: int | None = None
     anchors: str | None = None
     loss: str | None = None
+    backend: str = "cpu"
+    device: str | None = None
 
     def __post_init__(self) -> None:
         for name, least in (("steps", 1), ("batch", 1), ("threads", 1), ("patience", 1), ("freeze", 0), ("seed", 0)):
@@ -45,3 +48,4 @@ class Settings:
                 raise ArgumentError(f"{name} must be {choices[0]!r} or {choices[1]!r}, but it is {value!r}.")
         if self.steps and self.minutes:
             raise ArgumentError("Give either a number of steps or a number of minutes, not both.")
+        EngineOptions(self.backend, device=self.device)  # it checks that they go together

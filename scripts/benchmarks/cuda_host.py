@@ -11,6 +11,7 @@ import os
 import subprocess
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from importlib.metadata import version
 from pathlib import Path
 
 import click
@@ -25,7 +26,11 @@ def build_driver(folder: Path) -> dict[str, str]:
     """Compile the stand-in driver, and return the environment variables that make a new process use it."""
     library = folder / "libcuda.so.1"
     source = Path(__file__).with_name("stand_in_driver.c")
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source, "-ldl"], check=True)
+    major, minor = map(int, version("cuda-bindings").split(".")[:2])
+    subprocess.run(
+        ["cc", f"-DCUDA_VERSION={1000 * major + 10 * minor}", "-shared", "-fPIC", "-o", library, source, "-ldl"],
+        check=True,
+    )
     return {"LD_LIBRARY_PATH": str(folder), "NUMBA_CUDA_DRIVER": str(library), "NUMBA_ENABLE_CUDASIM": "0"}
 
 

@@ -1,22 +1,47 @@
-// A mock of libcuda that lets numba-cuda run without a GPU. It allocates host memory, and its kernels do nothing.
+// A mock of libcuda that lets numba-cuda run without a GPU. It allocates host memory, and its kernels do nothing
+// unless `on_launch` is set.
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 int launch_status, memory_status;
-void (*on_launch)(void *function, unsigned *shape, void **parameters);
+int (*on_launch)(void *function, unsigned *shape, void **parameters);
 static __thread void *current;
 
 static int succeed(void) { return 0; }
 static int new_handle(void **handle) { *handle = malloc(1); return 0; }
 static int launch(void *function, unsigned *shape, void **parameters) {
-    if (on_launch) on_launch(function, shape, parameters);
-    return current ? launch_status : 201;  // 201 is CUDA_ERROR_INVALID_CONTEXT.
+    if (!current) return 201;  // CUDA_ERROR_INVALID_CONTEXT
+    return on_launch ? on_launch(function, shape, parameters) : launch_status;
+}
+
+static struct allocation { size_t start, size; struct allocation *next; } *allocations;
+
+int find_allocation(size_t address, size_t *start, size_t *stop) {
+    for (struct allocation *each = allocations; each; each = each->next)
+        if (address - each->start < each->size) { *start = each->start; *stop = *start + each->size; return 1; }
+    return 0;
+}
+
+// New memory is full of NaN, so that a kernel cannot depend on its contents.
+int cuMemAlloc(void **memory, size_t size) {
+    struct allocation *added = malloc(sizeof *added);
+    *memory = memset(aligned_alloc(256, (size + 255) / 256 * 256), 0xff, size);
+    *added = (struct allocation){(size_t)*memory, size, allocations};
+    allocations = added;
+    return memory_status;
+}
+
+int cuMemFree(void *memory) {
+    for (struct allocation *each = allocations; each; each = each->next)
+        if (each->start == (size_t)memory) each->size = 0;
+    free(memory);
+    return 0;
 }
 
 int cuInit(void) { return 0; }
-int cuDriverGetVersion(int *version) { *version = 12090; return 0; }
+int cuDriverGetVersion(int *version) { *version = CUDA_VERSION; return 0; }
 int cuDeviceGetCount(int *count) { *count = 1; return 0; }
 int cuDeviceGet(int *device) { *device = 0; return 0; }
 int cuDeviceGetName(char *name) { strcpy(name, "stand-in"); return 0; }
@@ -27,7 +52,6 @@ int cuCtxSetCurrent(void *context) { current = context; return 0; }
 int cuCtxPushCurrent(void *context) { current = context; return 0; }
 int cuCtxGetDevice(int *device) { *device = 0; return 0; }
 int cuMemGetInfo(size_t *free, size_t *total) { *free = *total = 1ul << 32; return 0; }
-int cuMemAlloc(void **memory, size_t size) { *memory = calloc(size, 1); return memory_status; }
 int cuMemcpyHtoD(void *to, void *from, size_t size) { memcpy(to, from, size); return 0; }
 int cuMemcpyDtoH(void *to, void *from, size_t size) { memcpy(to, from, size); return 0; }
 int cuLibraryLoadData(void **library) { return new_handle(library); }

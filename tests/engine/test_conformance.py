@@ -18,11 +18,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::pydarknet.DarknetWarning")
 PUBLIC_CASES = sorted(path.stem for path in (SHARED / "conformance/public").glob("*.npz")) or ["yolov4"]
 
 
-def check_case(case, cfg, folder, backends=("cpu", "reference")):
+def check_case(case, cfg, folder, backends=({"backend": "cpu"}, {"backend": "reference"})):
     weights = case.write_weights(folder)
     x = case.input()
     for backend in backends:
-        network = Network.load(cfg, weights, case.size, backend)
+        network = Network.load(cfg, weights, case.size, **backend)
         case.check(case.outputs, outputs := network.forward(x))
         case.check(case.layers, network.forward(x, case.layers))
         if heads := network.architecture.heads:
@@ -58,7 +58,7 @@ def test_public_network(name, tmp_path):
 @pytest.mark.parametrize("name", [name for name in ZOO if name.startswith("yolov")])
 def test_zoo_cfg_is_darknets_network(name, tmp_path):
     case = Case(shared(f"conformance/public/{name}.npz"))
-    check_case(case, ZOO[name].cfg, tmp_path, ["cpu"])
+    check_case(case, ZOO[name].cfg, tmp_path, [{"backend": "cpu"}])
     ours, theirs = (examine(ModelSpec(cfg)).architecture for cfg in (ZOO[name].cfg, case.cfg))
     assert (ours.input, ours.letterbox) == (theirs.input, theirs.letterbox)
     assert ours.heads[-1].nms_exponent == theirs.heads[-1].nms_exponent
@@ -84,8 +84,12 @@ def test_zoo_cfg_is_current_and_fits_the_published_size(name):
 )
 def test_trained_model_finds_darknets_boxes(model, fit, monkeypatch):
     monkeypatch.setenv("PYDARKNET_MODELS", str(shared("models")))
-    detector = Detector(model if model in ZOO else shared("models") / model, letterbox=fit == "letterbox")
-    expected = json.loads(shared(f"expected/{model.removesuffix('.cfg')}.json").read_text())[fit]
+    check_trained_model(model if model in ZOO else shared("models") / model, fit)
+
+
+def check_trained_model(model, fit, **running):
+    detector = Detector(model, letterbox=fit == "letterbox", **running)
+    expected = json.loads(shared(f"expected/{detector.files.cfg.stem}.json").read_text())[fit]
     images = {path.name: path for folder in ("images", "coco-sample/images") for path in shared(folder).iterdir()}
     assert len(expected) == 69
     for name, rows in expected.items():

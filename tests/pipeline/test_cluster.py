@@ -9,7 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers.common import unavailable
+from pydarknet import DarknetError
+from pydarknet.engine.options import EngineOptions
+from pydarknet.pipeline.cluster import gpus_for_each_worker
+from tests.helpers.common import extra, unavailable
 from tests.helpers.runs import command, copies, journal, many, parse, sources_of, visible_files, wait_for, write_video
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds the worker through /proc")
@@ -113,3 +116,47 @@ def test_an_image_that_kills_every_worker_gets_an_error(photo, environment):
     assert output.strip() == str(
         [None, "in/0001.png: The worker for this image died 3 times. It may need more memory.", *[None] * 6]
     )
+
+
+GPU_HOST = """
+import ray.data, sys
+from functools import partial
+from pydarknet.cli import main
+ray.init = partial(ray.init, num_gpus=1)
+ray_map = ray.data.Dataset.map
+def noted_map(*arguments, **options):
+    print("GPUs:", options["num_gpus"], "workers:", options["compute"].max_size, file=sys.stderr)
+    return ray_map(*arguments, **options)
+ray.data.Dataset.map = noted_map
+main()
+"""
+
+
+def test_a_gpu_back_end_asks_for_one_gpu_for_each_worker(tiny, photo, environment):
+    """Ray is only told that there is a GPU, so PyTorch falls back to the CPU."""
+    extra("torch")
+    names = many(photo, 20)
+    options = ["detect", "in", "-m", tiny.cfg, "--backend", "torch", "--ray", "local", "--format", "jsonl"]
+    result = subprocess.run([sys.executable, "-c", GPU_HOST, *options], env=environment, capture_output=True, text=True)
+    assert result.returncode == 0 and "GPUs: 1 workers: 1" in result.stderr, result.stderr
+    assert sources_of(parse(result.stdout)) == names
+
+
+@pytest.mark.parametrize(
+    ("options", "gpus", "expected"),
+    [
+        ({"backend": "cpu"}, 2, 0),
+        ({"backend": "cuda"}, 2, 1),
+        ({"backend": "torch", "device": "cuda"}, 2, 1),
+        ({"backend": "torch", "device": "cpu"}, 2, 0),
+        ({"backend": "torch"}, 0, 0),
+        ({"backend": "cuda"}, 0, "cluster has none"),
+        ({"backend": "torch", "device": "cuda:1"}, 2, "with no number"),
+    ],
+)
+def test_which_back_ends_need_a_gpu(options, gpus, expected):
+    if isinstance(expected, int):
+        assert gpus_for_each_worker(EngineOptions(**options), gpus) == expected
+    else:
+        with pytest.raises(DarknetError, match=expected):
+            gpus_for_each_worker(EngineOptions(**options), gpus)

@@ -3,16 +3,14 @@
 from dataclasses import replace
 from math import prod
 
-import numpy as np
-
 from pydarknet.darknet.builder import LayerBuilder, Tensor
 from pydarknet.darknet.layers.elementwise import activate, activation_name, reshaped
 from pydarknet.darknet.layers.spatial import antialias, describe, strides
+from pydarknet.graph.derivations import binarize, filters_first, mirror
 from pydarknet.graph.ops import Activation, BatchNorm, Constant, Conv, Embed, Local, Slice
 from pydarknet.graph.params import Derived, Fixed, Param
 from pydarknet.graph.passes import fold_batch_norm
 from pydarknet.graph.shapes import Shape, Window
-from pydarknet.support.arrays import FloatArray
 from pydarknet.support.text import plural
 
 
@@ -69,7 +67,7 @@ def deconvolutional(layer: LayerBuilder) -> Tensor:
     margin = max(size - 1 - padding, 0)
     excess = max(padding - size + 1, 0)
     window = Window((size, size), before=(margin, margin), after=(margin, margin))
-    conv = Conv(Derived(_mirror, (stored,), (filters, channels, size, size)), bias, window)
+    conv = Conv(Derived(mirror, (stored,), (filters, channels, size, size)), bias, window)
     x = layer.emit(conv, layer.emit(Embed(spread, step=(1, stride, stride)), layer.input))
     if excess:
         inner = Shape(filters, x.shape.height - 2 * excess, x.shape.width - 2 * excess)
@@ -145,7 +143,7 @@ def _own_filters(layer: LayerBuilder, shape: tuple[int, ...], window: Window) ->
     bias, norm = _bias_and_norm(layer, layer.stored("bias", filters, rows=rows), rows)
     weights: Param = layer.stored("weights", *shape, rows=rows)
     if layer.flag("flipped"):
-        weights = Derived(_filters_first, (weights,), shape)
+        weights = Derived(filters_first, (weights,), shape)
     return Conv(weights, bias, window), norm
 
 
@@ -199,18 +197,5 @@ def _binary_conv(layer: LayerBuilder, conv: Conv, norm: BatchNorm | None) -> Ten
     x = layer.emit(Activation("sign"), layer.input)
     if margin:
         x = layer.emit(Embed(Shape(channels, height + 2 * margin, width + 2 * margin), (0, margin, margin), fill=-1), x)
-    weights = Derived(_binarize, (conv.weights,), conv.weights.shape)
+    weights = Derived(binarize, (conv.weights,), conv.weights.shape)
     return layer.emit(replace(conv, weights=weights, window=replace(conv.window, before=(0, 0), after=(0, 0))), x)
-
-
-def _binarize(weights: FloatArray) -> FloatArray:
-    magnitude = np.abs(weights).mean(axis=(1, 2, 3), keepdims=True)
-    return np.where(weights > 0, magnitude, -magnitude)
-
-
-def _filters_first(weights: FloatArray) -> FloatArray:
-    return weights.reshape(-1, len(weights)).T
-
-
-def _mirror(weights: FloatArray) -> FloatArray:
-    return weights[:, :, ::-1, ::-1].swapaxes(0, 1)

@@ -4,10 +4,10 @@ import numpy as np
 
 from pydarknet.darknet.builder import LayerBuilder, Tensor
 from pydarknet.darknet.layers.elementwise import activate, activation_name, scaled
+from pydarknet.graph.derivations import relu_shares, softmax_shares
 from pydarknet.graph.ops import Binary, Concat, Constant, Embed, Slice
 from pydarknet.graph.params import Derived, Param
 from pydarknet.graph.shapes import Shape
-from pydarknet.support.arrays import FloatArray
 
 
 def route(layer: LayerBuilder) -> Tensor:
@@ -134,17 +134,5 @@ def _shortcut_weights(layer: LayerBuilder, inputs: int) -> Tensor | None:
     channels = layer.input.shape.channels if kind == "per_channel" else 1
     weights: Param = layer.stored("weights", inputs, channels)
     if normalization != "none":
-        weights = Derived(_softmax_shares if normalization == "softmax" else _relu_shares, (weights,), weights.shape)
+        weights = Derived(softmax_shares if normalization == "softmax" else relu_shares, (weights,), weights.shape)
     return layer.emit(Constant(Derived(np.transpose, (weights,), (channels, inputs, 1))))
-
-
-def _relu_shares(weights: FloatArray) -> FloatArray:
-    return _shares(np.maximum(weights, 0.001))
-
-
-def _softmax_shares(weights: FloatArray) -> FloatArray:
-    return _shares(np.exp(weights - weights.max(axis=0)))
-
-
-def _shares(weights: FloatArray) -> FloatArray:
-    return weights / (1e-4 + weights.sum(axis=0))

@@ -1,6 +1,7 @@
 """The interface to numba.cuda: it finds the GPU, manages its memory, and compiles and launches kernels."""
 
 import os
+import re
 import threading
 import warnings
 import weakref
@@ -12,16 +13,17 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from numpy.typing import DTypeLike, NDArray
 
+from pydarknet.engine.cuda.compiling import DeviceKernel, KernelLoader
 from pydarknet.engine.cuda.launching import prepare
 from pydarknet.engine.cuda.target import SIMULATOR, Gpu
 from pydarknet.errors import DarknetError
+from pydarknet.support.text import error_summary
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Variant = ParamSpec("_Variant")
 
 DeviceArray: TypeAlias = Any
 """A flat array in the GPU's memory."""
-DeviceKernel: TypeAlias = Any
 
 _OUT_OF_MEMORY = 2  # the driver's error code
 
@@ -33,15 +35,11 @@ def _unusable(reason: str) -> DarknetError:
     )
 
 
-def _summary(error: Exception) -> str:
-    return " ".join(str(error).split())[:200].rstrip(".:") or type(error).__name__
-
-
 try:
     from numba import config
     from numba import cuda as cuda
 except Exception as error:  # a package that does not match NumPy or the driver fails in many ways
-    raise _unusable(f"numba.cuda does not load ({_summary(error)})") from error
+    raise _unusable(f"numba.cuda does not load ({error_summary(error)})") from error
 
 
 _IS_NVIDIAS = not config.ENABLE_CUDASIM and getattr(cuda, "implementation", None) == "NVIDIA"
@@ -58,8 +56,13 @@ def _driver_errors() -> tuple[type[Exception], ...]:
 
 def kernel(factory: Callable[_Variant, Callable[..., None]]) -> Callable[_Variant, DeviceKernel]:
     """Mark a function that returns a kernel's Python function. Its arguments are compile-time constants."""
-    made: Any = cache(lambda *variant: cuda.jit(factory(*variant)))  # type: ignore[call-arg]
-    return wraps(factory)(made)
+
+    def make(*variant: Any) -> DeviceKernel:
+        name = "-".join([factory.__name__, *re.findall(r"\w+", repr(variant))])
+        return DeviceKernel(name, cuda.jit(factory(*variant)))  # type: ignore[call-arg]
+
+    cached: Any = cache(make)
+    return wraps(factory)(cached)
 
 
 def helper(function: _Function) -> _Function:
@@ -83,12 +86,12 @@ class Launch:
 class Device:
     """The GPU. One caller uses it at a time, and all work runs in order on one stream."""
 
-    def __init__(self, target: Gpu) -> None:
+    def __init__(self, target: Gpu, loader: KernelLoader | None = None) -> None:
+        """Without a `loader`, Numba compiles and launches the kernels in its own way."""
         self.target = target
         self._lock = threading.Lock()
         self._process = os.getpid()
-        self._specialized: dict[DeviceKernel, DeviceKernel] = {}
-        """Each kernel is specialized once, because its argument types never change and inferring them is slow."""
+        self._loader = loader
 
     def require_own_process(self) -> None:
         if os.getpid() != self._process:
@@ -106,7 +109,7 @@ class Device:
             except _driver_errors() as error:
                 if getattr(error, "code", None) == _OUT_OF_MEMORY or "OUT_OF_MEMORY" in str(error):
                     raise DarknetError("The GPU has too little free memory. Use a smaller size or batch.") from error
-                raise DarknetError(f"The GPU failed: {_summary(error)}.") from error
+                raise DarknetError(f"The GPU failed: {error_summary(error)}.") from error
 
     def empty(self, size: int, dtype: DTypeLike) -> DeviceArray:
         return cuda.device_array(size, dtype)
@@ -138,11 +141,9 @@ class Device:
         cuda.synchronize()
 
     def _prepare(self, launch: Launch, arguments: tuple[Any, ...]) -> Callable[[], None]:
-        if not _IS_NVIDIAS:
-            return partial(launch.kernel[launch.grid, launch.threads], *arguments)
-        if launch.kernel not in self._specialized:
-            self._specialized[launch.kernel] = launch.kernel.specialize(*arguments)
-        return prepare(self._specialized[launch.kernel], launch.grid, launch.threads, arguments)
+        if self._loader is None:
+            return partial(launch.kernel.dispatcher[launch.grid, launch.threads], *arguments)
+        return prepare(self._loader.handle_of(launch.kernel, arguments), launch.grid, launch.threads, arguments)
 
 
 class Buffer:
@@ -174,10 +175,11 @@ def open_device() -> Device:
     if config.ENABLE_CUDASIM:
         return Device(SIMULATOR)
     try:
-        processors = cuda.get_current_device().MULTIPROCESSOR_COUNT
+        gpu = cuda.get_current_device()
     except Exception as error:  # each version of the bindings has its own errors
         raise _unusable("no GPU was found, or its driver is missing") from error
     if not cuda.cudadrv.nvvm.is_available():
         raise _unusable("NVIDIA's compiler library, NVVM, was not found")
     warnings.filterwarnings("ignore", ".*Grid size .* under-utilization")  # a small layer cannot fill the GPU
-    return Device(Gpu(processors))
+    loader = KernelLoader(gpu.compute_capability, cuda.runtime.get_version()) if _IS_NVIDIAS else None
+    return Device(Gpu(gpu.MULTIPROCESSOR_COUNT), loader)

@@ -14,16 +14,14 @@ _SLOT = 8  # bytes for each parameter
 _DEFAULT_STREAM = 0
 
 
-def prepare(kernel: Any, grid: Sequence[int], threads: int, arguments: Sequence[Any]) -> Callable[[], None]:
-    """Return a function that launches `kernel`, which must be specialized for these arguments.
+def prepare(function: int, grid: Sequence[int], threads: int, arguments: Sequence[Any]) -> Callable[[], None]:
+    """Return a function that launches the kernel with this handle, which must be compiled for these arguments.
 
     The caller must keep the arguments' arrays alive.
     """
     from cuda.bindings import driver
     from numba.cuda.cudadrv.driver import CudaAPIError
 
-    [compiled] = kernel.overloads.values()
-    function = int(compiled.library.get_cufunc().handle)
     values = array("q", b"".join(_parameters(arguments)))
     start, count = values.buffer_info()
     pointers = array("q", range(start, start + _SLOT * count, _SLOT))

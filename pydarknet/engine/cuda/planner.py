@@ -6,7 +6,8 @@ from typing import Any
 
 from numpy import float32
 
-from pydarknet.engine.cuda.device import Device, DeviceKernel, Launch
+from pydarknet.engine.cuda.compiling import DeviceKernel
+from pydarknet.engine.cuda.device import Device, Launch
 from pydarknet.engine.cuda.kernels import channelwise, convolution, pixelwise
 from pydarknet.engine.cuda.kernels.layout import DeviceMap
 from pydarknet.engine.cuda.tables import Tables

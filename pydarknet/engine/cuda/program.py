@@ -5,14 +5,13 @@ import time
 import numpy as np
 
 from pydarknet.engine.backend import Backend, LayerTimes
-from pydarknet.engine.cuda.batcher import Batcher
+from pydarknet.engine.batcher import GPU_BATCH, Batcher
 from pydarknet.engine.cuda.detection import Decoder, Resizer
 from pydarknet.engine.cuda.device import Buffer, Device, DeviceArray, open_device
 from pydarknet.engine.cuda.kernels.activations import ACTIVATIONS
 from pydarknet.engine.cuda.kernels.pixelwise import transpose
 from pydarknet.engine.cuda.planner import CudaPlan
 from pydarknet.engine.cuda.tables import Tables
-from pydarknet.engine.cuda.target import GPU_BATCH
 from pydarknet.engine.image_input import ImageInput
 from pydarknet.graph.detection import split_decoding
 from pydarknet.graph.graph import Graph

@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 from pydarknet.support.arrays import ceil_div
 
-GPU_BATCH = 16
-"""The maximum number of images that a GPU processes at once."""
 _FETCH_COST = 16  # the assumed cost of loading one float into shared memory, in multiplications
 
 

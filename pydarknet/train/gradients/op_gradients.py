@@ -12,7 +12,7 @@ import numpy as np
 
 from pydarknet.graph import ops
 from pydarknet.graph.shapes import Shape
-from pydarknet.support.arrays import FloatArray
+from pydarknet.support.arrays import BoolArray, FloatArray
 from pydarknet.train.gradients.activations import activation
 from pydarknet.train.gradients.batch_norm import batch_norm
 from pydarknet.train.gradients.context import ForwardResult, PassContext
@@ -88,8 +88,12 @@ def dropout(op: ops.Dropout, inputs: list[FloatArray], shape: Shape, context: Pa
     x = inputs[0]
     if not context.learning:
         return x, lambda dy: [dy]
-    kept = (context.random.random(x.shape, np.float32) >= op.probability) * x.dtype.type(1 / (1 - op.probability))
+    kept = dropout_mask(op, x.shape, context.random) * x.dtype.type(1 / (1 - op.probability))
     return x * kept, lambda dy: [dy * kept]
+
+
+def dropout_mask(op: ops.Dropout, shape: tuple[int, ...], random: np.random.Generator) -> BoolArray:
+    return random.random(shape, np.float32) >= op.probability
 
 
 def softmax(op: ops.Softmax, inputs: list[FloatArray], shape: Shape, context: PassContext) -> ForwardResult:

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 from pydarknet.darknet.architecture import Architecture, YoloHead
-from pydarknet.darknet.cfg import Config, Section, parse_config
-from pydarknet.darknet.lowering import lower
+from pydarknet.darknet.cfg import Section, parse_config
+from pydarknet.darknet.lowering import build_for_training
 from pydarknet.darknet.options import SectionOptions
 from pydarknet.support.arrays import Size
-from pydarknet.support.diagnostics import ModelError, Report
+from pydarknet.support.diagnostics import Report
 from pydarknet.train.plan.anchors import Anchors
 
 
@@ -48,19 +48,11 @@ def with_anchors(lines: list[str], architecture: Architecture, anchors: Anchors)
 
 def lower_for_training(lines: list[str], file: str) -> Architecture:
     """Return the architecture for training. Warnings are dropped, because the user has already seen them."""
-    return _checked(parse_config(lines, file, Report()), None)
+    return build_for_training(parse_config(lines, file, Report()), None)
 
 
 def resized(architecture: Architecture, size: Size) -> Architecture:
-    return _checked(architecture.config, size)
-
-
-def _checked(config: Config, size: Size | None) -> Architecture:
-    report = Report()
-    architecture = lower(config, size, report, training=True)
-    if report.errors:
-        raise ModelError(report.errors)
-    return architecture
+    return build_for_training(architecture.config, size)
 
 
 def _put(lines: list[str], section: Section, key: str, value: object) -> None:

@@ -57,6 +57,10 @@ def train(dataset: PathLike, model: PathLike, out: PathLike, **options: Any) -> 
     """
     began = time.monotonic()
     settings = Settings(**options)
+    if settings.backend == "torch":  # a missing extra or device is reported before the data set is read
+        from pydarknet.support.pytorch import open_device
+
+        open_device(settings.device, settings.threads)
     files = locate(model, find_weights=False)
     run = RunFolder(Path(out), files.cfg.stem)
     stored = run.load() if settings.resume and run.state.exists() else None
@@ -74,7 +78,7 @@ def train(dataset: PathLike, model: PathLike, out: PathLike, **options: Any) -> 
         _log_start(plan, settings)
         keep_freed_memory()
         # Each thread works on its own part of the batch, so BLAS must not start more threads.
-        with threadpool_limits(1), ThreadPoolExecutor(usable_threads(settings.threads)) as pool:
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(usable_threads(settings.threads)) as pool:
             loop.run(pool)
     return _result(plan, run, loop.state)
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,10 +15,14 @@ from pydarknet.support.arrays import ceil_div
 from pydarknet.support.progress import progress_bar
 from pydarknet.support.text import plural
 from pydarknet.train.plan.planner import TrainingPlan
+from pydarknet.train.run.batches import Batches
 from pydarknet.train.run.checkpoints import Checkpoint, RunFolder
-from pydarknet.train.run.trainer import Trainer
+from pydarknet.train.run.trainer import Trainer, TrainingState
 from pydarknet.train.run.validation import metric_name, validation_score
 from pydarknet.train.settings import Settings
+
+if TYPE_CHECKING:
+    from pydarknet.train.run.torch_trainer import TorchTrainer
 
 _SAVE_SECONDS = 30
 _MIN_VALIDATION_INTERVAL = 25
@@ -39,6 +44,16 @@ def best_validation(scores: Sequence[tuple[int, float]]) -> tuple[int, float]:
     return scores[-1] if scores[-1][1] >= max(highest[1] - _SCORE_NOISE, scores[0][1]) else highest
 
 
+def create_trainer(plan: TrainingPlan, settings: Settings, start: TrainingState) -> "Trainer | TorchTrainer":
+    batches = Batches(plan.architecture, plan.recipe, plan.training.images, plan.training.labels, settings.seed)
+    if settings.backend == "cpu":
+        return Trainer(batches)
+    from pydarknet.support.pytorch import open_device
+    from pydarknet.train.run.torch_trainer import TorchTrainer
+
+    return TorchTrainer(batches, start, open_device(settings.device, settings.threads))
+
+
 class TrainingLoop:
     def __init__(self, plan: TrainingPlan, settings: Settings, run: RunFolder, start: Checkpoint, began: float) -> None:
         """`began` is the time from which this process counts towards the time limit."""
@@ -49,9 +64,7 @@ class TrainingLoop:
         self._run = run
         self._start = start
         self._origin = began - start.state.seconds
-        self._trainer = Trainer(
-            plan.architecture, plan.recipe, plan.training.images, plan.training.labels, settings.seed
-        )
+        self._trainer = create_trainer(plan, settings, start.state)
         epoch = min(ceil_div(len(plan.training), plan.recipe.batch), _MAX_VALIDATION_INTERVAL)
         cheap = ceil_div(_TRAINED_PER_VALIDATED * len(plan.validation), plan.recipe.batch)
         self._validation_interval = max(epoch, cheap, _MIN_VALIDATION_INTERVAL)
@@ -110,7 +123,7 @@ class TrainingLoop:
             return
         began = time.monotonic()
         self._write(self._run.last)
-        score = validation_score(self._plan, self._run.cfg, self._run.last, self._settings.threads)
+        score = validation_score(self._plan, self._run.cfg, self._run.last, self._settings)
         scores = [earlier for _, earlier in state.scores]
         if not scores or score > max(scores) or max(scores) == 0:
             self._write(self._run.best)

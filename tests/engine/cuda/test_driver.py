@@ -1,40 +1,33 @@
 """Runs the real numba-cuda on a stand-in driver, which records what a GPU would be asked to do."""
 
 import ctypes
-import multiprocessing
+import os
 import re
-import shutil
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from pydarknet import DarknetError, Detector, Network
-from scripts.benchmarks.cuda_host import build_driver
 from tests.engine.cuda.test_simulator import NETWORKS, network_of, noise
-from tests.helpers.common import TINY_DETECTOR, extra, unavailable
+from tests.helpers.common import TINY_DETECTOR
+from tests.helpers.ptx.emulator import launch_hook
 from tests.helpers.random_networks import write_model
 
-ON_LAUNCH = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.POINTER(ctypes.c_uint), ctypes.POINTER(ctypes.c_void_p))
+ON_LAUNCH = ctypes.CFUNCTYPE(
+    ctypes.c_int, ctypes.c_void_p, ctypes.POINTER(ctypes.c_uint), ctypes.POINTER(ctypes.c_void_p)
+)
 
 
-@pytest.fixture(scope="module")
-def on_driver(tmp_path_factory):
-    extra("cuda.bindings")
-    if not shutil.which("cc"):
-        unavailable("needs a C compiler")
-    with pytest.MonkeyPatch.context() as patch, ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        for name, value in build_driver(tmp_path_factory.mktemp("driver")).items():
-            patch.setenv(name, value)
-        yield lambda function, *arguments: pool.submit(function, *arguments).result()
-
-
-def setting(name, kind=ctypes.c_int):
-    return kind.in_dll(ctypes.CDLL("libcuda.so.1"), name)
+def setting(name):
+    return ctypes.c_int.in_dll(ctypes.CDLL("libcuda.so.1"), name)
 
 
 def launches_beside_numbas(folder):
-    """Return the function, shape and parameters that the driver got for each launch, from us and from Numba."""
+    """Return the shape and parameters that the driver got for each launch, from us and from Numba."""
     from pydarknet.engine.cuda.device import Device
 
     seen = []
@@ -42,12 +35,13 @@ def launches_beside_numbas(folder):
     prepare = Device._prepare
 
     @ON_LAUNCH
-    def note(function, shape, parameters):
-        seen.append((function, shape[:6], [ctypes.string_at(parameters[at], width) for at, width in enumerate(widths)]))
+    def note(_function, shape, parameters):
+        seen.append((shape[:6], [ctypes.string_at(parameters[at], width) for at, width in enumerate(widths)]))
+        return 0
 
     def prepare_both(device, launch, arguments):
         ours = prepare(device, launch, arguments)
-        kernel = launch.kernel.specialize(*arguments)
+        kernel = launch.kernel.dispatcher.specialize(*arguments)
         [ptx] = kernel.inspect_asm().values()
         declared = re.search(r"\.entry[^)]*", ptx)[0]
         sizes = [int(bits) // 8 for bits in re.findall(r"\.param \.[a-z](\d+)", declared)]
@@ -59,16 +53,13 @@ def launches_beside_numbas(folder):
 
         return both
 
-    hook = setting("on_launch", ctypes.c_void_p)
-    hook.value = ctypes.cast(note, ctypes.c_void_p).value
-    with pytest.MonkeyPatch.context() as patch:
+    with launch_hook(note), pytest.MonkeyPatch.context() as patch:
         patch.setattr(Device, "_prepare", prepare_both)
         for sections in NETWORKS.values():
             network = Network.load(network_of(sections, folder), backend="cuda")
             for images in (1, 3, 1):  # the arena grows, and so moves
                 network.forward(np.zeros((images, 3, 4, 6), np.float32))
         Detector(write_model(folder, TINY_DETECTOR), backend="cuda").detect(noise(5, 5))
-    hook.value = None
     return seen[::2], seen[1::2]
 
 
@@ -101,6 +92,23 @@ def test_layers_are_prepared_once_for_each_arena(on_driver, tiny):
     copies = 2  # in and out
     assert first > copies
     assert later == [copies, first, first, copies]
+
+
+def test_a_second_process_compiles_nothing_unless_the_cache_is_damaged(driver_environment, tmp_path):
+    cfg = network_of("[maxpool] size=2", tmp_path)
+    forward = f"pydarknet.Network.load({str(cfg)!r}, backend='cuda').forward(numpy.zeros((1, 3, 4, 6), 'f4'))"
+    no_compiler = "numba.cuda.dispatcher._Kernel.__init__ = None"
+
+    def run(setup=""):
+        code = f"import numba.cuda, numpy, pydarknet\n{setup}\n{forward}"
+        environment = os.environ | driver_environment | {"PYDARKNET_CACHE": "cache"}
+        return subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True).returncode
+
+    assert (run(), run(no_compiler)) == (0, 0)
+    [kernel] = Path("cache").glob("kernels/*/pool-max.o")
+    assert b"\0\x7fELF" in kernel.read_bytes()
+    kernel.write_bytes(kernel.read_bytes()[:-1])
+    assert (run(no_compiler), run()) == (1, 0)
 
 
 def failure(cfg, what, code):

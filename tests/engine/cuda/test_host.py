@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pydarknet import Detector, Network
-from pydarknet.engine.cuda.batcher import Batcher
-from pydarknet.engine.cuda.target import GPU_BATCH, TILES, Gpu
+from pydarknet.engine.batcher import GPU_BATCH, Batcher
+from pydarknet.engine.cuda.target import TILES, Gpu
 
 
 @pytest.mark.parametrize(("setup", "reason"), [("", "no GPU was found"), ("sys.modules['numba'] = None", "not load")])

@@ -48,7 +48,7 @@ def compile_everything(folder):
         def run(self, launch, arena):
             if launch.kernel not in compiled:
                 types = tuple(map(numba.typeof, (arena, *launch.arguments)))
-                compiled[launch.kernel], _ = cuda.compile_ptx(launch.kernel.py_func, types, cc=CAPABILITY)
+                compiled[launch.kernel], _ = cuda.compile_ptx(launch.kernel.dispatcher.py_func, types, cc=CAPABILITY)
 
     def forward(sections, tile=TILES[-1]):
         program.open_device = lambda: Compiler(Gpu(1, tiles=(tile,)))
@@ -63,7 +63,7 @@ def compile_everything(folder):
     for text in (TINY_DETECTOR + "new_coords=1", gaussian):
         Detector(write_model(folder, text), backend="cuda").detect(noise(5, 5))
 
-    ptx = [(kernel.py_func.__qualname__.split(".")[0], code) for kernel, code in compiled.items()]
+    ptx = [(kernel.name.partition("-")[0], code) for kernel, code in compiled.items()]
     for name, function in ACTIVATIONS.items():
         ptx.append((name, cuda.compile_ptx(function.py_func, (numba.float32,), device=True, cc=CAPABILITY)[0]))
     modules = [

@@ -25,7 +25,7 @@ from tests.helpers.random_networks import assert_close, write_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::pydarknet.DarknetWarning")
 
-# The simulator multiplies about a million times a second. scripts/check_cuda.py runs every case, on a GPU.
+# The simulator multiplies about a million times a second. scripts/check_gpu.py runs every case, on a GPU.
 CASES = """activation-leaky activation-linear activation-logistic activation-mish activation-swish classifier-connected
 conv-depthwise conv-grey-input conv-one-pixel local maxpool-padding maxpool-spp region route-groups shortcut-self
 upsample yolo-gaussian yolo-new-coords yolo-scale-x-y""".split()

@@ -5,6 +5,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Generic, TypeVar
 
+GPU_BATCH = 16
+"""The maximum number of images that a GPU processes at once."""
+
 _Key = TypeVar("_Key")
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")

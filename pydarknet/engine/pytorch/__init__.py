@@ -1,0 +1,1 @@
+"""The `torch` back end, which runs a graph on any device that PyTorch supports."""

@@ -1,0 +1,109 @@
+"""The torch back end takes the same training steps as the cpu back end."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pydarknet import Detector
+from pydarknet.errors import DarknetError
+from pydarknet.train.run import training_loop
+from pydarknet.train.run.checkpoints import RunFolder
+from pydarknet.train.settings import Settings
+from scripts.benchmarks.training import TrainingSteps
+from tests.helpers.common import extra
+from tests.helpers.meta_device import strict_meta_device
+from tests.train.test_gradients import NETWORKS
+from tests.train.test_run import DETECTOR, write_discs
+
+pytestmark = pytest.mark.filterwarnings("ignore::pydarknet.DarknetWarning")
+TORCH = ("--backend", "torch", "--device", "cpu")
+VARIED = DETECTOR.replace("[maxpool]", "[dropout]\n[maxpool]").replace("layers=-1,1", "layers=-1,2")
+VARIED = VARIED.replace("burn_in=20", "mosaic=1\nsubdivisions=3") + "random=1\n"
+
+
+@pytest.fixture(autouse=True)
+def _data():
+    extra("torch")
+    write_discs("data", 8)
+    write_discs("classes", 8, by_class=True)
+
+
+def after_steps(count, dataset="data", **settings):
+    with TrainingSteps(dataset, "m.cfg", Settings(**settings)) as steps:
+        for _ in range(count):
+            steps.take()
+        return steps.state
+
+
+def assert_same_steps(count, dataset="data", **settings):
+    expected = after_steps(count, dataset, **settings)
+    state = after_steps(count, dataset, backend="torch", device="cpu", **settings)
+    assert state.losses == pytest.approx(expected.losses, rel=1e-3)
+    for ours, theirs in ((state.weights, expected.weights), (state.moments, expected.moments)):
+        assert ours.keys() == theirs.keys()
+        for name, array in theirs.items():
+            assert np.linalg.norm(ours[name] - array) < 5e-3 * np.linalg.norm(array) + 1e-4, name
+
+
+@pytest.mark.parametrize(("net", "freeze"), [("", 0), ("", 4), ("adam=1", 0)])
+def test_five_steps_of_a_detector(net, freeze):
+    Path("m.cfg").write_text(VARIED.replace("[net]", f"[net]\n{net}"))
+    assert_same_steps(5, freeze=freeze, learning_rate=0.0005)
+
+
+@pytest.mark.parametrize("name", sorted(NETWORKS))
+def test_every_trainable_op(name):
+    net = "[net] width=8 height=6 channels=3 batch=3 max_batches=9 learning_rate=0.01"
+    head = "[connected] output=2 activation=linear [softmax]"
+    sections = NETWORKS[name].replace("share_index=0", "share_index=1").replace("from=0", "from=1")
+    sections = sections.replace("layers=0,1,0", "layers=1,2,1")
+    Path("m.cfg").write_text("\n".join(f"{net} [convolutional] filters=4 activation=linear {sections} {head}".split()))
+    assert_same_steps(2, "classes")
+
+
+def test_batch_norm_of_a_single_sample():
+    layers = "[connected] output=4 batch_normalize=1 activation=tanh [connected] output=2 activation=linear [softmax]"
+    Path("m.cfg").write_text("\n".join(f"[net] width=8 height=8 channels=3 max_batches=9 batch=1 {layers}".split()))
+    assert_same_steps(2, "classes")
+
+
+@pytest.mark.parametrize(("first", "second"), [((), TORCH), (TORCH, ())], ids=["to torch", "to cpu"])
+def test_a_run_resumes_on_the_other_back_end(cli, monkeypatch, first, second):
+    Path("m.cfg").write_text(DETECTOR.replace("[net]", "[net]\nadam=1"))
+    command = ("train", "data", "-m", "m.cfg", "--steps", 6, "--batch", 4)
+    cli(*command, "-o", "whole")
+    next_position = training_loop.TrainingLoop._next_position  # noqa: SLF001
+
+    def stop_halfway(loop):
+        if loop.state.step == 3:
+            raise KeyboardInterrupt
+        return next_position(loop)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(training_loop.TrainingLoop, "_next_position", stop_halfway)
+        cli(*command, "-o", "run", *first, code=130)
+    result = cli(*command, "-o", "run", "--resume", *second)
+    assert "Resuming after step 3" in result.stderr
+    resumed, whole = (RunFolder(Path(folder), "m").load().state for folder in ("run", "whole"))
+    assert resumed.losses == pytest.approx(whole.losses, rel=1e-3)
+    assert Detector(result.stdout.strip()).names == ("red", "green")
+
+
+def test_no_tensor_is_left_on_the_wrong_device():
+    Path("m.cfg").write_text(VARIED.replace("[net]", "[net]\nadam=1"))
+    with strict_meta_device() as device:
+        state = after_steps(2, backend="torch", device="meta", freeze=1)
+        assert device.operations["convolution_backward"] == 2 * 3 * 3  # steps, pieces and layers
+        assert device.downloads[1] < 100  # the weights stay on the device until they are read
+        assert state.weights["0.weights"].any() and state.moments["3.weights.square"].shape == (16, 16, 3, 3)
+        assert device.downloads[1] > 10_000
+
+
+def test_divergence_and_a_missing_device(cli):
+    Path("m.cfg").write_text(VARIED)
+    with pytest.raises(DarknetError, match="diverged at step"):
+        after_steps(30, backend="torch", device="cpu", learning_rate=1e6)
+    options = ("--backend", "torch", "--device", "cuda:99")
+    assert "cannot use the device" in cli("train", "data", "-m", "m.cfg", "-o", "run", *options, code=1).stderr
+    assert not Path("run").exists()
