@@ -21,7 +21,7 @@ from tests.helpers.common import ROOT, extra
 from tests.helpers.runs import copies, write_video
 
 PAGES = pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.stem)
-NEEDS_HARDWARE = {"cuda", "--show", "--ray", "--reconnect", "serve"}  # these have tests of their own
+NEEDS_HARDWARE = {"cuda", "torch", "--show", "--ray", "--reconnect", "serve"}  # these have tests of their own
 
 
 def blocks(page, language):

@@ -8,6 +8,9 @@ on:
 permissions:
   contents: read
 
+env:
+  PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu # the default build of PyTorch takes several GB
+
 jobs:
   # Maintainers meet a library's next major version here, before they allow it for users.
   without-caps:
@@ -21,7 +24,7 @@ jobs:
       - run: sed -i -E 's/(>=[0-9.]+),<[0-9.]+/\1/g' pyproject.toml
       - run: python scripts/test --all -W error
 
-  # .ci/run tests the lower bounds too, but not those of the heavy extras.
+  # .ci/run tests the lower bounds too, but not those of the heavy extras, and not CUDA 12.
   lowest:
     runs-on: ubuntu-latest
     timeout-minutes: 60
@@ -31,4 +34,5 @@ jobs:
         with:
           python-version: "3.10"
       - run: pipx install uv
+      - run: sed -i 's/pydarknet\[cuda13\]/pydarknet[cuda12]/' pyproject.toml
       - run: scripts/test-versions lowest python --all tests

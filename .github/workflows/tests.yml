@@ -8,6 +8,9 @@ on:
 permissions:
   contents: read
 
+env:
+  PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu # the default build of PyTorch takes several GB
+
 jobs:
   tests:
     strategy:

@@ -21,7 +21,7 @@ from pydarknet.data.documents import as_dict, as_list, read_json, start_of
 from pydarknet.support.diagnostics import Location, model_error
 from pydarknet.support.text import quoted
 
-_WITHOUT_AREA = ("point", "points", "line", "linestrip")
+_WITH_AREA = ("rectangle", "polygon", "circle", "mask", "rotation", "oriented_rectangle", "quadrilateral")
 
 
 def is_labelme(path: Path) -> bool:
@@ -38,21 +38,22 @@ def read_labelme(path: Path) -> Annotation:
     annotation = Annotation(path, declared_size(document.get("imageWidth"), document.get("imageHeight")))
     for position, shape in enumerate(map(as_dict, document["shapes"]), 1):
         title = f"Shape {position}"
-        if (kind := shape.get("shape_type")) in _WITHOUT_AREA:
+        kind = str(shape.get("shape_type") or "polygon").strip().lower()
+        if kind not in _WITH_AREA:
             annotation.report.warn(place, "label-empty", f"{title} is of type '{quoted(kind)}', so it is skipped.")
             continue
         with reading_entry(title, path, annotation.report):
             name = class_name(shape.get("label"))
-            annotation.boxes.append(PixelBox(title, name, _corners(shape), is_true(shape.get("difficult"))))
+            annotation.boxes.append(PixelBox(title, name, _corners(shape, kind), is_true(shape.get("difficult"))))
     return annotation
 
 
-def _corners(shape: dict[str, Any]) -> Corners:
+def _corners(shape: dict[str, Any], kind: str) -> Corners:
     pairs = [*map(as_list, as_list(shape.get("points")))]
     if len(pairs) < 2 or any(len(pair) != 2 for pair in pairs):
         raise EntryError("needs at least two points, each with an x and a y")
     points = [(number(x, "x"), number(y, "y")) for x, y in pairs]
-    if shape.get("shape_type") == "circle":  # its centre, and a point on its edge
+    if kind == "circle":  # its centre, and a point on its edge
         diameter = 2 * math.dist(points[0], points[1])
         return centred(*points[0], diameter, diameter)
     return bounds(points)
