@@ -21,6 +21,10 @@ class NanOutputError(DarknetError):
         return cls("The network's output is NaN. `pydarknet inspect --image` shows the first layer that gives NaN.")
 
 
+class DeviceError(DarknetError):
+    """A GPU is full or has failed, so the next image would fail too."""
+
+
 class OutputError(DarknetError):
     """An output file or folder cannot be used."""
 

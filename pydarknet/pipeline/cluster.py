@@ -17,7 +17,7 @@ from typing import Any, TypeAlias
 
 from pydarknet.data.sources import Item
 from pydarknet.engine.options import EngineOptions
-from pydarknet.errors import DarknetError, DarknetWarning
+from pydarknet.errors import DarknetError, DarknetWarning, DeviceError
 from pydarknet.pipeline.job import DetectJob
 from pydarknet.pipeline.parallel import ordered_map
 from pydarknet.pipeline.result import Failure, Result, Results
@@ -195,7 +195,7 @@ class _Worker:
                     os.chdir(self._folder)
                 for result in map(self._run_with_limited_tries, items) if is_repeated else self._run(items):
                     results.append(result)
-            except StorageError as error:
+            except (StorageError, DeviceError) as error:
                 fatal = error
         messages = [str(warning.message) for warning in caught if warning.category is DarknetWarning]
         return {"reply": pickle.dumps((results, messages, fatal))}

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from pydarknet.data.sources import Item
 from pydarknet.detections import Detections, Prediction
-from pydarknet.errors import DarknetError
+from pydarknet.errors import DarknetError, DeviceError
 from pydarknet.media.frames import Frame
 from pydarknet.media.images import ImageSource, LoadedImage, load_image
 from pydarknet.models.locate import ModelFiles
@@ -51,6 +51,8 @@ class DetectStage:
             return Result(item, failure=Failure.in_source(error, item.source))
         try:
             found = self.detect(image)
+        except DeviceError:
+            raise
         except DarknetError as error:  # the detector was not told the file's name
             return Result(item, failure=Failure(f"{item.source}: {error}", type(error)))
         except Exception as error:

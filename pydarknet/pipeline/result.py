@@ -11,7 +11,7 @@ import numpy as np
 
 from pydarknet.data.sources import Item
 from pydarknet.detections import Detections, Prediction
-from pydarknet.errors import DarknetError
+from pydarknet.errors import DarknetError, DeviceError
 from pydarknet.support.arrays import FloatArray, Image
 from pydarknet.support.writing import StorageError
 
@@ -31,7 +31,7 @@ class Failure(NamedTuple):
     @classmethod
     def in_source(cls, error: Exception, source: str) -> "Failure":
         """Describe whatever went wrong in one source, so that the run can go on. Raise what must end the whole run."""
-        if isinstance(error, StorageError | CancelledError | Warning):
+        if isinstance(error, StorageError | DeviceError | CancelledError | Warning):
             raise error
         if isinstance(error, DarknetError):
             return cls.of(error)

@@ -9,7 +9,7 @@ from typing import Any
 from numpy import ascontiguousarray
 from numpy.typing import NDArray
 
-from pydarknet.errors import ArgumentError, DarknetError
+from pydarknet.errors import ArgumentError, DarknetError, DeviceError
 from pydarknet.support.text import error_summary, quoted
 
 try:
@@ -42,7 +42,7 @@ def device_errors(device: torch.device) -> Iterator[None]:
     except torch.OutOfMemoryError as error:
         raise _too_little_memory(device) from error
     except RuntimeError as error:
-        raise DarknetError(f"PyTorch failed on the device {device}: {error_summary(error)}.") from error
+        raise DeviceError(f"PyTorch failed on the device {device}: {error_summary(error)}.") from error
 
 
 def upload(array: NDArray[Any], device: torch.device, dtype: torch.dtype | None = None) -> torch.Tensor:
@@ -89,6 +89,6 @@ def _describe(device: torch.device) -> str:
     return f"{device} ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else str(device)
 
 
-def _too_little_memory(device: torch.device) -> DarknetError:
+def _too_little_memory(device: torch.device) -> DeviceError:
     advice = "Use a smaller size or batch, or stop the other programs that use it."
-    return DarknetError(f"The device {device} has too little free memory. {advice}")
+    return DeviceError(f"The device {device} has too little free memory. {advice}")

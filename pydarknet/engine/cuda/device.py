@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike, NDArray
 from pydarknet.engine.cuda.compiling import DeviceKernel, KernelLoader
 from pydarknet.engine.cuda.launching import prepare
 from pydarknet.engine.cuda.target import SIMULATOR, Gpu
-from pydarknet.errors import DarknetError
+from pydarknet.errors import DarknetError, DeviceError
 from pydarknet.support.text import error_summary
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -108,8 +108,8 @@ class Device:
                 yield
             except _driver_errors() as error:
                 if getattr(error, "code", None) == _OUT_OF_MEMORY or "OUT_OF_MEMORY" in str(error):
-                    raise DarknetError("The GPU has too little free memory. Use a smaller size or batch.") from error
-                raise DarknetError(f"The GPU failed: {error_summary(error)}.") from error
+                    raise DeviceError("The GPU has too little free memory. Use a smaller size or batch.") from error
+                raise DeviceError(f"The GPU failed: {error_summary(error)}.") from error
 
     def empty(self, size: int, dtype: DTypeLike) -> DeviceArray:
         return cuda.device_array(size, dtype)

@@ -17,7 +17,7 @@ from tests.helpers.cases import LAYER_CASES, Case, assert_same_boxes
 from tests.helpers.common import ROOT, TINY_DETECTOR, extra, shared
 from tests.helpers.meta_device import strict_meta_device
 from tests.helpers.random_networks import assert_close, random_network, write_model
-from tests.helpers.runs import parse
+from tests.helpers.runs import many, parse
 
 pytestmark = pytest.mark.filterwarnings("ignore::pydarknet.DarknetWarning")
 TORCH = {"backend": "torch", "device": "cpu"}
@@ -147,7 +147,8 @@ def test_a_full_device_stops_the_run_with_one_message(cli, tiny, photo, torch, m
         raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
 
     monkeypatch.setattr(torch.nn.functional, "conv2d", fail)
-    result = cli("detect", photo, "-m", tiny.cfg, "--backend", "torch", "--device", "cpu", code=1)
+    many(photo, 20)
+    result = cli("detect", "in", "-m", tiny.cfg, "--backend", "torch", "--device", "cpu", code=1)
     assert result.stderr.count("The device cpu has too little free memory") == 1
 
 
