@@ -37,6 +37,8 @@ def detect(patterns: tuple[str, ...], style: str, **given: Any) -> None:
 
     A SOURCE is an image, a video, a folder, a glob pattern, a .txt file that lists paths, a camera number or a stream
     URL. With -, paths are read from stdin.
+
+    Darknet's form, `detect CFG WEIGHTS [IMAGE]`, also works. It takes the flags of `pydarknet detector test`.
     """
     check_usage(click.get_current_context())
     if given["show"] and given["cluster"]:

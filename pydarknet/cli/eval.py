@@ -74,8 +74,8 @@ def evaluate(dataset: str, classes: str | None, out: Path | None, style: str, **
     The command also prints each class's average precision (AP), precision and recall, the most common class
     confusions, and the confidence threshold that gives the best F1.
 
-    DATASET is a folder with YOLO, Pascal VOC or COCO labels, a Darknet .data file, a text file that lists images, a
-    YOLO .yaml file or a COCO .json file.
+    DATASET is a folder with labels in the YOLO, Pascal VOC, COCO, LabelMe, Create ML or CVAT format. It can also be
+    the file that describes the data set: a Darknet .data file, a list of images, or a .yaml, .json or .xml file.
     """
     from pydarknet.detector import Detector
     from pydarknet.evaluate import run

@@ -71,8 +71,9 @@ def inspect(
     """List a model's layers, and show their outputs for an image.
 
     CFG is a zoo name, a .cfg file, a .weights file, or a folder that holds one model. The table gives each layer's
-    type, shapes and BFLOPs. With --image, it also gives the minimum, maximum, mean and norm of each output. It marks
-    the first infinity, the first NaN, and dead layers, whose output values are all the same.
+    type, shapes and BFLOPs (billions of floating-point operations per image). With --image, it also gives the minimum,
+    maximum, mean and norm of each output. It marks the first infinity, the first NaN, and dead layers, whose output
+    values are all the same.
 
     \b
     Examples:

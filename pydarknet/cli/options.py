@@ -97,8 +97,9 @@ def engine_options(command: Command) -> Command:
             type=click.Choice(ALL_PRECISIONS),
             default="float32",
             show_default=True,
-            help="The data type for convolutions. int16 and int8 are faster, but change the results a little. "
-            "So does float16, which needs --backend torch. `pydarknet bench` shows by how much.",
+            help="The data type for convolutions. int16 and int8 are faster on most processors, and need the cpu back "
+            "end. float16 needs the torch back end. All three change the results a little, and `pydarknet bench` "
+            "shows by how much.",
         ),
         resize_option,
         common_options,
@@ -144,7 +145,8 @@ def common_options(command: Command) -> Command:
             "--letterbox/--stretch",
             default=None,
             help="Keep each image's aspect ratio and pad it (letterbox), or stretch it to the network's size. "
-            "The default is what Darknet does for the cfg.",
+            "By default, a detector letterboxes if its cfg has letter_box=1 and otherwise stretches, and a classifier "
+            "crops the centre.",
         ),
         click.option(
             "--threads",
@@ -163,12 +165,12 @@ def common_options(command: Command) -> Command:
     )(command)
 
 
-def format_option(*formats: str, details: str = "") -> Callable[[Command], Command]:
+def format_option(*formats: str, details: str = "", shown_default: str | bool = True) -> Callable[[Command], Command]:
     return click.option(
         "--format",
         "style",
         type=click.Choice(formats),
         default=formats[0],
-        show_default=True,
+        show_default=shown_default,
         help=f"The format of the results that are printed to stdout.{details}",
     )

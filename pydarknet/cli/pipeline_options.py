@@ -78,7 +78,7 @@ def detection_options(conf: float) -> Callable[[Command], Command]:
             "--nms",
             0.45,
             "The threshold for non-maximum suppression (NMS). If two boxes of one class overlap by more than this "
-            "(as IoU), the one with the lower confidence is removed. 0 turns NMS off.",
+            "(as IoU, unless the cfg sets nms_kind), the one with the lower confidence is removed. 0 turns NMS off.",
         ),
         click.option("--classes", metavar="A,B", help="Keep only these classes, given by name or by id."),
         click.option(
@@ -127,7 +127,7 @@ def detection_options(conf: float) -> Callable[[Command], Command]:
             help="Also run the network on overlapping tiles of each image, to find small objects in large images.",
         ),
         fraction_option(
-            "--tile-overlap", 0.2, "The least fraction of a tile that the next tile also covers.", most=0.9
+            "--tile-overlap", 0.2, "The minimum overlap between neighbouring tiles, as a fraction of a tile.", most=0.9
         ),
         click.option(
             "--tile-size",
@@ -141,7 +141,7 @@ def detection_options(conf: float) -> Callable[[Command], Command]:
             default=1,
             show_default=True,
             metavar="N",
-            help="Process only one video frame in every N.",
+            help="Process only one video frame in every N. The others get no record, and are not in the saved video.",
         ),
         click.option(
             "--motion",
@@ -211,7 +211,8 @@ def output_options(is_tracking: bool) -> Callable[[Command], Command]:
         click.option(
             "--resume",
             is_flag=True,
-            help="Continue an interrupted run in the output folder. Finished images are not processed again.",
+            help="Continue an interrupted run in the output folder. Finished images are not processed again, and "
+            "`track` continues its counts instead of starting from zero.",
         ),
     )
 

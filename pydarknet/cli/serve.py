@@ -78,7 +78,7 @@ def _parse_key(_context: click.Context, _option: click.Parameter, text: str | No
     callback=_parse_models,
     help="Serve this model: a zoo name, a .cfg file, a .weights file, or a folder with one model. Repeat the option to "
     "serve several; the first is the default. Clients select a model by NAME, which by default is the name of its file "
-    "or folder.",
+    "or folder. With several models, --weights, --names and --data cannot be used, and the other options apply to all.",
 )
 @file_options
 @click.option(

@@ -44,7 +44,7 @@ Examples:
     callback=parse_places,
     help="Count the objects that cross the line between these two points, in pixels from the top left corner. "
     "If the line goes from top to bottom, 'in' means moving right. If it goes from left to right, 'in' means moving "
-    "up. Repeat the option for more lines.",
+    "up. Swap the points to reverse this. Repeat the option for more lines.",
 )
 @click.option(
     "--zone",
@@ -98,8 +98,8 @@ Examples:
     "jsonl",
     "csv",
     "mot",
-    details=" table lists every box of every frame. On a terminal, the default is events, which lists only new tracks, "
-    "crossings and visits.",
+    details=" table lists every box of every frame. events lists only new tracks, crossings and visits.",
+    shown_default="events on a terminal, otherwise table",
 )
 @output_options(is_tracking=True)
 @engine_options

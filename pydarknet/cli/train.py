@@ -55,7 +55,7 @@ Examples:
     type=click.IntRange(min=1),
     metavar="N",
     help="Train for N steps (batches), and scale the learning rate schedule to match. "
-    "Default: the cfg's max_batches, or for a published cfg 100 epochs, limited to 500 to 10,000 steps.",
+    "Default: the cfg's max_batches. For a published cfg, it is 100 epochs, but at least 500 steps and at most 10,000.",
 )
 @click.option(
     "--minutes",
@@ -68,7 +68,8 @@ Examples:
     "--patience",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Stop when N validations in a row have not improved the score. Default: never stop early.",
+    help="Stop when N validations in a row have not improved the score, which is mAP@0.5 for a detector. "
+    "Validation runs about once per epoch. Default: never stop early.",
 )
 @click.option(
     "--batch",
@@ -81,13 +82,14 @@ Examples:
     type=NumberRange(0, 1e3, min_open=True),
     metavar="R",
     help="Set the base learning rate of the schedule. Default: the cfg's learning_rate. "
-    "For a published cfg it is 0.003, or 0.0001 if START already knows every class.",
+    "For a published cfg it is 0.003, or 0.0001 if START already has every class name of the data set.",
 )
 @click.option(
     "--anchors",
     type=click.Choice(["fit", "keep"]),
     help="Fit new anchors to the data set's boxes, or keep the cfg's anchors. "
-    "Default: fit them if that raises the mean IoU by more than 0.15, unless START already knows every class.",
+    "Default: fit them if that raises the mean IoU by more than 0.15, unless START already has "
+    "every class name of the data set.",
 )
 @click.option(
     "--loss",
