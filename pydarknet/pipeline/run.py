@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 from pydarknet.data.sources import Item, Sources
 from pydarknet.media.window import ImageWindow, why_no_window
 from pydarknet.pipeline.blurring import HoldBoxes
-from pydarknet.pipeline.cluster import Cluster, open_cluster
 from pydarknet.pipeline.cores import share_cores
 from pydarknet.pipeline.inference import DetectorLike, DetectStage
 from pydarknet.pipeline.job import DetectJob
@@ -21,6 +21,9 @@ from pydarknet.pipeline.records import Record
 from pydarknet.pipeline.result import OrderedStep, Result, Results
 
 _log = logging.getLogger("pydarknet")
+
+if TYPE_CHECKING:
+    from pydarknet.pipeline.cluster import Cluster
 
 
 @contextmanager
@@ -37,6 +40,8 @@ def open_run(
     with ExitStack() as stack:
         cluster = None
         if options.cluster:
+            from pydarknet.pipeline.cluster import open_cluster
+
             cluster = stack.enter_context(open_cluster(options.cluster, detector.network.engine.options.threads))
         journal = Journal()
         if "results" in options.output.save:
@@ -53,7 +58,7 @@ class Run:
     job: DetectJob
     workers: int
     journal: Journal
-    cluster: Cluster | None
+    cluster: "Cluster | None"
     cleanup: ExitStack
 
     def results(self, items: Iterable[Item], steps: Sequence[OrderedStep] = ()) -> Results:
@@ -85,7 +90,7 @@ class Run:
             else:
                 yield from self._videos(group, kind, steps)
 
-    def _on_cluster(self, cluster: Cluster, items: Sequence[Item]) -> Results:
+    def _on_cluster(self, cluster: "Cluster", items: Sequence[Item]) -> Results:
         """Send the images to the cluster. A video must be decoded and encoded in order, so it stays here."""
 
         def is_sent(item: Item) -> bool:

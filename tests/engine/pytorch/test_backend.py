@@ -165,3 +165,11 @@ def test_pytorch_is_needed_only_when_asked_for_and_names_its_device(setup, optio
     command = [sys.executable, "-c", program, "detect", photo, "-m", tiny.cfg, *options]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == code and message in result.stderr and "Traceback" not in result.stderr
+
+
+def test_the_script_that_checks_a_gpu(tiny):
+    command = [sys.executable, ROOT / "scripts/check_gpu.py", tiny.cfg, "--backend", "torch", "--device", "cpu"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "torch: 113 of 113 checks passed" in result.stdout and "| torch, float16 |" in result.stdout
+    assert "| 0.00% |" in result.stdout
