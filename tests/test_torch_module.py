@@ -55,7 +55,7 @@ def test_it_trains_as_any_module_does_and_the_result_runs_on_the_cpu_back_end(ti
     assert_close(network.forward(x.numpy()), before)
     fresh = network.to_torch()
     fresh.load_state_dict(module.state_dict())
-    assert_close(arrays(torch.export.export(fresh, (x,)).module()(x)), after)
+    assert_close(arrays(torch.export.export(fresh, (x,), strict=False).module()(x)), after)
 
 
 def test_the_users_weights_are_not_replaced_and_a_wrong_input_is_explained(tiny, torch):
