@@ -62,6 +62,8 @@ class Encoder:
 def video_frame(image: Image) -> av.VideoFrame:
     """Convert a BGR image for the encoder. Any thread may do this, and OpenCV is five times as fast as swscale."""
     planes = np.asarray(cv2.cvtColor(_even_sized(image), cv2.COLOR_BGR2YUV_I420), np.uint8)
+    if len(planes) % 6:  # without a copy, PyAV 17 would round the height down to a multiple of 4
+        return av.VideoFrame.from_ndarray(planes, "yuv420p")
     return av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
 
 

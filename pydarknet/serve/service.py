@@ -97,7 +97,7 @@ class Service:
         return name or next(iter(self.models))
 
     async def detect(
-        self, model: str, data: bytearray, options: DetectOptions, finish: Callable[[Answer], _Result]
+        self, model: str, data: bytes, options: DetectOptions, finish: Callable[[Answer], _Result]
     ) -> _Result:
         """Decode, detect and `finish` on a worker. If this is cancelled, the work is dropped or stopped."""
         if self.active_requests >= self._workers + self.limits.queue:
@@ -117,7 +117,7 @@ class Service:
             is_cancelled.set()
             self.active_requests -= 1
 
-    def annotated_jpeg(self, found: Detections, data: bytearray) -> bytes:
+    def annotated_jpeg(self, found: Detections, data: bytes) -> bytes:
         with collecting_warnings():  # the answer already has them
             image = self._decode(data, channels=3)
         if (scale := JPEG_MAX_SIDE / max(image.shape)) < 1:
@@ -126,15 +126,15 @@ class Service:
         found.draw_on(image)
         return cv2.imencode(".jpg", image)[1].tobytes()
 
-    def _answer(self, stage: DetectStage, data: bytearray) -> Answer:
+    def _answer(self, stage: DetectStage, data: bytes) -> Answer:
         with collecting_warnings() as warnings:
             found = stage.detect(self._decode(data, stage.detector.network.channels))
         if len(found) > self.limits.boxes:
             raise TooManyBoxes.of("This image", self.limits.boxes)
         return Answer(found, [*map(without_name, warnings)])
 
-    def _decode(self, data: bytearray, channels: int) -> Image:
-        return load_image(bytes(data), channels, max_pixels=self.limits.pixels)
+    def _decode(self, data: bytes, channels: int) -> Image:
+        return load_image(data, channels, max_pixels=self.limits.pixels)
 
 
 def without_name(message: str) -> str:

@@ -21,12 +21,12 @@ _HOW = "Send the image's bytes in a multipart form, as a file named `image`"
 
 @dataclass
 class Upload:
-    image: bytearray = field(default_factory=bytearray, repr=False)
+    image: bytes = field(default=b"", repr=False)
     name: str = "image"
     options: list[tuple[str, str]] = field(default_factory=list)
     """The query parameters, and then the form's fields. A name may appear more than once."""
 
-    def require_image(self) -> bytearray:
+    def require_image(self) -> bytes:
         if not self.image:
             raise HTTPException(400, f"The request has no image. {_HOW}.")
         if self.image[:64].lstrip().startswith((b"{", b"[")):
@@ -78,16 +78,24 @@ async def read_upload(request: Request, options: ServeOptions, is_form: bool = F
             check_key(options.api_key, request, value)
 
     chunks = _chunks(request, options.limits.body_bytes)
-    if is_multipart:
-        await _FormReader(upload, add_field).read(chunks, parameters.get(b"boundary", b""))
-    else:
-        async for chunk in chunks:
-            upload.image += chunk
-        if is_form and b"json" not in kind:
-            for name, value in parse_qsl(upload.image[:_MAX_FIELD_BYTES].decode("latin-1"), encoding="latin-1"):
-                add_field(name, value.encode("latin-1"))
-            upload.image.clear()
-    require_key(request)
+    pieces: list[bytes] = []  # a buffer that grows in place would leave large gaps in the heap
+    try:
+        if is_multipart:
+            await _FormReader(upload, pieces, add_field).read(chunks, parameters.get(b"boundary", b""))
+        else:
+            async for chunk in chunks:
+                pieces.append(chunk)
+            body = b"".join(pieces)
+            if is_form and b"json" not in kind:
+                for name, value in parse_qsl(body[:_MAX_FIELD_BYTES].decode("latin-1"), encoding="latin-1"):
+                    add_field(name, value.encode("latin-1"))
+            else:
+                upload.image = body
+        require_key(request)
+    except BaseException:  # the error's traceback may keep this frame alive until garbage is collected
+        pieces.clear()
+        upload.image = body = b""
+        raise
     return upload
 
 
@@ -109,13 +117,14 @@ async def _chunks(request: Request, max_bytes: int) -> AsyncIterator[bytes]:
 class _FormReader:
     """Parses a form as it arrives. Starlette's parser would decode an image that has no file name as text."""
 
-    def __init__(self, upload: Upload, add_field: Callable[[str, bytes], None]) -> None:
+    def __init__(self, upload: Upload, pieces: list[bytes], add_field: Callable[[str, bytes], None]) -> None:
+        """`pieces` will hold the data of the current part."""
         self._upload = upload
         self._add_field = add_field
         self._parts = 0
         self._header = bytearray()
         self._disposition: dict[bytes, bytes] = {}
-        self._content = bytearray()
+        self._pieces = pieces
 
     async def read(self, chunks: AsyncIterator[bytes], boundary: bytes) -> None:
         try:
@@ -126,7 +135,7 @@ class _FormReader:
                     "on_header_field": self._add_to_header,
                     "on_header_value": self._add_to_header,
                     "on_header_end": self._end_header,
-                    "on_part_data": lambda data, start, end: self._content.extend(data[start:end]),
+                    "on_part_data": lambda data, start, end: self._pieces.append(data[start:end]),
                     "on_part_end": self._end_part,
                 },
             )
@@ -140,7 +149,6 @@ class _FormReader:
         if self._parts > _MAX_PARTS:
             raise HTTPException(400, f"The form has more than {_MAX_PARTS} parts.")
         self._disposition = {}
-        self._content = bytearray()
 
     def _add_to_header(self, data: bytes, start: int, end: int) -> None:
         self._header += data[start:end]
@@ -154,10 +162,12 @@ class _FormReader:
 
     def _end_part(self) -> None:
         name = self._disposition.get(b"name", b"").decode(errors="replace")
+        content = b"".join(self._pieces)
+        self._pieces.clear()
         if name == "image":
-            self._upload.image = self._content
+            self._upload.image = content
             self._upload.name = self._disposition.get(b"filename", b"").decode(errors="replace") or "image"
-        elif len(self._content) <= _MAX_FIELD_BYTES:
-            self._add_field(name, bytes(self._content))
+        elif len(content) <= _MAX_FIELD_BYTES:
+            self._add_field(name, content)
         elif b"filename" not in self._disposition:
             raise HTTPException(400, f"The field '{quoted(name)}' is longer than {_MAX_FIELD_BYTES} bytes.")

@@ -34,7 +34,11 @@ def test_names_with_no_font(monkeypatch):
     assert [text_rendering.drawable.__wrapped__(name, "class 7") for name in ("café", "狗")] == ["cafe", "class 7"]
 
 
-def test_labels_do_not_hide_the_neighbours_in_a_crowd():
+def test_labels_do_not_hide_the_neighbours_in_a_crowd(monkeypatch):
+    def strip(text, height):  # the font's widths depend on the version of OpenCV
+        return np.ones((height, round(height * (0.4 * len(text) + 0.3))), np.uint8)
+
+    monkeypatch.setattr("pydarknet.media.label_placement.render", strip)
     corners = np.array([(x, y) for y in range(100, 300, 45) for x in range(100, 300, 24)])
     boxes = np.hstack([corners, np.add(corners, (18, 40))])
     labels = [Label(f"person {number}", str(number)) for number in range(len(boxes))]

@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +60,8 @@ def breaks(released, current):
 def test_signatures_commands_flags_and_routes(path):
     extra("onnx"), extra("fastapi")
     released = json.loads(path.read_text())
+    if sys.version_info < (3, 11):  # the record has a method that exceptions inherit from later Pythons
+        released = {name: entry for name, entry in released.items() if not name.endswith(".add_note")}
     assert len(released) > 400
     assert breaks(released, whole_surface()) == []
 

@@ -111,7 +111,8 @@ def test_options_may_be_form_fields_and_the_image_needs_no_file_name(url, jpeg, 
 
 
 def test_warnings_are_in_the_reply(url, jpeg, requests):
-    pages = cv2.imencodemulti(".tiff", [np.zeros((8, 8), np.uint8)] * 2)[1].tobytes()
+    cv2.imwritemulti("pages.tiff", [np.zeros((8, 8), np.uint8)] * 2)
+    pages = Path("pages.tiff").read_bytes()
     about_pages, about_option = requests.post(f"{url}/detect?confidence=0.5", pages).json()["warnings"]
     assert "2 pages" in about_pages and "'confidence' is unknown" in about_option
     assert requests.post(f"{url}/v1/vision/detection", files={"image": pages}).json()["warnings"] == [about_pages]

@@ -13,7 +13,7 @@ from pydarknet.support.pytorch import download, torch, upload
 Tensor = torch.Tensor
 
 
-class Resizer:
+class TorchResizer:
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._taps = WeakKeyDictionary[Sampling, list[Tensor]]()
@@ -42,7 +42,7 @@ class Resizer:
         return torch.nn.functional.pad(planes, (columns.start, right, rows.start, bottom), value=LETTERBOX_FILL)
 
 
-class Decoder:
+class TorchDecoder:
     """Lists the candidates in the outputs of one program's heads."""
 
     def __init__(self, codings: Sequence[BoxCoding], device: torch.device) -> None:

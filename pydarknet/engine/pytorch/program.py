@@ -12,7 +12,7 @@ from pydarknet.engine.backend import Backend, LayerTimes
 from pydarknet.engine.batcher import GPU_BATCH, Batcher
 from pydarknet.engine.image_input import ImageInput
 from pydarknet.engine.options import EngineOptions
-from pydarknet.engine.pytorch.detection import Decoder, Resizer
+from pydarknet.engine.pytorch.detection import TorchDecoder, TorchResizer
 from pydarknet.errors import DarknetError
 from pydarknet.graph.detection import split_decoding
 from pydarknet.graph.graph import Graph, Node
@@ -33,7 +33,7 @@ class TorchBackend(TorchInterpreter, Backend):
     def __init__(self, weights: Weights, options: EngineOptions) -> None:
         self.device = open_device(options.device, options.threads)
         self.dtype = getattr(torch, options.precision)
-        self.resizer = Resizer(self.device)
+        self.resizer = TorchResizer(self.device)
         self._weights = weights
         self._uploaded: dict[Param, Tensor] = {}
         self._process = os.getpid()
@@ -80,7 +80,7 @@ class TorchProgram:
     def __init__(self, graph: Graph, backend: TorchBackend) -> None:
         self._graph, codings = split_decoding(graph)
         self._backend = backend
-        self._decoder = Decoder(codings, backend.device)
+        self._decoder = TorchDecoder(codings, backend.device)
         self._batcher = Batcher[float, ImageInput, FloatArray](GPU_BATCH)
 
     def run(self, batch: FloatArray, seconds: LayerTimes | None = None) -> list[FloatArray]:
