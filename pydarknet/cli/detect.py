@@ -7,6 +7,7 @@ from pydarknet.cli.pipeline_options import (
     PipelineCommand,
     check_usage,
     detection_options,
+    limit_library_threads,
     load_detector,
     output_options,
     parse_run_options,
@@ -41,6 +42,7 @@ def detect(patterns: tuple[str, ...], style: str, **given: Any) -> None:
     Darknet's form, `detect CFG WEIGHTS [IMAGE]`, also works. It takes the flags of `pydarknet detector test`.
     """
     check_usage(click.get_current_context())
+    limit_library_threads(given["backend"])
     if given["show"] and given["cluster"]:
         raise click.UsageError("--show cannot be used with --ray.")
 

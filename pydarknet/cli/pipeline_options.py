@@ -1,5 +1,6 @@
 """The options that `detect` and `track` share, and their conversion to the library's typed options."""
 
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from functools import partial
@@ -224,6 +225,16 @@ def check_usage(context: click.Context) -> None:
     has_overlap = context.get_parameter_source("tile_overlap") != ParameterSource.DEFAULT
     if not given["tile"] and (given["tile_size"] or has_overlap):
         raise click.UsageError("--tile-size and --tile-overlap need --tile.")
+
+
+def limit_library_threads(backend: str) -> None:
+    """A run keeps every core busy itself, so the thread pools of OpenCV and BLAS would only spin and compete with it.
+
+    Call this before those libraries are imported.
+    """
+    if backend != "reference":
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
 
 
 def from_arguments(kind: type[_Options], given: dict[str, Any], **others: Any) -> _Options:

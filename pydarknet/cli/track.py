@@ -13,6 +13,7 @@ from pydarknet.cli.pipeline_options import (
     check_usage,
     detection_options,
     from_arguments,
+    limit_library_threads,
     load_detector,
     output_options,
     parse_run_options,
@@ -113,6 +114,7 @@ def track(
     """
     context = click.get_current_context()
     check_usage(context)
+    limit_library_threads(given["backend"])
     if context.get_parameter_source("style") == ParameterSource.DEFAULT and sys.stdout.isatty():
         style = "events"
 

@@ -47,5 +47,9 @@ class Derived:
             result = self.function(*(operand.value(weights) for operand in self.operands))
             return result.astype(np.float32, copy=False).reshape(self.shape)
 
+    def __hash__(self) -> int:
+        """Planning looks parameters up thousands of times, and the last operand is enough to tell them apart."""
+        return hash(self.operands[-1])
+
 
 Param: TypeAlias = Stored | Fixed | Derived

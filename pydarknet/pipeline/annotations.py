@@ -8,7 +8,7 @@ from typing import BinaryIO
 from xml.etree import ElementTree
 
 from pydarknet.detections import Detection, Detections
-from pydarknet.pipeline.records import Record, rounded_boxes
+from pydarknet.pipeline.records import Record, coco_bbox, rounded_boxes
 from pydarknet.pipeline.result import Result
 from pydarknet.support.text import printable
 
@@ -38,11 +38,6 @@ def voc_xml(found: Detections, image: Path, channels: int) -> str:
             _add_children(ElementTree.SubElement(element, "bndbox"), xmin=left, ymin=top, xmax=right, ymax=bottom)
     ElementTree.indent(root)
     return ElementTree.tostring(root, "unicode") + "\n"
-
-
-def coco_bbox(box: Detection) -> list[float]:
-    """Return the left, top, width and height of a rounded box."""
-    return [box.x1, box.y1, round(box.x2 - box.x1, 2), round(box.y2 - box.y1, 2)]
 
 
 def write_coco(file: BinaryIO, read_results: Callable[[], Iterable[Result]], names: Sequence[str]) -> None:

@@ -8,8 +8,7 @@ import numpy as np
 from pydarknet.data import coco_ids
 from pydarknet.detections import Detection, Detections, Prediction
 from pydarknet.pipeline import darknet_json
-from pydarknet.pipeline.annotations import coco_bbox
-from pydarknet.pipeline.records import rounded_boxes, to_record
+from pydarknet.pipeline.records import coco_bbox, rounded_boxes, to_record
 from pydarknet.pipeline.result import Result
 from pydarknet.support.text import as_json, csv_line, plural, printable
 from pydarknet.vision.boxes import xyxy_to_xywh

@@ -109,3 +109,8 @@ def _columns(rows: list[list[float]]) -> tuple[Any, Any, Any]:
 def _with_rows(found: Detections, rows: list[list[float]]) -> Detections:
     xyxy, confidence, class_id = _columns(rows)
     return replace(found, xyxy=xyxy, confidence=confidence, class_id=class_id)
+
+
+def coco_bbox(box: Detection) -> list[float]:
+    """Return the left, top, width and height of a rounded box."""
+    return [box.x1, box.y1, round(box.x2 - box.x1, 2), round(box.y2 - box.y1, 2)]

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pydarknet.models.history import cfg_identity
 from pydarknet.media.opencv import cv2
+from pydarknet.models.history import cfg_identity
 from tests.helpers.common import ROOT, extra
 from tests.helpers.runs import journal, parse, sources_of, visible_files
 

@@ -2,6 +2,7 @@
 
 import platform
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 from pydarknet.engine.cpu.jit import processor
@@ -58,19 +59,23 @@ class Target:
 
     def panels(self, filters: int) -> list[Panel]:
         """Split a padded count of filters as evenly as whole vectors allow."""
-        lanes = self.lanes_for(filters)
-        vectors = filters // lanes
-        count = ceil_div(vectors, self.columns)
-        panels = []
-        first = 0
-        for index in range(count):
-            columns = vectors // count
-            if index < vectors % count:
-                columns += 1
-            # Besides its sums, a tile needs one row of weights and one broadcast input.
-            panels.append(Panel(first, min((self.registers - columns - 1) // columns, _MOST_ROWS), columns, lanes))
-            first += columns * lanes
-        return panels
+        return _panels(filters, self.lanes_for(filters), self.columns, self.registers)
+
+
+@cache
+def _panels(filters: int, lanes: int, most_columns: int, registers: int) -> list[Panel]:
+    vectors = filters // lanes
+    count = ceil_div(vectors, most_columns)
+    panels = []
+    first = 0
+    for index in range(count):
+        columns = vectors // count
+        if index < vectors % count:
+            columns += 1
+        # Besides its sums, a tile needs one row of weights and one broadcast input.
+        panels.append(Panel(first, min((registers - columns - 1) // columns, _MOST_ROWS), columns, lanes))
+        first += columns * lanes
+    return panels
 
 
 TARGETS = {
