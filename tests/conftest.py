@@ -23,8 +23,8 @@ gc.set_threshold(100_000)  # Numba makes millions of objects, and few of them ar
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
-    """There is one more worker than cores, because tests of live sources mostly wait."""
-    return usable_cores() + 1
+    """There are more workers than cores, because many tests wait for a live source or for another worker's kernel."""
+    return usable_cores() + 2
 
 
 @pytest.fixture(scope="session", autouse=True)

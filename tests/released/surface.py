@@ -80,7 +80,8 @@ def _members(name, cls):
     fields = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
     members = {f"{name}.{field}": {} for field in fields}
     for member, value in inspect.getmembers(cls):
-        is_signed = inspect.isroutine(value) and (getattr(value, "__module__", "") or "").startswith("pydarknet")
+        is_routine = inspect.isroutine(value) and callable(value)  # a cached property counts as a routine
+        is_signed = is_routine and (getattr(value, "__module__", "") or "").startswith("pydarknet")
         if is_signed and member in ("__len__", "__iter__", "__getitem__"):
             members[f"{name}.{member}"] = {}
         elif not member.startswith("_"):

@@ -20,7 +20,7 @@ from pydarknet.models.zoo import ZOO
 from pydarknet.train import train as train_in_python
 from pydarknet.train.data.augmentation import augment
 from pydarknet.train.gradients.backprop import forward
-from pydarknet.train.run import trainer, training, training_loop, validation
+from pydarknet.train.run import batches, trainer, training, training_loop, validation
 from pydarknet.train.run.checkpoints import RunFolder
 from scripts.benchmarks.seeded import architecture_of, write_seeded_weights
 from tests.helpers.common import ROOT, TINY_DETECTOR
@@ -226,7 +226,7 @@ def test_box_keys_are_changed_only_with_a_published_recipe(train, max_batches, l
 def test_a_published_recipe_gains_mosaics_and_zooms_unless_it_sets_them(train, monkeypatch, net, head, loss, expected):
     Path("m.cfg").write_text(DETECTOR.replace("max_batches=300", net) + head)
     used = set()
-    monkeypatch.setattr(trainer, "augment", lambda *arguments: used.add(arguments[3]) or augment(*arguments))
+    monkeypatch.setattr(batches, "augment", lambda *arguments: used.add(arguments[3]) or augment(*arguments))
     train("-o", "run", "--loss", loss)
     assert {(each.mosaic, each.resize) for each in used} == {expected}
 

@@ -10,6 +10,7 @@ import pytest
 
 from pydarknet.support.system import usable_cores
 from tests.helpers.common import ROOT
+from tests.helpers.random_networks import write_model
 
 PROGRAM = """
 import sys, numpy as np
@@ -63,14 +64,21 @@ print(np.allclose(fast, plain, atol=1e-4), "numba" in sys.modules)
 """
 
 
-def start_network(tiny, setup=""):
-    command = [sys.executable, "-c", NETWORK.format(setup=setup), tiny.cfg]
+@pytest.fixture
+def small(tmp_path):
+    """A network with enough kernels to share out, which are quick to compile."""
+    sections = "[maxpool] size=2 [local_avgpool] size=2 [shortcut] from=0 [sam] from=0 [upsample]"
+    return write_model(tmp_path, f"[net] width=32 height=32 channels=3 {sections}".replace(" ", "\n"))
+
+
+def start_network(cfg, setup=""):
+    command = [sys.executable, "-c", NETWORK.format(setup=setup), cfg]
     return subprocess.Popen(command, env=os.environ | {"PYDARKNET_CACHE": "cache"}, text=True, stdout=subprocess.PIPE)
 
 
-def test_children_compile_once_for_all_who_ask(tiny):
+def test_children_compile_once_for_all_who_ask(small):
     count_children = 'batch._CHILD = \'open("children", "a").write("x"); \' + batch._CHILD'
-    askers = [start_network(tiny, count_children) for _ in range(4)]
+    askers = [start_network(small, count_children) for _ in range(4)]
     assert [asker.communicate()[0].strip() for asker in askers] == ["True False"] * 4
     assert 1 <= len(Path("children").read_text()) <= usable_cores()
 
@@ -78,5 +86,5 @@ def test_children_compile_once_for_all_who_ask(tiny):
 @pytest.mark.parametrize(
     "setup", ["batch._CHILD = 'raise SystemExit(1)'", "sys.executable = 'gone'", "sys.frozen = True"]
 )
-def test_the_parent_compiles_if_children_cannot(tiny, setup):
-    assert start_network(tiny, setup).communicate()[0].strip() == "True True"
+def test_the_parent_compiles_if_children_cannot(small, setup):
+    assert start_network(small, setup).communicate()[0].strip() == "True True"

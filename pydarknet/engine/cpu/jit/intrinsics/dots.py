@@ -40,10 +40,22 @@ def _emit(builder: Any, instruction: Instruction, total: Value, inputs: Value, w
 
 
 def _emulate(builder: Any, data_type: DataType, total: Value, inputs: Value, weights: Value) -> Value:
-    """Emit slow, portable code in place of an integer instruction that this processor lacks.
+    """Call slow, portable code in place of an integer instruction that this processor lacks.
 
     The planner never chooses such an instruction. This lets the tests run the plans of any other processor.
     """
+    arguments = total, inputs, weights
+    name = f"emulated_dots_{data_type.name}_{total.type.count}"
+    if name not in builder.module.globals:
+        function = ir.Function(builder.module, ir.FunctionType(total.type, [each.type for each in arguments]), name)
+        function.linkage = "internal"
+        function.attributes.add("noinline")  # a kernel has hundreds of calls, which would be slow to compile inline
+        body = ir.IRBuilder(function.append_basic_block())
+        body.ret(_portable_dots(body, data_type, *function.args))
+    return builder.call(builder.module.globals[name], arguments)
+
+
+def _portable_dots(builder: Any, data_type: DataType, total: Value, inputs: Value, weights: Value) -> Value:
     inputs = _as_values(builder, data_type, inputs)
     weights = _as_values(builder, data_type, weights)
     widen_input = builder.zext if data_type.has_unsigned_inputs else builder.sext
