@@ -9,7 +9,7 @@ LAYER_CASES = sorted((Path(__file__).parent.parent / "recorded" / "layers").glob
 
 
 def draw(random, count, low, high):
-    return (low + (high - low) * random.random_sample(int(count))).astype("<f4")
+    return random.uniform(low, high, int(count)).astype("<f4")
 
 
 class Case:
@@ -29,7 +29,7 @@ class Case:
         with path.open("wb") as file:
             file.write(np.array([0, 2, 5, 0, 0], "<i4").tobytes())
             for blob in self.data["blobs"]:
-                file.write(draw(random, *blob).tobytes())
+                file.write(draw(random, *blob))
         return path
 
     def input(self):

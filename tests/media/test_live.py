@@ -211,7 +211,7 @@ def test_rtsp_is_waited_for_when_it_drops(tiny, image, rtsp):
     with rtsp() as (server, port), start(tiny, f"rtsp://127.0.0.1:{port}/live", "--reconnect") as process:
         before = read_until(process, lambda record: record["frame"] > 5)
         server.kill()
-        assert b"disconnected" in process.stderr.readline()
+        assert any(b"disconnected" in line for line in process.stderr)  # the cut may damage a frame first
         with rtsp(port):
             after = read_until(process, lambda record: record["frame"] > before[-1]["frame"] + 30)
             process.terminate()

@@ -38,7 +38,7 @@ def simulate(monkeypatch, name):
 
 
 def emitted_calls(data_type, lanes):
-    """Return the calls in the LLVM code of one step of a product. The slow stand-in has none."""
+    """Return the calls in the LLVM code of one step of a product."""
     words = ir.VectorType(ir.FloatType(), lanes)
     total = ir.VectorType(ir.IntType(32), lanes) if data_type.is_integer else words
     function = ir.Function(ir.Module(), ir.FunctionType(total, [total, words, words]), "step")
@@ -67,8 +67,7 @@ def test_every_instruction_is_planned_on_some_processor(monkeypatch):
 
 def test_a_missing_instruction_is_emulated(monkeypatch):
     simulate(monkeypatch, "avx2")
-    assert emitted_calls(FLOAT32, 8)
-    assert not emitted_calls(UINT8, 8)
+    assert ["emulated" in call for kind in (FLOAT32, UINT8) for call in emitted_calls(kind, 8)] == [False, True]
 
 
 @pytest.mark.parametrize("is_present", [False, True])
