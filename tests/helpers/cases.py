@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 TOLERANCE = 1e-4  # root-mean-square error over a layer's samples, relative to the layer's own RMS
+CHUNK = 1 << 14
 LAYER_CASES = sorted((Path(__file__).parent.parent / "recorded" / "layers").glob("*.npz"))
 
 
@@ -28,8 +29,9 @@ class Case:
         path = folder / f"{self.name}.weights"
         with path.open("wb") as file:
             file.write(np.array([0, 2, 5, 0, 0], "<i4").tobytes())
-            for blob in self.data["blobs"]:
-                file.write(draw(random, *blob))
+            for count, low, high in self.data["blobs"]:
+                for start in range(0, int(count), CHUNK):  # small arrays stay in the processor's cache
+                    file.write(draw(random, min(count - start, CHUNK), low, high))
         return path
 
     def input(self):
@@ -50,11 +52,11 @@ class Case:
 
 def assert_same_boxes(found, expected, threshold, tolerance=1e-3):
     """Rows of class, score and box match one to one. A score within 1e-4 of the threshold may be on one side only."""
-    found, expected = [*np.reshape(found, (-1, 6))], np.reshape(expected, (-1, 6))
+    found, expected = np.reshape(found, (-1, 6)), np.reshape(expected, (-1, 6))
     for row in expected:
-        gaps = [np.max(np.abs(row - other) / np.maximum(np.abs(row), 1) + (row[0] != other[0])) for other in found]
-        if gaps and min(gaps) < tolerance:
-            del found[np.argmin(gaps)]
+        gaps = (np.abs(found - row) / np.maximum(np.abs(row), 1)).max(axis=1) + (found[:, 0] != row[0])
+        if len(gaps) and gaps.min() < tolerance:
+            found = np.delete(found, gaps.argmin(), axis=0)
         else:
             assert row[1] < threshold + 1e-4, f"missing {row}"
     assert all(row[1] < threshold + 1e-4 for row in found), f"extra {found}"
