@@ -98,24 +98,24 @@ def test_without_ray(cli, tiny, photo, monkeypatch):
 
 
 DEADLY = """
-import os, sys
-from pydarknet.data.sources import Sources
-from pydarknet.pipeline.cluster import open_cluster
-from pydarknet.pipeline.result import Result
-def job(item):
-    return os._exit(1) if "0001" in item.source else Result(item)
-with open_cluster("local", 1) as remote:
-    results = remote(job, [*Sources(["in"])])
-    print([result.failure and result.failure.message for result in results], file=sys.__stdout__)
+import os
+from pydarknet.cli import main
+from pydarknet.pipeline import run
+class DeadlyJob(run.DetectJob):
+    def __call__(self, item):
+        return os._exit(1) if "0001" in item.source else super().__call__(item)
+run.DetectJob = DeadlyJob
+main()
 """
 
 
-def test_an_image_that_kills_every_worker_gets_an_error(photo, environment):
+def test_an_image_that_kills_every_worker_gets_an_error(tiny, photo, environment):
     many(photo, 8)
-    output = subprocess.check_output([sys.executable, "-c", DEADLY], text=True, env=environment)
-    assert output.strip() == str(
-        [None, "in/0001.png: The worker for this image died 3 times. It may need more memory.", *[None] * 6]
-    )
+    options = ["detect", "in", "-m", tiny.cfg, "--ray", "local", "--threads", "1", "--format", "jsonl"]
+    result = subprocess.run([sys.executable, "-c", DEADLY, *options], env=environment, capture_output=True, text=True)
+    message = "in/0001.png: The worker for this image died 3 times. It may need more memory."
+    assert result.returncode == 1, result.stderr
+    assert [record.get("error") for record in parse(result.stdout)] == [None, message, *[None] * 6]
 
 
 GPU_HOST = """
