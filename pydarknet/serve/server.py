@@ -51,6 +51,8 @@ def serve(load: Callable[[], Mapping[str, Detector]], host: str, port: int, opti
             access_log=False,
             timeout_graceful_shutdown=_SECONDS_TO_FINISH,
         )
+        # The parser logs a warning for each faulty form, so a client could fill the log.
+        logging.getLogger("python_multipart").setLevel(logging.ERROR)
         allow_enough_files()
         with _port_errors(host, port):  # two servers can both bind a port, and then only the first can listen
             listener.listen(BACKLOG)

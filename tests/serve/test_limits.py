@@ -91,6 +91,14 @@ def test_a_wrong_key_in_a_header_is_refused_before_the_body_is_read(tiny):
                 assert connection.recv(12) == b"HTTP/1.1 401"
 
 
+def test_faulty_forms_do_not_fill_the_log(tiny, requests):
+    with capped("-m", tiny.cfg) as (process, url):
+        headers = {"Content-Type": "multipart/form-data; boundary=b"}
+        for body in (b"no boundary", b"--b\r\n: no name\r\n\r\n", b"--b\r\n\r\n\r\n--b--\r\nmore"):
+            assert requests.post(f"{url}/detect", body, headers=headers).status_code == 400
+        assert_stops_cleanly(process)
+
+
 def test_more_silent_connections_than_the_server_can_open_files(tiny, requests):
     import resource
 
