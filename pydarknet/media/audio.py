@@ -28,10 +28,11 @@ class AudioCopier:
         self._packets: Iterator[av.Packet[Any]] = iter(())
         if not isinstance(stream, av.AudioStream) or stream.codec_context is None:
             return
-        if stream.codec_context.codec.canonical_name in _PLAYED_BY_BROWSERS and stream.sample_rate >= 16_000:
+        decoder = stream.codec_context
+        if decoder.codec.canonical_name in _PLAYED_BY_BROWSERS and decoder.sample_rate >= 16_000:
             self._packets = self._copied(_packets_of(source, stream), target.add_stream_from_template(stream))
         else:
-            encoder = target.add_stream("aac", _SAMPLE_RATE, layout="mono" if stream.channels == 1 else "stereo")
+            encoder = target.add_stream("aac", _SAMPLE_RATE, layout="mono" if decoder.channels == 1 else "stereo")
             self._packets = self._converted(_packets_of(source, stream), encoder)
 
     def write_until(self, seconds: float) -> None:

@@ -37,15 +37,16 @@ class Encoder:
         self._converter = VideoReformatter()
         options = {**(_LIVE_OPTIONS if is_live else _FILE_OPTIONS)}
         self.stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
-        self.stream.width = first.width
-        self.stream.height = first.height
-        self.stream.time_base = self.stream.codec_context.time_base = Fraction(1, self._ticks)
-        self.stream.codec_context.colorspace = _BT_601
-        self.stream.codec_context.thread_type = "AUTO"
+        self._codec = self.stream.codec_context
+        self._codec.width = first.width
+        self._codec.height = first.height
+        self.stream.time_base = self._codec.time_base = Fraction(1, self._ticks)
+        self._codec.colorspace = _BT_601
+        self._codec.thread_type = "AUTO"
 
     def add(self, frame: av.VideoFrame, seconds: float) -> None:
         """Encode a frame from `video_frame`."""
-        frame = self._converter.reformat(frame, self.stream.width, self.stream.height)
+        frame = self._converter.reformat(frame, self._codec.width, self._codec.height)
         frame.pts = self._last_stamp = max(round(seconds * self._ticks), self._last_stamp + 1)
         frame.time_base = Fraction(1, self._ticks)
         self._encode(frame)

@@ -35,7 +35,7 @@ def write_h264(path: Path, images: Iterable[Image], quality: int = 20) -> Path:
         stream.codec_context.thread_type = "AUTO"
         for number, image in enumerate(images):
             if not number:
-                stream.height, stream.width = image.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = image.shape[:2]
             container.mux(stream.encode(video_frame(image)))
         container.mux(stream.encode(None))
     return path

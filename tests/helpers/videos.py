@@ -22,8 +22,8 @@ def encode(path, frames, rate=10, *, codec="libx264", times=None, sound=None, fo
     """`sound` is a codec and a number of seconds."""
     with av.open(str(path), "w", form) as container:
         stream = container.add_stream(codec, Fraction(rate), options)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         if turn:
             stream.set_display_rotation(turn)
         if times:

@@ -23,7 +23,7 @@ def h264(images, form="mp4", start=0, prepare=None, tracks=1, **tags):
     with av.open(file, "w", format=form) as container:
         streams = [container.add_stream("libx264", 25, {"crf": "8", "bf": "0"}) for _ in range(tracks)]
         for stream in streams:
-            stream.height, stream.width = images[0].shape[:2]
+            stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
             for key, value in tags.items():
                 setattr(stream.codec_context, key, value)
             if prepare:
