@@ -168,7 +168,7 @@ def test_the_recording_is_h264_with_the_sources_times_and_sound(detect, frames, 
     assert times_of("predictions/a.mov.mp4") == pytest.approx(times, abs=1e-6)
     with av.open("predictions/a.mov.mp4") as container:
         assert [stream.codec_context.name for stream in container.streams] == ["h264", "aac"]
-        assert container.streams.video[0].pix_fmt == "yuv420p"
+        assert container.streams.video[0].codec_context.pix_fmt == "yuv420p"
         samples = np.hstack([frame.to_ndarray()[0] for frame in container.decode(audio=0)])
     assert len(samples) / 48000 == pytest.approx(3, abs=0.05) and samples.std() == pytest.approx(0.194, abs=0.01)
 
