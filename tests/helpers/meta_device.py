@@ -35,6 +35,7 @@ def strict_meta_device():
                 self.downloads[tensors[1].ndim] += tensors[1].nbytes
                 return tensors[0].zero_()
             assert all(each.is_meta or each.ndim == 0 for each in tensors), f"{function} mixes devices"
+            assert not any(each.is_meta and each.dtype == torch.float64 for each in tensors), "a Mac has no float64"
             if name == "nonzero":
                 return tensors[0].new_empty(3, tensors[0].ndim, dtype=torch.int64)
             if name == "_local_scalar_dense":
