@@ -46,12 +46,12 @@ def bench(
 ) -> None:
     """Compare the speed, memory use and accuracy of each precision.
 
-    The model is run in float32, int16 and int8, or with --backend torch in float32 and float16. The table gives the
-    milliseconds per image, the speed-up over float32, the memory in MB, and the relative RMS error of the network's
-    output.
+    The model is run in float32, int16 and int8, or with --backend torch in float32 and float16. The other back ends
+    have only float32. The table gives the milliseconds per image, the speed-up over float32, the memory in MB, and the
+    relative RMS error of the network's output.
 
-    Give your own images, or a folder of them, to also see how many boxes are lost or gained and how far the others
-    move. Up to 32 images are used. Without any, a synthetic image is used.
+    Give your own images, or a folder of them, to also see how many boxes each precision loses or gains compared with
+    float32, and how far the remaining boxes move. Up to 32 images are used. Without any, a synthetic image is used.
 
     \b
     Examples:

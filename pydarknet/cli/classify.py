@@ -21,9 +21,10 @@ from pydarknet.cli.options import engine_options, file_options, format_option, m
 @format_option("table", "jsonl")
 @engine_options
 def classify(patterns: tuple[str, ...], top: int, style: str, **model: Any) -> None:
-    """List the most likely classes of each image, using a classifier.
+    """List the most likely classes of each image.
 
-    A SOURCE is an image, a folder, a glob pattern or a .txt file that lists paths. With -, paths are read from stdin.
+    The model must be a classifier. A SOURCE is an image, a folder, a glob pattern or a .txt file that lists paths.
+    With -, paths are read from stdin.
     """
     from pydarknet.classifier import Classifier
     from pydarknet.cli.printer import Printer

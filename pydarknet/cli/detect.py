@@ -31,7 +31,7 @@ Examples:
     "cluster",
     metavar="ADDRESS|local",
     help="Process the images on a Ray cluster. Give its head node as HOST:PORT, or auto to find a running cluster, "
-    "or local to start one on this machine.",
+    "or local to start one on this machine. --threads then limits the number of workers in the whole cluster.",
 )
 def detect(patterns: tuple[str, ...], style: str, **given: Any) -> None:
     """Find objects in images and videos.

@@ -46,7 +46,8 @@ def _parse_layers(text: str | None, count: int) -> list[int]:
 @click.option(
     "--labels",
     metavar="FILE",
-    help="Draw the boxes of this YOLO label file on the network's input image, and save it. This needs --image.",
+    help="Draw the boxes of this YOLO label file on the network's input image, and save it. This needs --image. "
+    "If no weights are found, the labels are drawn and the model is not run.",
 )
 @click.option(
     "-o",

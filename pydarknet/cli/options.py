@@ -83,7 +83,8 @@ def file_options(command: Command) -> Command:
         click.option(
             "--allow-long-weights",
             is_flag=True,
-            help="Accept a weights file that is longer than the cfg needs, as after removing the cfg's last layers.",
+            help="Accept a weights file that is longer than the cfg needs, for example if you removed the cfg's last "
+            "layers.",
         ),
     )(command)
 

@@ -148,7 +148,7 @@ def detection_options(conf: float) -> Callable[[Command], Command]:
             "--motion",
             is_flag=True,
             help="For a fixed camera: do not run the network on a frame in which nothing has changed, and repeat the "
-            "last boxes instead. The network still runs every 2 seconds.",
+            "last boxes instead. The network still runs once for every 2 seconds of video.",
         ),
         click.option(
             "--reconnect", is_flag=True, help="If a camera or stream disconnects or stalls, keep trying to connect."

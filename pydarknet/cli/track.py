@@ -62,7 +62,7 @@ Examples:
     metavar="NUMBER",
     default=0.6,
     show_default=True,
-    help="The confidence that a box needs to start a new track. Boxes between --conf and this can only continue one.",
+    help="The confidence that a box needs to start a new track. A weaker box can continue a track, but not start one.",
 )
 @click.option(
     "--lost-seconds",
@@ -109,8 +109,8 @@ def track(
 ) -> None:
     """Track objects through a video, and count them.
 
-    A SOURCE is a video, a folder of numbered images, a camera number or a stream URL. The counts are saved in
-    counts.json and events.csv in the output folder.
+    A SOURCE is a video, a folder of numbered images, a camera number, a stream URL, or any other source that `detect`
+    takes. The counts are saved in counts.json and events.csv in the output folder.
     """
     context = click.get_current_context()
     check_usage(context)

@@ -22,7 +22,7 @@ Examples:
     "--weights",
     metavar="START",
     help="Start from this weights file or zoo model. It may be a backbone, or a whole model with any classes. "
-    "Default: start from random weights.",
+    "Default: start from random weights, even if MODEL has weights of its own.",
 )
 @click.option(
     "--names",
@@ -55,21 +55,21 @@ Examples:
     type=click.IntRange(min=1),
     metavar="N",
     help="Train for N steps (batches), and scale the learning rate schedule to match. "
-    "Default: the cfg's max_batches. For a published cfg, it is 100 epochs, but at least 500 steps and at most 10,000.",
+    "Default: the cfg's max_batches, or for a published cfg, 100 epochs (at least 500 steps and at most 10,000).",
 )
 @click.option(
     "--minutes",
     type=NumberRange(0, 1e6, min_open=True),
     metavar="N",
     help="Train for N minutes, including start-up, and scale the learning rate schedule to match. "
-    "Use this instead of --steps. Default: no time limit.",
+    "This cannot be used with --steps. Default: no time limit.",
 )
 @click.option(
     "--patience",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Stop when N validations in a row have not improved the score, which is mAP@0.5 for a detector. "
-    "Validation runs about once per epoch. Default: never stop early.",
+    help="Stop when N validations in a row have not improved the score: mAP@0.5 for a detector, or accuracy for a "
+    "classifier. Validation runs about once per epoch, but at least 25 steps apart. Default: never stop early.",
 )
 @click.option(
     "--batch",
@@ -94,7 +94,8 @@ Examples:
 @click.option(
     "--loss",
     type=click.Choice(["current", "2019"]),
-    help="Use the yolo loss of current Darknet, or that of June 2019. Default: current.",
+    help="Use the yolo loss of current Darknet, or that of June 2019. Choose 2019 only to reproduce training that "
+    "used the older loss. Default: current.",
 )
 @click.option(
     "--seed",
@@ -119,6 +120,8 @@ def train(dataset: str, model: str, out: Path, **settings: Any) -> None:
 
     For a detector, DATASET holds labelled images, in any format that `eval` reads. For a classifier, it holds one
     folder of images for each class. The command prints the path of the best weights.
+
+    Only the cfg of MODEL is used. To fine-tune a trained model, also give its weights with --weights.
 
     A cfg whose max_batches is 100,000 or more, or missing, counts as a published cfg. Its training settings are
     replaced with ones that suit a small data set.

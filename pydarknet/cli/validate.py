@@ -28,11 +28,14 @@ if TYPE_CHECKING:
     help="Draw a data set's labels on up to 16 images of each split, and save those in this folder.",
 )
 def validate(targets: tuple[str, ...], style: str, strict: bool, preview: Path | None, **files: Any) -> None:
-    """Check a model's files or a data set, and explain every problem.
+    """Find and explain the problems in a model or a data set.
 
     Give one or more cfg files, zoo names, data sets, or folders that hold them. A model is checked with the weights
     and class names that are given or found beside it. Nothing is run or downloaded. For a data set, every label and
     image is read, and the boxes of each class are counted. The exit status is 1 if there is an error.
+
+    With --data, the labels of the images that the .data file lists are checked too. With --names, a data set's classes
+    are checked against those names.
 
     \b
     Examples:
