@@ -1,6 +1,5 @@
 """The interface to numba.cuda: it finds the GPU, manages its memory, and compiles and launches kernels."""
 
-import os
 import re
 import threading
 import warnings
@@ -16,6 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 from pydarknet.engine.cuda.compiling import DeviceKernel, KernelLoader
 from pydarknet.engine.cuda.launching import prepare
 from pydarknet.engine.cuda.target import SIMULATOR, Gpu
+from pydarknet.engine.fork_guard import ForkGuard
 from pydarknet.errors import DarknetError, DeviceError
 from pydarknet.support.text import error_summary
 
@@ -90,17 +90,13 @@ class Device:
         """Without a `loader`, Numba compiles and launches the kernels in its own way."""
         self.target = target
         self._lock = threading.Lock()
-        self._process = os.getpid()
+        self.fork_guard = ForkGuard("CUDA")
         self._loader = loader
-
-    def require_own_process(self) -> None:
-        if os.getpid() != self._process:
-            raise DarknetError("CUDA cannot be used after a fork. Start processes with multiprocessing's 'spawn'.")
 
     @contextmanager
     def turn(self) -> Iterator[None]:
         """Lock the GPU, and translate the driver's errors. Hold this while calling any of the methods below."""
-        self.require_own_process()
+        self.fork_guard.check()
         with self._lock:
             try:
                 if _IS_NVIDIAS:

@@ -64,7 +64,7 @@ class CudaProgram:
         return outputs
 
     def find_boxes(self, image: ImageInput, threshold: float) -> FloatArray:
-        self._device.require_own_process()  # after a fork, the batcher may be busy for ever
+        self._device.fork_guard.check()  # after a fork, the batcher may be busy for ever
         return self._batcher.submit(self._find_in_batch, threshold, image)
 
     def _find_in_batch(self, threshold: float, images: list[ImageInput]) -> list[FloatArray]:

@@ -1,6 +1,5 @@
 """The `torch` back end and its programs, which run a batch of tensors or find the boxes in images."""
 
-import os
 import threading
 import time
 from collections.abc import Iterator
@@ -10,10 +9,10 @@ import numpy as np
 
 from pydarknet.engine.backend import Backend, LayerTimes
 from pydarknet.engine.batcher import GPU_BATCH, Batcher
+from pydarknet.engine.fork_guard import ForkGuard
 from pydarknet.engine.image_input import ImageInput
 from pydarknet.engine.options import EngineOptions
 from pydarknet.engine.pytorch.detection import TorchDecoder, TorchResizer
-from pydarknet.errors import DarknetError
 from pydarknet.graph.detection import split_decoding
 from pydarknet.graph.graph import Graph, Node
 from pydarknet.graph.params import Param, Weights
@@ -36,7 +35,7 @@ class TorchBackend(TorchInterpreter, Backend):
         self.resizer = TorchResizer(self.device)
         self._weights = weights
         self._uploaded: dict[Param, Tensor] = {}
-        self._process = os.getpid()
+        self.fork_guard = ForkGuard("PyTorch")
 
     def compile(self, graph: Graph) -> "TorchProgram":
         with self.turn():
@@ -47,14 +46,10 @@ class TorchBackend(TorchInterpreter, Backend):
             tensor = self._uploaded[param] = upload(param.value(self._weights), self.device, self.dtype)
         return tensor
 
-    def require_own_process(self) -> None:
-        if os.getpid() != self._process:
-            raise DarknetError("PyTorch cannot be used after a fork. Start processes with multiprocessing's 'spawn'.")
-
     @contextmanager
     def turn(self) -> Iterator[None]:
         """Lock the device. By default, cuDNN would round float32 to TF32, which does not give Darknet's results."""
-        self.require_own_process()
+        self.fork_guard.check()
         exact = torch.backends.cudnn.flags(enabled=True, benchmark=torch.backends.cudnn.benchmark, allow_tf32=False)
         with _LOCK, device_errors(self.device), torch.inference_mode(), exact:
             yield
@@ -100,7 +95,7 @@ class TorchProgram:
             return [*map(download, self._run_images([image]))]
 
     def find_boxes(self, image: ImageInput, threshold: float) -> FloatArray:
-        self._backend.require_own_process()  # after a fork, the batcher may be busy for ever
+        self._backend.fork_guard.check()  # after a fork, the batcher may be busy for ever
         return self._batcher.submit(self._find_in_batch, threshold, image)
 
     def _find_in_batch(self, threshold: float, images: list[ImageInput]) -> list[FloatArray]:

@@ -202,6 +202,6 @@ def test_nan_and_fork_get_a_message(tmp_path):
     with pytest.raises(DarknetError, match="output is NaN"):
         cuda.detect(noise(8, 8))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cuda.network.engine.backend.device, "_process", -1)
+        patch.setattr(cuda.network.engine.backend.device.fork_guard, "_process", -1)
         with pytest.raises(DarknetError, match="after a fork"):
             cuda.detect(noise(8, 8))
