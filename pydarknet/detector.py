@@ -235,11 +235,10 @@ class Detector:
         """Return the ids of classes that are given by name or by id."""
         ids = []
         for wanted in [classes] if isinstance(classes, str) else classes:
+            is_number = isinstance(wanted, Integral) or _CLASS_ID.fullmatch(str(wanted))
             if wanted in self.names:
                 ids += [index for index, name in enumerate(self.names) if name == wanted]
-            elif (isinstance(wanted, Integral) or _CLASS_ID.fullmatch(str(wanted))) and 0 <= int(wanted) < len(
-                self.names
-            ):
+            elif is_number and 0 <= int(wanted) < len(self.names):
                 ids.append(int(wanted))
             else:
                 hint = suggestion(str(wanted), self.names) or f" Its ids run from 0 to {len(self.names) - 1}."

@@ -13,12 +13,11 @@ from pydarknet.media.drawing import draw_boxes
 from pydarknet.media.images import load_image
 from pydarknet.media.label_placement import Label
 from pydarknet.media.opencv import cv2
-from pydarknet.media.text_rendering import drawable
+from pydarknet.media.text_rendering import LONGEST_NAME, drawable
 from pydarknet.support.arrays import FloatArray, Image
 from pydarknet.vision.boxes import xywh_to_xyxy
 
 _IMAGE_SIDE = 640
-_LONGEST_NAME = 24
 
 
 class Outcome(Enum):
@@ -57,7 +56,7 @@ def worst_images(evaluation: Evaluation, most: int) -> Iterator[ErrorImage]:
 
 def _judged(evaluation: Evaluation, sample: Sample) -> Iterator[_JudgedBox]:
     def name(class_id: int) -> str:
-        return drawable(evaluation.names[class_id], f"class {class_id}")[:_LONGEST_NAME]
+        return drawable(evaluation.names[class_id], f"class {class_id}")[:LONGEST_NAME]
 
     truth, difficult = sample.truth
     found = evaluation.confident(sample)

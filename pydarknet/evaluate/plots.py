@@ -9,11 +9,10 @@ from matplotlib.figure import Figure
 from pydarknet.evaluate.scores import ClassScore, Evaluation
 from pydarknet.media.charts import Series, line_chart, save_chart
 from pydarknet.media.signature import is_unchanged_output
-from pydarknet.media.text_rendering import drawable
+from pydarknet.media.text_rendering import short_name
 from pydarknet.support.arrays import FloatArray
 
 CLASSES_PLOTTED = 10
-_LONGEST_NAME = 24
 
 
 def most_common_first(evaluation: Evaluation) -> list[ClassScore]:
@@ -21,7 +20,7 @@ def most_common_first(evaluation: Evaluation) -> list[ClassScore]:
 
 
 def curves(scores: Sequence[ClassScore]) -> Figure:
-    series = [Series(_legend_name(score), *_from_zero(*score.curve)) for score in scores]
+    series = [Series(short_name(each.name, f"class {each.class_id}"), *_from_zero(*each.curve)) for each in scores]
     return line_chart(series, "recall", "precision", (1, 1.02))
 
 
@@ -38,8 +37,3 @@ def save_plots(evaluation: Evaluation, folder: Path) -> Path:
 def _from_zero(recall: FloatArray, precision: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Start a curve at a recall of 0, with its first precision. Otherwise, one detection would draw nothing."""
     return np.concatenate([np.zeros_like(recall[:1]), recall]), np.concatenate([precision[:1], precision])
-
-
-def _legend_name(score: ClassScore) -> str:
-    name = drawable(score.name, f"class {score.class_id}")
-    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..."

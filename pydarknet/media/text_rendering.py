@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from PIL.ImageFont import FreeTypeFont
 
 # Windows and macOS have no fontconfig. Pillow finds these fonts of theirs by name.
+LONGEST_NAME = 24
 _USUAL_FONTS = ("segoeui.ttf", "msyh.ttc", "malgun.ttf", "Nirmala.ttf", "Arial Unicode.ttf", "DejaVuSans.ttf")
 _NO_SUCH_CHARACTER = "\U0010ffff"
 
@@ -29,6 +30,12 @@ def drawable(name: str, fallback: str) -> str:
         return name
     plain = "".join(part for part in unicodedata.normalize("NFKD", name) if not unicodedata.combining(part))
     return plain if plain.isascii() else fallback
+
+
+def short_name(name: str, fallback: str) -> str:
+    """Return a `drawable` name that is short enough for a legend or a caption."""
+    text = drawable(name, fallback)
+    return text if len(text) <= LONGEST_NAME else f"{text[: LONGEST_NAME - 3]}..."
 
 
 def font_for(text: str) -> str | None:

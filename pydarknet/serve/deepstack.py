@@ -7,12 +7,10 @@ from fastapi import APIRouter, Request, Response
 from pydarknet.detections import Detection
 from pydarknet.pipeline.options import DetectOptions
 from pydarknet.pipeline.records import Record
-from pydarknet.serve.openapi import DEEPSTACK_BODY, ERRORS
+from pydarknet.serve.openapi import DEEPSTACK_BODY, DEEPSTACK_CONFIDENCE, ERRORS
 from pydarknet.serve.replies import json_reply
 from pydarknet.serve.service import Answer, ServeOptions, Service
 from pydarknet.serve.uploads import read_upload
-
-_DEFAULT_CONFIDENCE = 0.4
 
 
 def deepstack_routes(service: Service, options: ServeOptions) -> APIRouter:
@@ -25,7 +23,7 @@ def deepstack_routes(service: Service, options: ServeOptions) -> APIRouter:
     async def answer(request: Request, name: str | None) -> Response:
         upload = await read_upload(request, options, is_form=True)
         model = service.model_named(name)
-        wanted = DetectOptions(conf=upload.fraction("min_confidence", _DEFAULT_CONFIDENCE))
+        wanted = DetectOptions(conf=upload.fraction("min_confidence", DEEPSTACK_CONFIDENCE))
         start = time.perf_counter()
 
         def reply(result: Answer) -> Response:

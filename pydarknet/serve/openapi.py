@@ -2,6 +2,10 @@
 
 from typing import Any
 
+from pydarknet.pipeline.options import DetectOptions
+
+DEEPSTACK_CONFIDENCE = 0.4
+"""The default of `min_confidence`."""
 _FILE = {"type": "string", "format": "binary"}
 _FRACTION: dict[str, Any] = {"type": "number", "minimum": 0, "maximum": 1}
 _KEY = {"api_key": {"type": "string"}}
@@ -31,10 +35,10 @@ ERRORS: dict[int | str, dict[str, Any]] = {
 }
 DETECT_OPTIONS = {
     "model": {"type": "string"},
-    "conf": _FRACTION | {"default": 0.25},
-    "nms": _FRACTION | {"default": 0.45},
+    "conf": _FRACTION | {"default": DetectOptions.conf},
+    "nms": _FRACTION | {"default": DetectOptions.nms},
     "classes": {"type": "string"},
     "tile": {"type": "boolean", "default": False},
 }
 IMAGE_BODY = _request(DETECT_OPTIONS, {"application/octet-stream": {"schema": _FILE}})
-DEEPSTACK_BODY = _request({"min_confidence": _FRACTION | {"default": 0.4}}, {})
+DEEPSTACK_BODY = _request({"min_confidence": _FRACTION | {"default": DEEPSTACK_CONFIDENCE}}, {})

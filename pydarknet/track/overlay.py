@@ -8,7 +8,7 @@ import numpy as np
 
 from pydarknet.media.drawing import class_colour, paste_text
 from pydarknet.media.opencv import cv2
-from pydarknet.media.text_rendering import drawable, render
+from pydarknet.media.text_rendering import render, short_name
 from pydarknet.support.arrays import Image, Size
 from pydarknet.track.geometry import Line, Places
 from pydarknet.track.totals import CountsByClass, TotalsReport
@@ -22,7 +22,6 @@ _PANEL_COLOUR = (32, 32, 32)
 _LEAST_TEXT_HEIGHT = 15
 _SMALLEST_TEXT_HEIGHT = 8
 _CLASSES_LISTED = 4
-_LONGEST_NAME = 24
 
 
 @dataclass(frozen=True)
@@ -45,13 +44,13 @@ class Overlay:
 
     def _captions(self) -> Iterator[tuple[str, Colour]]:
         commonest = sorted(self.totals["tracks"].items(), key=lambda pair: -pair[1])[:_CLASSES_LISTED]
-        tracks = ", ".join(f"{_short(name, 'object')} {count}" for name, count in commonest)
+        tracks = ", ".join(f"{short_name(name, 'object')} {count}" for name, count in commonest)
         yield f"tracks: {tracks or 0}", _PANEL_COLOUR
         for name, classes in self.totals["lines"].items():
-            yield f"{_short(name, 'line')}: {_sum(classes, 'in')} in, {_sum(classes, 'out')} out", _LINE_COLOUR
+            yield f"{short_name(name, 'line')}: {_sum(classes, 'in')} in, {_sum(classes, 'out')} out", _LINE_COLOUR
         for name, classes in self.totals["zones"].items():
             counts = f"{_sum(classes, 'inside')} inside, {_sum(classes, 'entered')} entered"
-            yield f"{_short(name, 'zone')}: {counts}", _ZONE_COLOUR
+            yield f"{short_name(name, 'zone')}: {counts}", _ZONE_COLOUR
 
 
 def draw_places(canvas: Image, places: Places, avoid: Size = (0, 0)) -> None:
@@ -61,9 +60,9 @@ def draw_places(canvas: Image, places: Places, avoid: Size = (0, 0)) -> None:
     for line in places.lines:
         _draw_line(canvas, line)
     for zone in places.zones:
-        draw_name(canvas, _short(zone.name, "zone"), zone.corners[0], _ZONE_COLOUR, avoid)
+        draw_name(canvas, short_name(zone.name, "zone"), zone.corners[0], _ZONE_COLOUR, avoid)
     for line in places.lines:
-        draw_name(canvas, _short(line.name, "line"), line.start, _LINE_COLOUR, avoid)
+        draw_name(canvas, short_name(line.name, "line"), line.start, _LINE_COLOUR, avoid)
 
 
 def draw_path(canvas: Image, points: Sequence[Point], colour: Colour) -> None:
@@ -93,11 +92,6 @@ def _panel(captions: Sequence[tuple[str, Colour]], canvas: Image) -> list[tuple[
         if height <= _SMALLEST_TEXT_HEIGHT or all(strip.shape[1] <= canvas.shape[1] for strip, _ in strips):
             return strips
         height = height * 9 // 10
-
-
-def _short(name: str, fallback: str) -> str:
-    text = drawable(name, fallback)
-    return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 3]}..."
 
 
 def _sum(classes: CountsByClass, key: str) -> float:

@@ -128,11 +128,8 @@ class Tracker:
         return replace(found, track_id=ids, first_xyxy=first_xyxy)
 
     def _is_alive(self, track: _Track, step: float) -> bool:
-        unseen = self._clock.elapsed - track.last_seen
-        return (
-            unseen
-            <= (self._lost_seconds if track.track_id else min(step + _UNCONFIRMED_SECONDS, self._lost_seconds)) + 1e-6
-        )
+        limit = self._lost_seconds if track.track_id else min(step + _UNCONFIRMED_SECONDS, self._lost_seconds)
+        return self._clock.elapsed - track.last_seen <= limit + 1e-6
 
     def _keep(self, mask: list[bool]) -> None:
         if not all(mask):

@@ -93,7 +93,7 @@ def test_map_of_a_models_own_labels_and_difficult_objects(cli, model):
 
 
 def test_map_counts_an_unreadable_image_as_missed(cli, model):
-    Path("photo.png").write_text("not a image")
+    Path("photo.png").write_text("not an image")
     Path("photo.txt").write_text("1 0.5 0.5 0.2 0.2\n")
     result = cli("detector", "map", *model, code=1)
     assert "photo.png" in result.stderr

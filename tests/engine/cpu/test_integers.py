@@ -234,7 +234,7 @@ def test_a_trained_model_that_int8_harms():
     network = Network.load(shared("int8-hard/nano-voc.cfg"))
     image = load_image(shared("coco-sample/images/000000002587.jpg"))
     x = np.stack([prepare(each, network.size, "stretch")[0] for each in (image, image // 5)])
-    layers = [layer.index - 1 for layer in network.architecture.outputs]
+    layers = network.architecture.last_linear_layers
     backend = CpuBackend(network.engine.weights, 1, UNITS["avx-vnni"], "int8")
     outputs = backend.compile(network.architecture.graph(layers)).run(x)
     assert 1e-3 < max(map(error_of, outputs, network.forward(x, layers))) < 3e-2
