@@ -99,7 +99,8 @@ Examples:
     "jsonl",
     "csv",
     "mot",
-    details=" table lists every box of every frame. events lists only new tracks, crossings and visits.",
+    details=" The table format lists every box of every frame. "
+    "The events format lists only new tracks, crossings and visits.",
     shown_default="events on a terminal, otherwise table",
 )
 @output_options(is_tracking=True)
@@ -142,11 +143,12 @@ def _preview(sources: "Sources", places: "Places", given: dict[str, Any]) -> Non
     from pydarknet.media.images import load_image
     from pydarknet.track.preview import save_previews
 
+    detector = load_detector(given) if given["blur"] else None  # only blurring needs the model
+
     def prepare(image: "Image") -> "Image":
         image = load_image(image, autocontrast=given["autocontrast"])
-        if not given["blur"]:  # only blurring needs the model
+        if detector is None:
             return image
-        detector = load_detector(given)
         return detector.detect(image, **vars(parse_run_options(given, detector).detect)).draw(image, blur=True)
 
     for path in save_previews(sources, given["folder"], places, given["region"], given["ignore"], prepare):

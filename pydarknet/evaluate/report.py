@@ -130,7 +130,7 @@ def _confusion_matrix(evaluation: Evaluation) -> Iterator[str]:
     yield 'The row "(none)" counts false positives, and the column "(none)" counts missed objects.'
     if others := ranked[_CLASSES_IN_MATRIX:]:
         groups.append(("(other)", others))
-        yield f'{_CLASSES_IN_MATRIX} of {len(ranked)} classes are shown, and "(other)" adds up the rest.'
+        yield f'{_CLASSES_IN_MATRIX} of {len(ranked)} classes are shown, and "(other)" is the sum of the rest.'
     groups.append(("(none)", [len(involved)]))
     rows = []
     for name, own in groups:
@@ -156,8 +156,8 @@ def _worst_images(evaluation: Evaluation) -> Iterator[str]:
         yield f"<p>The model made no errors at a confidence threshold of {evaluation.criteria.conf:g}.</p>"
         return
     keys = (f'<span class="key"><i style="background: rgb{each.bgr[::-1]}"></i>{each.text}</span>' for each in Outcome)
-    yield f"<p>{''.join(keys)}</p><p>An ignored object is neither missed nor false."
-    yield "A box in a crowd is shown as a false positive, and only the AP of the coco protocol ignores it.</p>"
+    yield f"<p>{''.join(keys)}</p><p>An ignored object does not count as an error."
+    yield "A detection inside a crowd is shown as a false positive. With --protocol coco, it does not lower AP.</p>"
     yield '<div class="images">'
     for sample, counts, image in images:
         caption = ", ".join(f"{outcome.text}: {counts[outcome]}" for outcome in Outcome if counts[outcome])

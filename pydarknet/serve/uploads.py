@@ -15,6 +15,8 @@ from pydarknet.support.text import quoted
 
 _MAX_PARTS = 32
 _MAX_FIELD_BYTES = 1 << 14
+_TRUE = ("1", "true", "t", "yes", "y", "on")
+_FALSE = ("0", "false", "f", "no", "n", "off")
 _BAD_FORM = "The request body is not a valid multipart form."
 _HOW = "Send the image's bytes in a multipart form, as a file named `image`"
 
@@ -30,7 +32,9 @@ class Upload:
         if not self.image:
             raise HTTPException(400, f"The request has no image. {_HOW}.")
         if self.image[:64].lstrip().startswith((b"{", b"[")):
-            raise HTTPException(400, f"The request holds JSON, not an image. Base64 and URLs are not read. {_HOW}.")
+            raise HTTPException(
+                400, f"The request holds JSON, not an image. Base64 and URLs are not supported. {_HOW}."
+            )
         return self.image
 
     def values(self, name: str) -> list[str]:
@@ -55,9 +59,9 @@ class Upload:
 
     def flag(self, name: str) -> bool:
         text = (self.value(name) or "false").lower()
-        if text not in ("1", "true", "t", "yes", "y", "on", "0", "false", "f", "no", "n", "off"):
+        if text not in _TRUE + _FALSE:
             raise HTTPException(400, f"{name} must be true or false, but it is '{quoted(text)}'.")
-        return text in ("1", "true", "t", "yes", "y", "on")
+        return text in _TRUE
 
 
 async def read_upload(request: Request, options: ServeOptions, is_form: bool = False) -> Upload:

@@ -1,13 +1,12 @@
 """Warns when the counts of a video are likely to be too low."""
 
 import math
-import warnings
 from collections import Counter
 
 import numpy as np
 
 from pydarknet.detections import Detections
-from pydarknet.errors import DarknetWarning
+from pydarknet.support.diagnostics import warn
 from pydarknet.track.counter import ObjectCounter
 from pydarknet.track.geometry import Places
 from pydarknet.track.tracker import Tracker
@@ -55,9 +54,10 @@ class CountChecks:
         interval = (tracked.time or 0) - (previous.time or 0)
         _, old, new = np.intersect1d(previous.track_id, tracked.track_id, return_indices=True)
         moves = np.hypot(*(tracked.xyxy[new] - previous.xyxy[old]).reshape(-1, 2, 2).mean(axis=1).T)
+        sizes = np.sqrt(area(tracked.xyxy[new]))
         tally = self._tally
-        tally["moving"] += int((moves > 0.1 * np.sqrt(area(tracked.xyxy[new]))).sum())
-        tally["long"] += int((moves > _LONG_STEP * np.sqrt(area(tracked.xyxy[new]))).sum())
+        tally["moving"] += int((moves > 0.1 * sizes).sum())
+        tally["long"] += int((moves > _LONG_STEP * sizes).sum())
         if interval > _SLOW_INTERVAL:
             unmatched = int((untracked.confidence >= self._start_conf).sum())
             tally["unmatched"] += unmatched
@@ -65,20 +65,19 @@ class CountChecks:
         are_long = tally["long"] > _MOST_LONG_STEPS * max(tally["moving"], _LEAST_EVIDENCE)
         if are_long or tally["unmatched"] > _MOST_UNMATCHED * max(tally["strong"], 2 * _LEAST_EVIDENCE):
             problem = f"The frames are too far apart ({interval:.2f} s) for the objects' speed, so counts may be wrong."
-            self._warn("speed", f"{problem} Use more frames a second, a smaller --every, or a faster model.")
+            self._warn("speed", f"{problem} Use a higher frame rate, a smaller --every, or a faster model.")
 
     def _check_faint_objects(self, tracked: Detections, untracked: Detections, crossings: int) -> None:
         faint = untracked[untracked.confidence < self._start_conf]
         shared = area(intersection(faint.xyxy[:, None], tracked.xyxy))
         is_apart = (shared < _COVERED * np.minimum(area(faint.xyxy)[:, None], area(tracked.xyxy))).all(axis=1)
-        self._tally["missed"] += len(
-            self._faint_counter.update(self._faint_tracker.update(faint[np.flatnonzero(is_apart)]))
-        )
+        followed = self._faint_tracker.update(faint[np.flatnonzero(is_apart)])
+        self._tally["missed"] += len(self._faint_counter.update(followed))
         self._tally["counted"] += crossings
         if self._tally["missed"] >= max(math.ceil(_FIRST_WARNING * self._tally["counted"]), 1):
-            problem = f"Untracked boxes cross a line, and are not counted, because they score under {self._start_conf}."
+            problem = f"Some boxes cross a line but are not counted, because they score below {self._start_conf}."
             self._warn("faint", f"{problem} If they are real objects, lower --start-conf or use a larger --size.")
 
     def _warn(self, topic: str, message: str) -> None:
         self._warned.add(topic)
-        warnings.warn(f"{self._sequence}: {message}", DarknetWarning, stacklevel=1)
+        warn(f"{self._sequence}: {message}")
