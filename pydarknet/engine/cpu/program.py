@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from pydarknet.engine.cpu.plan.gated_head import with_gated_heads
 from pydarknet.engine.cpu.plan.packing import Packs
 from pydarknet.engine.cpu.plan.planner import CpuPlan
 from pydarknet.engine.cpu.plan.target import Target, host_target
+from pydarknet.engine.cpu.plan.workspace import Workspace
 from pydarknet.engine.image_input import ImageInput
 from pydarknet.graph.detection import USUAL_CANDIDATES
 from pydarknet.graph.graph import Graph
@@ -49,21 +49,21 @@ class CpuBackend(Backend):
 class CpuProgram:
     def __init__(self, graph: Graph, backend: CpuBackend) -> None:
         self._graph = graph
-        self._new_plan = partial(CpuPlan, graph, backend.target, backend.threads, backend.packs)
+        self._plan = CpuPlan(graph, backend.target, backend.threads, backend.packs)
         self._room = USUAL_CANDIDATES
-        # A caller removes a plan from this list while it runs, and makes a new one if the list is empty. There is no
-        # lock, so callers never wait for each other, and a forked child cannot inherit a held lock. After an interrupt
-        # the plan is not put back, because a pool thread may still be using it.
-        self._idle = [self._new_plan()]
+        # A caller removes a workspace from this list while it runs, and makes a new one if the list is empty. There is
+        # no lock, so callers never wait for each other, and a forked child cannot inherit a held lock. After an
+        # interrupt the workspace is not put back, because a pool thread may still be using it.
+        self._idle = [self._plan.new_workspace()]
 
     def run(self, batch: FloatArray, seconds: LayerTimes | None = None) -> list[FloatArray]:
         batch = np.require(batch, np.float32, ["C", "A"])
         assert batch.shape[1:] == self._graph.nodes[0].shape  # kernels would read past the end of a smaller input
         outputs = self._empty_outputs(len(batch))
-        plan = self._take_plan()
+        workspace = self._take_workspace()
         for index in range(len(batch)):
-            plan.run([array[index] for array in (batch, *outputs)], seconds=seconds)
-        self._idle.append(plan)
+            self._plan.run(workspace, [array[index] for array in (batch, *outputs)], seconds=seconds)
+        self._idle.append(workspace)
         return outputs
 
     def run_image(self, image: ImageInput) -> list[FloatArray]:
@@ -78,15 +78,15 @@ class CpuProgram:
 
     def _run_on(self, image: ImageInput, results: Sequence[NDArray[Any]], in_use: object = None) -> None:
         assert (image.pixels.shape[2], *image.sampling.canvas[::-1]) == self._graph.nodes[0].shape
-        plan = self._take_plan()
-        job = resize_job(image, plan.resize_tasks)
-        plan.run([job.words, *results], in_use=(job, in_use))
-        self._idle.append(plan)
+        workspace = self._take_workspace()
+        job = resize_job(image, self._plan.resize_tasks)
+        self._plan.run(workspace, [job.words, *results], in_use=(job, in_use))
+        self._idle.append(workspace)
 
     def _empty_outputs(self, images: int) -> list[FloatArray]:
         return [np.empty((images, *self._graph.nodes[node].shape), np.float32) for node in self._graph.outputs]
 
-    def _take_plan(self) -> CpuPlan:
+    def _take_workspace(self) -> Workspace:
         with suppress(IndexError):
             return self._idle.pop()
-        return self._new_plan()
+        return self._plan.new_workspace()

@@ -7,7 +7,9 @@ from types import SimpleNamespace
 import numpy as np
 
 from pydarknet.engine.cpu import program
-from pydarknet.engine.cpu.plan import arena, buffers
+from pydarknet.engine.cpu.jit.simd import ARENA
+from pydarknet.engine.cpu.plan import arena, buffers, workspace
+from pydarknet.engine.cpu.plan.context import Context
 from pydarknet.support.arrays import ceil_div, round_up
 
 PAGE = mmap.PAGESIZE // 4
@@ -18,7 +20,7 @@ class Guards:
 
     def __init__(self, at_end):
         self.at_end = at_end
-        self.arena_gaps = None
+        self.arena_gaps = []
 
     def _span(self, floats):
         room = round_up(floats, PAGE)
@@ -35,13 +37,25 @@ class Guards:
             size += room + PAGE
         return offsets, size
 
-    def aligned(self, floats):
+    def shared(self, needs, floats):
+        """Append memory to the arena, in the same way as a tensor."""
+        room, slack = self._span(floats)
+        start = needs.arena_floats
+        self.arena_gaps.append(start + room)
+        needs.arena_floats += room + PAGE
+        return ARENA + (start + slack)
+
+    def aligned_in_workspace(self, floats):
+        """The arena is a workspace's first buffer."""
+        gaps, self.arena_gaps = self.arena_gaps, []
+        return self.aligned(floats, gaps)
+
+    def aligned(self, floats, gaps=()):
         room, slack = self._span(floats)
         memory = np.frombuffer(mmap.mmap(-1, 4 * (room + 2 * PAGE)), np.float32)
-        for gap in (-PAGE, room, *(self.arena_gaps or ())):
+        for gap in (-PAGE, room, *gaps):
             address = ctypes.c_void_p(memory.ctypes.data + 4 * (PAGE + gap))
             assert ctypes.CDLL(None).mprotect(address, mmap.PAGESIZE, 0) == 0
-        self.arena_gaps = None
         return memory[PAGE + slack :][:floats]
 
     def empty(self, shape, dtype=np.float32):
@@ -61,5 +75,7 @@ def install_guards(monkeypatch, at_end):
     for module in (arena, buffers):
         monkeypatch.setattr(module, "LINE", 1)  # so that rounding up a size cannot hide an overrun
     monkeypatch.setattr(arena, "allocate", guards.allocate)
+    monkeypatch.setattr(Context, "shared", lambda context, floats: guards.shared(context.needs, floats))
+    monkeypatch.setattr(workspace, "buffers", SimpleNamespace(aligned=guards.aligned_in_workspace))
     monkeypatch.setattr(program, "np", SimpleNamespace(empty=guards.empty, require=np.require, float32=np.float32))
     return guards

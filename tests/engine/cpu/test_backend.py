@@ -23,7 +23,7 @@ from pydarknet.vision.resizing import plan_sampling
 from scripts.benchmarks.seeded import architecture_of, write_seeded_weights
 from tests.engine.cpu.comparing import chain_everything, compare
 from tests.engine.cpu.guards import install_guards
-from tests.helpers.random_networks import assert_close, write_model
+from tests.helpers.random_networks import assert_close, random_network, write_model
 
 
 @pytest.mark.parametrize("seed", range(150))
@@ -96,7 +96,19 @@ def test_large_maps_are_chained_and_give_the_same_answers(model, threads, tmp_pa
     x = np.random.default_rng(0).random((1, *architecture.input), np.float32)
     compiled = CpuBackend(weights, threads).compile(graph)
     assert_close(compiled.run(x), ReferenceBackend(weights).compile(graph).run(x))
-    assert max(map(len, compiled._idle[0]._chains)) > 2
+    assert max(map(len, compiled._plan._chains)) > 2
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_second_caller_runs_the_same_plan_in_its_own_memory(seed, tmp_path, monkeypatch):
+    architecture, weights, x = random_network(seed, tmp_path, ("leaky", "linear"))
+    compiled = CpuBackend(weights, threads=3).compile(architecture.graph(range(len(architecture.layers))))
+    expected = compiled.run(x)
+    in_use = compiled._idle.pop()
+    in_use.arena[...] = np.nan
+    monkeypatch.delattr(planner.CpuPlan, "_all_steps")  # planning holds the GIL, so it would stop every other worker
+    np.testing.assert_equal(compiled.run(x), expected)
+    assert np.isnan(in_use.arena).all()
 
 
 @pytest.mark.parametrize("side", [3, 4, 5, 6])

@@ -46,7 +46,7 @@ _OPTIONS = {
 
 
 def compile_object(function: Callable[..., Any], symbol: str, machine: Any) -> bytes:
-    """Return object code that defines `void symbol(int64 *arguments, float *scratch)`."""
+    """Return object code that defines `void symbol(int64 *arguments, int64 *bases)`."""
     return machine.emit_object(compile_module(function, symbol))
 
 
@@ -82,15 +82,15 @@ def _entry_point(symbol: str, kernel: str, signature: tuple[Any, ...]) -> Any:
     """
     module = ir.Module()
     kind = cpu_target.target_context.call_conv.get_function_type(types.none, signature)
-    entry = ir.Function(module, ir.FunctionType(ir.VoidType(), [WORD.as_pointer(), WORD]), symbol)
+    entry = ir.Function(module, ir.FunctionType(ir.VoidType(), [WORD.as_pointer()] * 2), symbol)
     builder = ir.IRBuilder(entry.append_basic_block())
-    words, scratch = entry.args
+    words, bases = entry.args
     arguments = [builder.alloca(parameter.pointee) for parameter in kind.args[:2]]
     for index, parameter in enumerate(kind.args[2:]):
         word = builder.load(builder.gep(words, [WORD(index)]))
-        if parameter == FLOAT.as_pointer():
-            in_scratch = builder.add(scratch, builder.sub(word, WORD(int(simd.SCRATCH))))
-            word = builder.select(builder.trunc(word, ir.IntType(1)), in_scratch, word)
+        if parameter in (FLOAT.as_pointer(), WORD.as_pointer()):
+            base = builder.gep(bases, [builder.and_(word, WORD(simd.BASE_MASK))])
+            word = builder.add(word, builder.load(base))
         arguments.append(
             builder.inttoptr(word, parameter) if parameter.is_pointer else builder.bitcast(word, parameter)
         )

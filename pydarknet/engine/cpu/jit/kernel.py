@@ -13,6 +13,7 @@ Variant = ParamSpec("Variant")
 Arguments = ParamSpec("Arguments")
 
 ENTRY_POINT = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)  # ctypes releases the GIL during a call
+_NO_BASES = array("q", [0])  # outside a plan, every pointer is a real address
 
 
 class Call(NamedTuple):
@@ -23,7 +24,7 @@ class Call(NamedTuple):
 
     def run(self) -> None:
         words = array("q", self.words)
-        ENTRY_POINT(self.kernel.address)(words.buffer_info()[0], None)
+        ENTRY_POINT(self.kernel.address)(words.buffer_info()[0], _NO_BASES.buffer_info()[0])
 
 
 class Kernel(Generic[Arguments]):

@@ -73,8 +73,16 @@ LINE = 16
 """The number of floats in a cache line."""
 UNROLL = 4
 """The number of steps that `accumulate` takes in one iteration of its loop."""
+
+# The two lowest bits of a real `Floats` or `Ints` address are zero. Any other value marks a kernel's argument as an
+# offset into one of these three blocks of memory.
+BASE_MASK = 3
 SCRATCH = Floats(1)
-"""The start of the running thread's private memory. A `Floats` argument with an odd address is an offset into it."""
+"""The running thread's private memory."""
+ARENA = Floats(2)
+"""The memory that all the threads of one run share."""
+SLOTS = Ints(3)
+"""The table that holds the address of one run's input, and then those of its outputs."""
 
 
 Stream: TypeAlias = tuple[Floats, int]

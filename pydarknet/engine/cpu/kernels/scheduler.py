@@ -46,7 +46,7 @@ def run_schedule() -> Callable[[Schedule, Ints, int, int, int, Hooks], None]:
     `counters` starts as zeros. For each stage, it has a counter for each share and a counter of finished tasks.
     """
 
-    def run(schedule: Schedule, counters: Ints, threads: int, me: int, scratch: int, hooks: Hooks) -> None:
+    def run(schedule: Schedule, counters: Ints, threads: int, me: int, bases: int, hooks: Hooks) -> None:
         mode = flush_denormals()
         for stage in range(schedule.stage_count):
             first = schedule.stages[stage]
@@ -62,7 +62,7 @@ def run_schedule() -> Callable[[Schedule, Ints, int, int, int, Hooks], None]:
                     task = start + fetch_add(taken, 1)
                     if task < stop:
                         for index in range(schedule.tasks[task], schedule.tasks[task + 1]):
-                            call(schedule.calls[2 * index], schedule.calls[2 * index + 1], scratch)
+                            call(schedule.calls[2 * index], schedule.calls[2 * index + 1], bases)
                         mine += 1
             fetch_add(finished, mine)
             spins = 0

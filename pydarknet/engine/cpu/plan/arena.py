@@ -1,7 +1,6 @@
 """The arena: one block of memory that holds every tensor that is stored in full."""
 
-from pydarknet.engine.cpu.jit.simd import LINE, Floats, Map
-from pydarknet.engine.cpu.plan import buffers
+from pydarknet.engine.cpu.jit.simd import ARENA, LINE, Floats, Map
 from pydarknet.engine.cpu.plan.chains import Chain
 from pydarknet.engine.cpu.plan.context import Context
 from pydarknet.graph.graph import Graph
@@ -19,22 +18,21 @@ class Arena:
         self.homes = find_homes(graph, context.target.padded)
         leases = self._leases(chains)
         hosts = self._overwrite_residuals(chains, leases)
-        offsets, size = allocate(leases)
+        offsets, context.needs.arena_floats = allocate(leases)
         self._offsets = offsets | {owner: offsets[host] for owner, host in hosts.items()}
-        self._floats = buffers.aligned(size)
 
     def map(self, position: int) -> Map:
         """Return a tensor as kernels see it. A tensor that is not in the arena has a shape but a null address."""
         owner, channel = self.homes[position]
         channels, height, width = self._graph.nodes[position].shape
-        data = Floats.to(self._floats) + (self._offsets[owner] + channel) if owner in self._offsets else Floats(0)
+        data = ARENA + (self._offsets[owner] + channel) if owner in self._offsets else Floats(0)
         return Map(data, height, width, channels, self._pitch(owner))
 
-    def view(self, position: int) -> FloatArray:
-        """Return a tensor as a NumPy view of shape (1, channels, height, width)."""
+    def view(self, memory: FloatArray, position: int) -> FloatArray:
+        """Return a tensor as a NumPy view of `Workspace.arena`, with shape (1, channels, height, width)."""
         owner, channel = self.homes[position]
         shape = self._graph.nodes[position].shape
-        floats = self._floats[self._offsets[owner] :][: shape.pixels * self._pitch(owner)]
+        floats = memory[self._offsets[owner] :][: shape.pixels * self._pitch(owner)]
         return floats.reshape(1, *shape[1:], -1)[..., channel : channel + shape.channels].transpose(0, 3, 1, 2)
 
     def _pitch(self, owner: int) -> int:

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pydarknet.engine.cpu.jit.simd import SCRATCH, Floats, Ints
+from pydarknet.engine.cpu.jit.simd import ARENA, SCRATCH, SLOTS, Floats, Ints
 from pydarknet.engine.cpu.plan import buffers
 from pydarknet.engine.cpu.plan.packing import Packs
 from pydarknet.engine.cpu.plan.target import Target
-from pydarknet.support.arrays import FloatArray, IntArray, ceil_div
+from pydarknet.support.arrays import IntArray, ceil_div
 
+OUTPUTS = SLOTS + 1
+"""The table that holds the addresses of the caller's output arrays during a run."""
 MOVE_COST = 8
 """The cost of reading and writing one float, in multiplications."""
 _LEAST_WORK = 4_000  # vector operations; less work is not worth passing to another thread
@@ -19,12 +21,14 @@ _TASKS_PER_THREAD = 4  # so that other threads can take over tasks from a delaye
 
 @dataclass
 class Needs:
-    """The memory that a plan's calls point to, besides the arena and the weights."""
+    """The memory that a plan's calls point to, besides the weights."""
 
+    arena_floats: int = 0
+    shared_floats: int = 0
+    """How much memory follows the arena, for `Context.shared`."""
     scratch_floats: int = 0
     """How much private memory each thread needs."""
     tables: list[IntArray] = field(default_factory=list)
-    shared: list[FloatArray] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,6 @@ class Context:
     target: Target
     threads: int
     packs: Packs
-    outputs: Ints
-    """The table that holds the addresses of the caller's output arrays during a run."""
     scratch: Floats = SCRATCH
     """The start of the private memory that an op may use."""
     needs: Needs = field(default_factory=Needs)
@@ -53,9 +55,8 @@ class Context:
 
     def shared(self, floats: int) -> Floats:
         """Return memory in which one op's stages can pass data to each other. The next op may reuse it."""
-        if not self.needs.shared or len(self.needs.shared[-1]) < floats:
-            self.needs.shared.append(buffers.aligned(floats))
-        return Floats.to(self.needs.shared[-1])
+        self.needs.shared_floats = max(self.needs.shared_floats, floats)
+        return ARENA + self.needs.arena_floats
 
     def reserve_scratch(self, end: Floats) -> None:
         self.needs.scratch_floats = max(self.needs.scratch_floats, (end - SCRATCH) // Floats.element.itemsize)

@@ -5,7 +5,7 @@ from functools import cache, partial
 
 from pydarknet.engine.cpu.jit.simd import LINE, Map, Span
 from pydarknet.engine.cpu.kernels.gated_head import HeadTables, head_in_cells, select_cells
-from pydarknet.engine.cpu.plan.context import Context
+from pydarknet.engine.cpu.plan.context import OUTPUTS, Context
 from pydarknet.engine.cpu.plan.direct import alike_panels
 from pydarknet.engine.cpu.plan.methods import Method
 from pydarknet.engine.cpu.plan.packing import pack_dense
@@ -78,7 +78,7 @@ def plan_gated_head(op: GatedHead, source: Map, logits: Map, target: Map, contex
     context.reserve_scratch(cells + 1 + max(span.stop - span.start for span in spans))
 
     def task(span: Span) -> Task:
-        calls = [select_cells().bind(logits, target, span, op.objectness, context.outputs, cells)]
+        calls = [select_cells().bind(logits, target, span, op.objectness, OUTPUTS, cells)]
         for tile, own in alike_panels(panels):
             compute = head_in_cells(*tile, op.conv.activation)
             calls.append(compute.bind(source, target, weights, tables, span.start, own, cells, spare))

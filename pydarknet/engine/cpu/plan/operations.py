@@ -9,7 +9,7 @@ from pydarknet.engine.cpu.jit.simd import Ints, Map, Span
 from pydarknet.engine.cpu.kernels import pixelwise
 from pydarknet.engine.cpu.kernels.activations import ACTIVATIONS
 from pydarknet.engine.cpu.kernels.yolo import HeadOutput, activate_head, decode_head
-from pydarknet.engine.cpu.plan.context import MOVE_COST, Context
+from pydarknet.engine.cpu.plan.context import MOVE_COST, OUTPUTS, Context
 from pydarknet.engine.cpu.plan.convolution import plan_conv
 from pydarknet.engine.cpu.plan.copy_out import CopyOut
 from pydarknet.engine.cpu.plan.gated_head import GatedHead, plan_gated_head
@@ -25,10 +25,10 @@ def plan_op(op: ops.Op, inputs: list[Map], target: Map, rows: Span, context: Con
     if isinstance(op, GatedHead):
         return [plan_gated_head(op, inputs[0], inputs[1], target, context)]
     if isinstance(op, CopyOut):
-        return [_plan_copy_out(inputs[0], context.outputs + op.index, target, rows, context)]
+        return [_plan_copy_out(inputs[0], OUTPUTS + op.index, target, rows, context)]
     if isinstance(op, Decode):  # this is one task, because the order of the rows matters
         heads = zip(op.codings, inputs, strict=True)
-        return [[[_decode(coding, source, context.outputs + op.index, context) for coding, source in heads]]]
+        return [[[_decode(coding, source, OUTPUTS + op.index, context) for coding, source in heads]]]
     target = target._replace(channels=context.target.padded(target.channels))
     bind = _pixelwise(op, inputs, target, context)
     cost = op.window.taps if isinstance(op, ops.Pool) else 1

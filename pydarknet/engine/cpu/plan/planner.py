@@ -5,17 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 from pydarknet.engine.backend import LayerTimes
 from pydarknet.engine.cpu.jit.batch import compile_all
-from pydarknet.engine.cpu.jit.simd import LINE, SCRATCH, Ints, Span, address
+from pydarknet.engine.cpu.jit.simd import LINE, SCRATCH, SLOTS, Span, address
 from pydarknet.engine.cpu.kernels.nms import suppress
 from pydarknet.engine.cpu.kernels.pixelwise import IMAGE_CHANNELS, interleave
 from pydarknet.engine.cpu.kernels.resize import resample
 from pydarknet.engine.cpu.kernels.scheduler import run_schedule
-from pydarknet.engine.cpu.plan import buffers
 from pydarknet.engine.cpu.plan.arena import Arena
 from pydarknet.engine.cpu.plan.chains import Chain, bands_of, find_chains, strip_floats, turns_of
 from pydarknet.engine.cpu.plan.context import Context
@@ -23,6 +21,7 @@ from pydarknet.engine.cpu.plan.operations import bands_for, copy_rows, plan_op
 from pydarknet.engine.cpu.plan.packing import Packs
 from pydarknet.engine.cpu.plan.schedule import Segment, Stage, Task, split
 from pydarknet.engine.cpu.plan.target import Target
+from pydarknet.engine.cpu.plan.workspace import Workspace
 from pydarknet.graph import ops
 from pydarknet.graph.detection import Decode, Resample
 from pydarknet.graph.graph import Graph, Node
@@ -36,25 +35,25 @@ class NumpyStep(NamedTuple):
     """A rare op, which runs as NumPy code on views of the arena."""
 
     node: Node
-    inputs: list[FloatArray]
-    output: FloatArray
+    position: int
+    arena: Arena
 
-    def run(self, weights: Weights, seconds: LayerTimes | None) -> None:
+    def run(self, memory: FloatArray, weights: Weights, seconds: LayerTimes | None) -> None:
         start = time.perf_counter()
-        self.output[...] = evaluate(self.node, self.inputs, weights, 1)
+        inputs = [self.arena.view(memory, source) for source in self.node.inputs]
+        self.arena.view(memory, self.position)[...] = evaluate(self.node, inputs, weights, 1)
         if seconds is not None:
             seconds[self.node.layer] += time.perf_counter() - start
 
 
 class CpuPlan:
-    """The memory and the schedule that one run uses. Only the packed weights are shared with other plans."""
+    """The schedule of a graph. Running it changes only a workspace, so any number of threads may run it at once."""
 
     def __init__(self, graph: Graph, target: Target, threads: int, packs: Packs) -> None:
         self.resize_tasks = 4 * threads
         """The number of tasks that resize an image. Each thread has several, because pool threads start late."""
         self._graph = graph
-        self._slots = np.zeros(1 + len(graph.outputs), np.int64)  # the addresses of the current input and outputs
-        self._context = Context(target, threads, packs, Ints.to(self._slots) + 1)
+        self._context = Context(target, threads, packs)
         self._chains = find_chains(graph, self._context)
         self._arena = Arena(graph, self._chains, self._context)
         steps = [*self._all_steps()]
@@ -64,25 +63,32 @@ class CpuPlan:
         compile_all([*kernels, *packs.kernels, run_schedule()])
         packs.fill_all()
         self._steps = [*_in_segments(steps)]
-        self._scratch = [buffers.aligned(self._context.needs.scratch_floats) for _ in range(threads)]
 
-    def run(self, arrays: Sequence[NDArray[Any]], in_use: object = None, seconds: LayerTimes | None = None) -> None:
+    def new_workspace(self) -> Workspace:
+        return Workspace(self._context.needs, 1 + len(self._graph.outputs), self._context.threads)
+
+    def run(
+        self,
+        workspace: Workspace,
+        arrays: Sequence[NDArray[Any]],
+        in_use: object = None,
+        seconds: LayerTimes | None = None,
+    ) -> None:
         """Run one image. `arrays` are its input and outputs, or jobs in their place that point into `in_use`."""
-        self._slots[:] = [address(array) for array in arrays]
+        workspace.slots[:] = [address(array) for array in arrays]
         for step in self._steps:
             if isinstance(step, NumpyStep):
-                step.run(self._context.packs.weights, seconds)
+                step.run(workspace.arena, self._context.packs.weights, seconds)
             else:
-                step.run(self._scratch, (self, arrays, in_use), seconds)
+                step.run(workspace.bases, (self, workspace, arrays, in_use), seconds)
 
     def _input_tasks(self) -> list[Task]:
-        slot = Ints.to(self._slots)
         target = self._arena.map(0)
         if isinstance(self._graph.nodes[0].op, Resample):
             bands = split(target.height, self.resize_tasks)
-            return [[resample(target.channels).bind(slot, target, band, share)] for share, band in enumerate(bands)]
+            return [[resample(target.channels).bind(SLOTS, target, band, share)] for share, band in enumerate(bands)]
         kernel = interleave(target.channels if target.channels <= IMAGE_CHANNELS else 0)
-        return [[kernel.bind(slot, target, band)] for band in bands_for(target, Span(0, target.height), self._context)]
+        return [[kernel.bind(SLOTS, target, band)] for band in bands_for(target, Span(0, target.height), self._context)]
 
     def _all_steps(self) -> Iterator[Stage | NumpyStep]:
         yield Stage(-1, self._input_tasks())
@@ -90,8 +96,7 @@ class CpuPlan:
             nodes = [self._graph.nodes[link.position] for link in chain]
             stages = self._stages(chain)
             if stages is None:
-                inputs = [*map(self._arena.view, nodes[0].inputs)]
-                yield NumpyStep(nodes[0], inputs, self._arena.view(chain[0].position))
+                yield NumpyStep(nodes[0], chain[0].position, self._arena)
             else:
                 yield from (Stage(max(node.layer for node in nodes), tasks) for tasks in stages if tasks)
 

@@ -15,7 +15,7 @@ from pydarknet.engine.cpu.jit.kernel import ENTRY_POINT, Call
 from pydarknet.engine.cpu.jit.simd import Ints, Span, address
 from pydarknet.engine.cpu.kernels.scheduler import COUNTER_PITCH, Hooks, Schedule, run_schedule
 from pydarknet.engine.cpu.plan import thread_pool
-from pydarknet.support.arrays import FloatArray, ceil_div
+from pydarknet.support.arrays import IntArray, ceil_div
 
 Task: TypeAlias = list[Call]
 
@@ -59,16 +59,16 @@ class Segment:
         self._schedule = Schedule(len(stages), *map(Ints.to, self._tables))
         self._run_schedule = run_schedule()
 
-    def run(self, scratch: Sequence[FloatArray], in_use: object, seconds: LayerTimes | None) -> None:
-        """Run with one thread for each array in `scratch`. `in_use` owns the memory that the calls point to."""
+    def run(self, bases: IntArray, in_use: object, seconds: LayerTimes | None) -> None:
+        """Run with one thread for each row of `Workspace.bases`. `in_use` owns the memory that the calls point to."""
         # Each run has new counters, so a pool thread that starts after the run has ended finds nothing to do.
-        counters = np.zeros(len(self._layers) * (len(scratch) + 1) * COUNTER_PITCH, np.int64)
-        shared = (self._schedule, Ints.to(counters), len(scratch))
+        counters = np.zeros(len(self._layers) * (len(bases) + 1) * COUNTER_PITCH, np.int64)
+        shared = (self._schedule, Ints.to(counters), len(bases))
 
         def take_part(me: int, after_stage: int = 0, _alive: object = (counters, in_use)) -> None:
-            self._run_schedule(*shared, me, address(scratch[me]), Hooks(*_sleep_function(), after_stage))
+            self._run_schedule(*shared, me, address(bases[me]), Hooks(*_sleep_function(), after_stage))
 
-        thread_pool.offer([partial(take_part, me) for me in range(1, len(scratch))])
+        thread_pool.offer([partial(take_part, me) for me in range(1, len(bases))])
         if seconds is None:
             take_part(0)
             return
