@@ -62,7 +62,7 @@ def place_labels(
             places = _places(corners[index], strip.shape, canvas, line_width)
             near = _near(places, obstacles)
             for place in places:
-                if (cover := _covered_fraction(place, near)) < least_cover:
+                if (cover := _covered_fraction(place, near, least_cover)) < least_cover:
                     least_cover = cover
                     best = PlacedLabel(index, strip, *place[:2])
                 if least_cover <= _ACCEPTABLE_COVER:
@@ -92,16 +92,18 @@ def _near(places: Sequence[_Rectangle], obstacles: Sequence[_Obstacle]) -> list[
     return [o for o in obstacles if o.right > left and o.left < right and o.bottom > top and o.top < bottom]
 
 
-def _covered_fraction(place: _Rectangle, obstacles: Sequence[_Obstacle]) -> float:
-    """Return the largest fraction of any one obstacle that a label in this place would cover.
+def _covered_fraction(place: _Rectangle, obstacles: Sequence[_Obstacle], enough: float) -> float:
+    """Return the largest fraction of any one obstacle that a label in this place would cover, or stop at `enough`.
 
     There are few obstacles nearby, so plain Python is several times as fast as NumPy here.
     """
     left, top, right, bottom = place
     most = 0.0
-    for each in obstacles:
-        if each.right > left and each.left < right and each.bottom > top and each.top < bottom:
-            width = min(right, each.right) - max(left, each.left)
-            height = min(bottom, each.bottom) - max(top, each.top)
-            most = max(most, width * height * each.cost)
+    for x1, y1, x2, y2, cost in obstacles:
+        if x2 > left and x1 < right and y2 > top and y1 < bottom:
+            width = min(right, x2) - max(left, x1)
+            height = min(bottom, y2) - max(top, y1)
+            most = max(most, width * height * cost)
+            if most >= enough:
+                break
     return most
