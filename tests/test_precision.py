@@ -29,7 +29,13 @@ def planned(monkeypatch):
     """A list that collects the precision of each plan that is made."""
     seen = []
     choose = program.choose_methods
-    monkeypatch.setattr(program, "choose_methods", lambda *arguments: seen.append(arguments[-1]) or choose(*arguments))
+
+    def record(graph, target, precision, *fewest_bits):
+        if not fewest_bits:  # with int8 instructions, the same plan chooses again to protect its sensitive layers
+            seen.append(precision)
+        return choose(graph, target, precision, *fewest_bits)
+
+    monkeypatch.setattr(program, "choose_methods", record)
     return seen
 
 
