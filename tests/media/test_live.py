@@ -20,7 +20,7 @@ from pydarknet.media.live import open_source
 from pydarknet.media.opencv import cv2
 from tests.helpers.browser import seconds_played
 from tests.helpers.common import ROOT, unavailable
-from tests.helpers.runs import heed_signals, journal, parse, start, wait_for
+from tests.helpers.runs import heed_signals, parse, start, wait_for
 from tests.helpers.streams import MjpegCamera, has_rtsp_server, rtsp_camera
 from tests.helpers.videos import frames_of, times_of
 
@@ -181,7 +181,9 @@ def test_a_recording_outlives_any_signal_and_the_run_resumes(tiny, image, name):
                 process.send_signal(getattr(signal, name))
                 process.communicate()
             assert process.returncode == (-9 if name == "SIGKILL" else 130)
-    records = journal()
+    complete, _, unfinished = Path("predictions/results.jsonl").read_bytes().rpartition(b"\n")
+    assert name == "SIGKILL" or not unfinished  # only SIGKILL can stop a write part of the way through
+    records = parse(complete)
     assert all(a["frame"] < b["frame"] and a["time"] < b["time"] for a, b in pairwise(records))
     counts = [len(frames_of(path)) for path in recordings()]
     assert len(counts) == 2 and sum(counts) >= len(records) - 2 * 11 * (name == "SIGKILL")
