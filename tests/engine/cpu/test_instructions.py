@@ -20,6 +20,8 @@ PROCESSORS = {
     "sse2": ("x86_64", "sse2", []),
     "avx": ("x86_64", "avx", []),
     "avx2": ("x86_64", AVX2, ["vpmaddwd"]),
+    "zen2": ("x86_64", f"{AVX2} sse4a", ["paired vpmaddwd"]),
+    "zen3": ("x86_64", f"{AVX2} sse4a vaes", ["vpmaddwd"]),
     "avx-vnni": ("x86_64", f"{AVX2} avxvnni", ["vex vpdpwssd", "vex vpdpbusd"]),
     "avx512": ("x86_64", AVX512, ["vpmaddwd"]),
     "avx512-vnni": ("x86_64", f"{AVX512} avx512vnni", ["vpdpwssd", "vpdpbusd"]),
@@ -56,7 +58,7 @@ def test_the_planned_instruction_is_the_one_that_is_emitted(name, monkeypatch):
     for instruction in target.instructions:
         for lanes in widths:
             [call] = emitted_calls(instruction.data_type, lanes)
-            assert instruction.name.removeprefix("vex ") in call
+            assert instruction.name.split()[-1] in call
             assert ("{vex}" in call) == instruction.name.startswith("vex ")
 
 

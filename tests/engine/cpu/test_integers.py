@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pydarknet import Network
-from pydarknet.engine.cpu.jit.datatypes import FLOAT32, INT8, INT16, UINT8
+from pydarknet.engine.cpu.jit.datatypes import FLOAT32, INT8, INT16, PAIRED_INT16, UINT8
 from pydarknet.engine.cpu.jit.instructions import FMA, INSTRUCTIONS
 from pydarknet.engine.cpu.kernels.cook_toom import scheme
 from pydarknet.engine.cpu.kernels.quantize import MAX_DEPTH
@@ -37,6 +37,7 @@ UNITS = {
     "avx512-vnni": target_with("avx512", "vpdpwssd", "vpdpbusd"),
     "avx-vnni": target_with("avx2", "vex vpdpwssd", "vex vpdpbusd"),
     "avx2": target_with("avx2", "vpmaddwd"),
+    "zen2": target_with("avx2", "paired vpmaddwd"),
     "neon-sdot": target_with("neon", "sdot"),
 }
 CASES = [
@@ -44,9 +45,11 @@ CASES = [
     ("avx512-vnni", "int8"),
     ("avx-vnni", "int8"),
     ("avx2", "int16"),
+    ("zen2", "int16"),
     ("neon-sdot", "int8"),
 ]
-INTEGER_TYPES = [INT16, UINT8, INT8]
+INT16_TYPES = [INT16, PAIRED_INT16]
+INTEGER_TYPES = [*INT16_TYPES, UINT8, INT8]
 
 
 def prefer_integers(monkeypatch, seed):
@@ -107,8 +110,12 @@ def uniform(*shape):
 @pytest.mark.parametrize(
     ("data_type", "side", "stride", "most"),
     [
-        *((INT16, side, 1, most) for side, most in ((0, 3e-4), (3, 1e-3), (4, 1e-3), (5, 2e-3), (6, 2e-3))),
-        *((INT16, side, 2, 5e-4) for side in (0, 3, 4)),
+        *(
+            (data_type, side, 1, most)
+            for data_type in INT16_TYPES
+            for side, most in ((0, 3e-4), (3, 1e-3), (4, 1e-3), (5, 2e-3), (6, 2e-3))
+        ),
+        *((data_type, side, 2, 5e-4) for data_type in INT16_TYPES for side in (0, 3, 4)),
         *((data_type, side, stride, 2e-2) for data_type in (UINT8, INT8) for side, stride in ((0, 1), (2, 1), (0, 2))),
     ],
     ids=str,
@@ -137,8 +144,19 @@ def test_no_sum_overflows(data_type, depth, tmp_path):
     assert error_of(got, want) < 0.02
 
 
+def test_no_paired_factor_or_cross_term_overflows(tmp_path):
+    """Each input is added to the weight two channels away, and a row with equal words has the largest cross terms."""
+    spikes = np.eye(32, dtype=np.float32)
+    rows = np.concatenate([spikes, spikes + np.roll(spikes, 2, axis=1), np.ones((1, 32), np.float32)])
+    rows = np.concatenate([rows, -rows])
+    got, want = convolve(tmp_path, Method(PAIRED_INT16), rows[..., None, None], rows.T[None, :, None])
+    np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-3)
+
+
 @pytest.mark.parametrize(
-    "method", [*map(Method, INTEGER_TYPES), Method(INT16, scheme(4, 1))], ids=lambda each: str(each.data_type)
+    "method",
+    [*map(Method, INTEGER_TYPES), *(Method(data_type, scheme(4, 1)) for data_type in INT16_TYPES)],
+    ids=lambda each: str(each.data_type),
 )
 class TestExtremes:
     @pytest.mark.parametrize(
@@ -186,6 +204,7 @@ def methods_of(model, target, precision):
         (UNITS["avx512-vnni"], "int16", {INT16}),
         (UNITS["avx512-vnni"], "int8", {INT16, UINT8}),
         (UNITS["avx2"], "int8", {INT16}),
+        (UNITS["zen2"], "int8", {PAIRED_INT16}),
         (UNITS["neon-sdot"], "int16", set()),
         (UNITS["neon-sdot"], "int8", {INT8}),
         (TARGETS["neon"], "int8", set()),

@@ -8,8 +8,8 @@ import Numba.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pydarknet.engine.cpu.jit.datatypes import FLOAT32, INT8, INT16, UINT8, DataType
-from pydarknet.engine.cpu.jit.processor import has
+from pydarknet.engine.cpu.jit.datatypes import FLOAT32, INT8, INT16, PAIRED_INT16, UINT8, DataType
+from pydarknet.engine.cpu.jit.processor import has, is_amd
 
 
 class InlineAssembly(NamedTuple):
@@ -45,6 +45,11 @@ def _has_avx_vnni(bits: int) -> bool:
     return has("avxvnni") and bits <= 256
 
 
+def _has_one_integer_multiplier() -> bool:
+    """AMD's cores before Zen 3, which added VAES, multiply int16 no faster than float32, but have adders to spare."""
+    return is_amd() and has("avx2") and not has("vaes")
+
+
 FMA = Instruction(
     name="fmuladd",
     data_type=FLOAT32,
@@ -52,6 +57,8 @@ FMA = Instruction(
     is_available=lambda bits: True,
     code=LlvmIntrinsic("fmuladd.v{lanes}f32", operands=("inputs", "weights", "total")),
 )
+
+_MULTIPLY_THEN_ADD = InlineAssembly("vpmaddwd $4, $3, $1; vpaddd $1, $0, $0")
 
 # The x86 entries are assembly because LLVM rewrites their intrinsics to shorten the chain of additions, which only
 # slows a tile down. On Intel it splits vpdpwssd in two, at half the speed, and it keeps vpmaddwd's products until they
@@ -90,8 +97,15 @@ INSTRUCTIONS = (
         name="vpmaddwd",
         data_type=INT16,
         speed=1.55,
-        is_available=lambda bits: has("avx512bw" if bits == 512 else "avx2"),
-        code=InlineAssembly("vpmaddwd $4, $3, $1; vpaddd $1, $0, $0"),
+        is_available=lambda bits: has("avx512bw" if bits == 512 else "avx2") and not _has_one_integer_multiplier(),
+        code=_MULTIPLY_THEN_ADD,
+    ),
+    Instruction(
+        name="paired vpmaddwd",
+        data_type=PAIRED_INT16,
+        speed=1.15,
+        is_available=lambda bits: _has_one_integer_multiplier(),
+        code=_MULTIPLY_THEN_ADD,
     ),
     Instruction(
         name="sdot",

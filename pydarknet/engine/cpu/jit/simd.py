@@ -226,12 +226,21 @@ def lowest(a: Block, b: Block) -> Block:
     _kernel_only()
 
 
+def add_integers(a: Block, b: Block) -> Block:
+    """Add blocks that hold the bits of int32 values. The sum wraps around."""
+    _kernel_only()
+
+
 def square_root(block: Block) -> Block:
     _kernel_only()
 
 
 def row_sums(column: Block) -> Block:
     """Sum the lanes of each vector in a column. Return one short vector, with a lane for each row."""
+    _kernel_only()
+
+
+def row_integer_sums(column: Block) -> Block:
     _kernel_only()
 
 
@@ -287,9 +296,14 @@ def accumulate(
     """Return tile[r] + rows[r][:depth] @ weights for the first `count` rows. Every dense convolution uses this.
 
     `weights` holds `depth` packed rows that are as wide as the tile. Every `UNROLL` steps, one cache line of each
-    stream is prefetched. For an integer `data_type`, `depth` counts 32-bit words, the tile must be zeros, and the exact
-    sums are returned as floats.
+    stream is prefetched. For an integer `data_type`, `depth` counts 32-bit words, the tile holds the bits of int32
+    values, and the exact sums are returned as floats.
     """
+    _kernel_only()
+
+
+def subtract_dots(data_type: Static, total: Block, a: Block, b: Block) -> Block:
+    """In each lane, subtract the dot product of two words from the bits of an int32."""
     _kernel_only()
 
 
@@ -304,7 +318,7 @@ def transpose(block: Block) -> Block:
 
 
 def permute(block: Block, order: Order) -> Block:
-    """Rearrange the lanes of each vector."""
+    """Rearrange the lanes of each vector. A lane that is past the end gives 0."""
     _kernel_only()
 
 

@@ -115,7 +115,7 @@ def multiply_rows(
                     (following + apart, upcoming.pace),
                     (following + 2 * apart, upcoming.pace),
                 )
-                tile = multiply(inputs, count, weights + first * size, words, own.scales, own.zero_points, 1, streams)
+                tile = multiply(inputs, count, weights + first * size, words, own.scales, own.corrections, 1, streams)
                 tile = activate(tile + load(layout, finish.bias + first))
                 ahead += pace * words
                 following += upcoming.pace * words

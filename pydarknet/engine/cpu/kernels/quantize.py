@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple, TypeAlias
 
-from pydarknet.engine.cpu.jit.datatypes import DataType
+from pydarknet.engine.cpu.jit.datatypes import PAIRED_INT16, DataType
 from pydarknet.engine.cpu.jit.kernel import kernel
 from pydarknet.engine.cpu.jit.simd import (
     ROUNDER,
@@ -17,9 +17,11 @@ from pydarknet.engine.cpu.jit.simd import (
     Floats,
     Layout,
     Map,
+    Order,
     Span,
     Stream,
     accumulate,
+    add_integers,
     broadcast,
     copies,
     fill,
@@ -29,13 +31,16 @@ from pydarknet.engine.cpu.jit.simd import (
     lowest,
     maximum,
     minimum,
+    permute,
     row_highest,
+    row_integer_sums,
     row_lowest,
     row_sums,
     spread,
     square_root,
     store,
     store_integers,
+    subtract_dots,
 )
 from pydarknet.graph.shapes import Sweep
 
@@ -48,9 +53,12 @@ MAX_DEPTH = 1 << 16
 """
 _INPUT_LENGTH = 32_600  # even after rounding, no value exceeds 32,767
 _FILTER_LENGTH = 65_300  # even after rounding, the product of the two lengths is under 2**31
+_PAIRED_PEAK = 16_383  # a weight is added to an input, so each gets half of an int16's range
 _LOST_SQUARES = 1e-33  # more than the sum of all the squares that can underflow
 _SHRINK = 2.0**-74  # once values are multiplied by this, no sum of squares overflows
 _MIN_SCALE = 1e-36  # keeps the scale's reciprocal finite
+_TWO_PAIRS = Layout(GROUP, 1, 4)
+_SECOND_WORDS = Order((1, 4, 3, 4))  # zeros go between them, so that each pair is multiplied once
 
 
 class Rows(NamedTuple):
@@ -59,7 +67,8 @@ class Rows(NamedTuple):
     data: Floats
     pitch: int
     scales: Floats
-    zero_points: Floats
+    corrections: Floats
+    """Each row's zero point or, in a paired data type, the negative sum of its cross terms as an int32."""
 
 
 GroupQuantizer: TypeAlias = Callable[[Floats, int, int, int, Rows], None]
@@ -68,7 +77,16 @@ GroupQuantizer: TypeAlias = Callable[[Floats, int, int, int, Rows], None]
 
 @inline
 def rows_from(rows: Rows, first: int) -> Rows:
-    return Rows(rows.data + first * rows.pitch, rows.pitch, rows.scales + first, rows.zero_points + first)
+    return Rows(rows.data + first * rows.pitch, rows.pitch, rows.scales + first, rows.corrections + first)
+
+
+@inline
+def _sum_cross_terms(rows: Rows, words: int) -> None:
+    total = fill(_TWO_PAIRS, 0.0)
+    for word in range(0, words, 4):
+        pairs = load(_TWO_PAIRS, rows.data + word, rows.pitch)
+        total = subtract_dots(PAIRED_INT16, total, pairs, permute(pairs, _SECOND_WORDS))
+    store(row_integer_sums(total), rows.corrections)
 
 
 @cache
@@ -76,6 +94,7 @@ def group_quantizer(data_type: DataType, lanes: int) -> GroupQuantizer:
     group = Layout(GROUP, 1, lanes)
     per_word = data_type.per_word
     least = data_type.least_input or 0
+    is_paired = data_type.is_paired
 
     def by_length(at: Floats, pitch: int, depth: int, count: int, target: Rows) -> None:
         def scale_after(gain: float) -> Block:
@@ -83,7 +102,10 @@ def group_quantizer(data_type: DataType, lanes: int) -> GroupQuantizer:
             for channel in range(0, depth, lanes):
                 x = load(group, at + channel, pitch, lanes, count) * gain
                 squares = x * x + squares
-            return square_root(row_sums(squares) + _LOST_SQUARES) * (1 / (gain * _INPUT_LENGTH))
+            total = row_sums(squares)
+            if is_paired:  # no value's square exceeds the sum in its lane
+                total = maximum(row_highest(squares) * (_INPUT_LENGTH / _PAIRED_PEAK) ** 2, total)
+            return square_root(total + _LOST_SQUARES) * (1 / (gain * _INPUT_LENGTH))
 
         scale = scale_after(1.0)
         store(scale, target.scales)
@@ -94,6 +116,8 @@ def group_quantizer(data_type: DataType, lanes: int) -> GroupQuantizer:
         for channel in range(0, depth, lanes):
             x = load(group, at + channel, pitch, lanes, count)
             store_integers(data_type, x * gain + ROUNDER, target.data + channel // per_word, target.pitch)
+        if is_paired:
+            _sum_cross_terms(target, depth // per_word)
 
     def by_range(at: Floats, pitch: int, depth: int, count: int, target: Rows) -> None:
         high = fill(group, 0.0)
@@ -108,7 +132,7 @@ def group_quantizer(data_type: DataType, lanes: int) -> GroupQuantizer:
         reciprocal = 1.0 / scale
         rounded_zero = (least + 0.5 - bottom * reciprocal) + ROUNDER
         store(scale, target.scales)
-        store(rounded_zero - ROUNDER, target.zero_points)
+        store(rounded_zero - ROUNDER, target.corrections)
         gain = spread(group, reciprocal)
         shift = spread(group, rounded_zero)
         for channel in range(0, depth, lanes):
@@ -124,10 +148,11 @@ def integer_product(
 ) -> Callable[[tuple[Floats, ...], int, Floats, int, Floats, Floats, int, tuple[Stream, ...]], Block]:
     """Return a function that multiplies quantized rows by a panel, and scales the integer sums back to floats.
 
-    The rows' scales, and their zero points, are `down` floats apart.
+    The rows' scales, and their corrections, are `down` floats apart.
     """
     width = layout.columns * layout.lanes
     has_zero_point = data_type.has_zero_point
+    is_paired = data_type.is_paired
 
     @inline
     def product(
@@ -136,14 +161,17 @@ def integer_product(
         weights: Floats,
         words: int,
         scales: Floats,
-        zero_points: Floats,
+        corrections: Floats,
         down: int,
         streams: tuple[Stream, ...],
     ) -> Block:
-        sums = accumulate(data_type, fill(layout, 0.0), inputs, count, weights, words, streams)
         trailer = weights + words * width
+        start = fill(layout, 0.0)
+        if is_paired:  # the sums may wrap around, but they end at the true product, which fits
+            start = add_integers(load(layout, trailer + width), broadcast(layout, corrections, down, count))
+        sums = accumulate(data_type, start, inputs, count, weights, words, streams)
         if has_zero_point:
-            sums = sums - broadcast(layout, zero_points, down, count) * load(layout, trailer + width)
+            sums = sums - broadcast(layout, corrections, down, count) * load(layout, trailer + width)
         return sums * load(layout, trailer) * broadcast(layout, scales, down, count)
 
     return product
@@ -196,6 +224,8 @@ def quantize_filters(data_type: DataType, lanes: int) -> Callable[[Floats, Float
     word = Layout(1, per_word, lanes)
     trailer = data_type.trailer
     has_zero_point = data_type.has_zero_point
+    is_paired = data_type.is_paired
+    largest = _PAIRED_PEAK if is_paired else 32_767
 
     def run(source: Floats, target: Floats, count: int, depth: int, width: int) -> None:
         words = depth // per_word
@@ -215,7 +245,7 @@ def quantize_filters(data_type: DataType, lanes: int) -> Callable[[Floats, Float
                 if has_zero_point:
                     scale = peak * (squares * 0.0 + 1 / 127)  # the squares pass any NaN on to the scale
                 else:
-                    scale = peak * maximum(1 / 32_767, square_root(squares) * (1 / _FILTER_LENGTH))
+                    scale = peak * maximum(1 / largest, square_root(squares) * (1 / _FILTER_LENGTH))
                 gain = 1.0 / scale
                 for row in range(words):
                     values = load(word, read + row * per_word * width, 0, width)
@@ -225,6 +255,12 @@ def quantize_filters(data_type: DataType, lanes: int) -> Callable[[Floats, Float
                     total = fill(vector, 0.0)
                     for row in range(depth):
                         total += (load(vector, read + row * width) * gain + ROUNDER) - ROUNDER
+                    store(total, write + (words + 1) * width)
+                if is_paired:
+                    total = fill(vector, 0.0)
+                    for row in range(0, words, 2):
+                        pair = write + row * width
+                        total = subtract_dots(data_type, total, load(vector, pair), load(vector, pair + width))
                     store(total, write + (words + 1) * width)
 
     return run

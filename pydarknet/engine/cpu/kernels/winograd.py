@@ -38,7 +38,7 @@ _CHUNK = 64  # a transform does both passes on this many channels at a time, so 
 
 
 class Spectra(NamedTuple):
-    """Transformed tiles. In integers, each tile has whole groups of rows, followed by their scales and zero points."""
+    """Transformed tiles. In integers, each tile has whole groups of rows, followed by their scales and corrections."""
 
     data: Floats
     point_pitch: int
@@ -167,7 +167,7 @@ def multiply_spectra(
             pace = product.pace
             streams = (ahead, pace), (ahead + apart, pace), (ahead + 2 * apart, pace), (ahead + 3 * apart, pace)
             if is_integer:
-                sums = multiply(inputs, product.tiles, panel, words, own.scales, own.zero_points, down, streams)
+                sums = multiply(inputs, product.tiles, panel, words, own.scales, own.corrections, down, streams)
             else:
                 sums = accumulate(data_type, fill(layout, 0.0), inputs, product.tiles, panel, words, streams)
             write = target.data + product.first * target.tile_pitch + product.point * target.point_pitch

@@ -31,7 +31,7 @@ class DirectLayer:
         self._weights = weights
         self._finish = finish
         self._context = context
-        self._panels = context.target.panels(target.channels)
+        self._panels = context.target.panels(target.channels, context.packs.method_of(op).data_type)
         self._depth = source.channels * op.window.taps
 
     def stages(self, rows: Span) -> list[list[Task]]:

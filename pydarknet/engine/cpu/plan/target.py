@@ -6,6 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from pydarknet.engine.cpu.jit import processor
+from pydarknet.engine.cpu.jit.datatypes import FLOAT32, DataType
 from pydarknet.engine.cpu.jit.instructions import FMA, Instruction, best_instructions
 from pydarknet.support.arrays import ceil_div, round_up
 
@@ -57,13 +58,13 @@ class Target:
         """Return the lanes of the widest vector that divides `floats` exactly."""
         return next(lanes for lanes in (self.lanes, self.granule, 1) if floats % lanes == 0)
 
-    def panels(self, filters: int) -> list[Panel]:
+    def panels(self, filters: int, data_type: DataType = FLOAT32) -> list[Panel]:
         """Split a padded count of filters as evenly as whole vectors allow."""
-        return _panels(filters, self.lanes_for(filters), self.columns, self.registers)
+        return _panels(filters, self.lanes_for(filters), self.columns, self.registers, data_type.is_paired)
 
 
 @cache
-def _panels(filters: int, lanes: int, most_columns: int, registers: int) -> list[Panel]:
+def _panels(filters: int, lanes: int, most_columns: int, registers: int, is_paired: bool) -> list[Panel]:
     vectors = filters // lanes
     count = ceil_div(vectors, most_columns)
     panels = []
@@ -72,8 +73,9 @@ def _panels(filters: int, lanes: int, most_columns: int, registers: int) -> list
         columns = vectors // count
         if index < vectors % count:
             columns += 1
-        # Besides its sums, a tile needs one row of weights and one broadcast input.
-        panels.append(Panel(first, min((registers - columns - 1) // columns, _MOST_ROWS), columns, lanes))
+        # Besides its sums, a tile needs a row of weights and a broadcast input, or two of each and two factors.
+        operands = 2 * (columns + 2) if is_paired else columns + 1
+        panels.append(Panel(first, min((registers - operands) // columns, _MOST_ROWS), columns, lanes))
         first += columns * lanes
     return panels
 

@@ -48,7 +48,7 @@ class WinogradLayer:
         self._source = (
             source if method.data_type.is_integer else source._replace(channels=context.target.padded(source.channels))
         )
-        self._panels = context.target.panels(target.channels)
+        self._panels = context.target.panels(target.channels, method.data_type)
         self._filter_floats = method.filter_floats(op)
         self._tile_rows = round_up(self._scheme.points**2, GROUP)
         # Scratch starts with the transforms' temporary memory. The rest holds first a tile to quantize, and later one

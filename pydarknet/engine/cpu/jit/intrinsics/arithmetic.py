@@ -50,6 +50,10 @@ def _greater_bits(builder: Any, a: Value, b: Value, intrinsic: str) -> Value:
     return builder.bitcast(greater, a.type)
 
 
+def add_integers(builder: Any, a: Value, b: Value) -> Value:
+    return builder.bitcast(builder.add(as_integers(builder, a), as_integers(builder, b)), a.type)
+
+
 highest = partial(_greater_bits, intrinsic="smax")
 lowest = partial(_greater_bits, intrinsic="umax")
 
@@ -64,6 +68,7 @@ _elementwise(simd.maximum, lambda builder, a, b: builder.select(builder.fcmp_ord
 _elementwise(simd.minimum, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 _elementwise(simd.where, lambda builder, c, a, b: builder.select(builder.fcmp_ordered("!=", c, c.type(None)), a, b))
 _elementwise(simd.power_of_two, _power_of_two)
+_elementwise(simd.add_integers, add_integers)
 _elementwise(simd.highest, highest)
 _elementwise(simd.lowest, lowest)
 _elementwise(simd.square_root, lambda builder, a: call_llvm(builder, f"sqrt.v{a.type.count}f32", a.type, a))

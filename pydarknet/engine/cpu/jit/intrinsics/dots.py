@@ -24,6 +24,11 @@ def add_dots(builder: Any, data_type: DataType, total: Value, inputs: Value, wei
     return _emit(builder, instruction, total, inputs, weights)
 
 
+def add_words(builder: Any, data_type: DataType, a: Value, b: Value) -> Value:
+    """Add the integers that are packed in two vectors of words."""
+    return builder.bitcast(builder.add(_as_values(builder, data_type, a), _as_values(builder, data_type, b)), a.type)
+
+
 def _emit(builder: Any, instruction: Instruction, total: Value, inputs: Value, weights: Value) -> Value:
     code = instruction.code
     if isinstance(code, InlineAssembly):

@@ -198,9 +198,10 @@ def _transpose(block: BlockType) -> Definition:
 @defines(simd.permute)
 def _permute(block: BlockType, order: StaticType) -> Definition:
     mask = order.value.lanes
+    zeros = block.vector(None)
 
     def emit(builder: Any, value: Value, _: Value) -> Value:
         grid = block.unpack(builder, value)
-        return block.pack(builder, [[shuffle(builder, vector, vector, mask) for vector in row] for row in grid])
+        return block.pack(builder, [[shuffle(builder, vector, zeros, mask) for vector in row] for row in grid])
 
     return block, emit

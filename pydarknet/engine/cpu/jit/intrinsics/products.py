@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -20,7 +21,7 @@ from pydarknet.engine.cpu.jit.intrinsics.base import (
     as_integers,
     defines,
 )
-from pydarknet.engine.cpu.jit.intrinsics.dots import add_dots, multiply_add
+from pydarknet.engine.cpu.jit.intrinsics.dots import add_dots, add_words, multiply_add
 from pydarknet.engine.cpu.jit.intrinsics.matrices import apply_matrix
 from pydarknet.engine.cpu.jit.intrinsics.memory import prefetch_line
 
@@ -38,15 +39,25 @@ class _Sums:
         self._totals = [[cgutils.alloca_once_value(builder, vector) for vector in row] for row in grid]
 
     def add_step(self, rows: Sequence[Value], weights: Value, step: Value) -> None:
-        """Add the products of one word of each input row and one row of weights."""
+        """Add the products of one step's words of each input row, and as many rows of weights."""
         builder = self._builder
-        _, columns, lanes = astuple(self._tile.layout)
-        line = builder.gep(weights, [builder.mul(step, WORD(columns * lanes))])
-        filters = [self._tile.read(builder, line, WORD(column * lanes)) for column in range(columns)]
+        words = [builder.add(step, WORD(word)) for word in range(self._data_type.words_per_step)]
+        filters = [*zip(*(self._row_of_weights(weights, word) for word in words), strict=True)]
         for pointer, totals in zip(rows, self._totals, strict=False):
-            x = self._tile.splat(builder, builder.load(builder.gep(pointer, [step])))
-            for vector, total in zip(filters, totals, strict=True):
-                builder.store(add_dots(builder, self._data_type, builder.load(total), x, vector), total)
+            x = [self._tile.splat(builder, builder.load(builder.gep(pointer, [word]))) for word in words]
+            for w, total in zip(filters, totals, strict=True):
+                builder.store(add_dots(builder, self._data_type, builder.load(total), *self._factors(x, w)), total)
+
+    def _row_of_weights(self, weights: Value, word: Value) -> list[Value]:
+        _, columns, lanes = astuple(self._tile.layout)
+        line = self._builder.gep(weights, [self._builder.mul(word, WORD(columns * lanes))])
+        return [self._tile.read(self._builder, line, WORD(column * lanes)) for column in range(columns)]
+
+    def _factors(self, x: Sequence[Value], w: Sequence[Value]) -> tuple[Value, Value]:
+        if not self._data_type.is_paired:
+            return x[0], w[0]
+        add = partial(add_words, self._builder, self._data_type)
+        return add(x[0], w[1]), add(x[1], w[0])
 
     def result(self) -> Value:
         grid = [[self._builder.load(total) for total in row] for row in self._totals]
@@ -61,6 +72,7 @@ def _accumulate(data_type: StaticType, tile: BlockType, *_: Any) -> Definition:
         builder: Any, _: Value, start: Value, rows: Value, count: Value, weights: Value, depth: Value, streams: Value
     ) -> Value:
         sums = _Sums(builder, data_type.value, tile, start)
+        stride = data_type.value.words_per_step
         unrolled = builder.and_(depth, WORD(-simd.UNROLL))
         pointers = [_opaque(builder, pointer) for pointer in cgutils.unpack_tuple(builder, rows)]
         # Each number of rows has its own loops, so a short tile does no extra work.
@@ -70,12 +82,27 @@ def _accumulate(data_type: StaticType, tile: BlockType, *_: Any) -> Definition:
                     for stream in cgutils.unpack_tuple(builder, streams)[turn :: simd.UNROLL]:
                         ahead, pace = cgutils.unpack_tuple(builder, stream)
                         _prefetch_stream(builder, tile, builder.gep(ahead, [builder.mul(step, pace)]))
-                    sums.add_step(pointers[:used], weights, builder.add(step, WORD(turn)))
-            with _loop(builder, unrolled, depth, 1) as step:
+                    if turn % stride == 0:
+                        sums.add_step(pointers[:used], weights, builder.add(step, WORD(turn)))
+            with _loop(builder, unrolled, depth, stride) as step:
                 sums.add_step(pointers[:used], weights, step)
         return sums.result()
 
     return tile, emit
+
+
+@defines(simd.subtract_dots)
+def _subtract_dots(data_type: StaticType, block: BlockType, *_: Any) -> Definition:
+    def emit(builder: Any, _: Value, *blocks: Value) -> Value:
+        def subtract(total: Value, a: Value, b: Value) -> Value:
+            bits = as_integers(builder, total)
+            dots = add_dots(builder, data_type.value, bits.type(None), a, b)
+            return builder.bitcast(builder.sub(bits, dots), block.vector)
+
+        grids = [block.unpack(builder, value) for value in blocks]
+        return block.pack(builder, block.grid(lambda r, c: subtract(*(grid[r][c] for grid in grids))))
+
+    return block, emit
 
 
 @defines(simd.accumulate_runs)

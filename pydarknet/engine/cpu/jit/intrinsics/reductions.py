@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pydarknet.engine.cpu.jit import simd
-from pydarknet.engine.cpu.jit.intrinsics.arithmetic import highest, lowest
+from pydarknet.engine.cpu.jit.intrinsics.arithmetic import add_integers, highest, lowest
 from pydarknet.engine.cpu.jit.intrinsics.base import BlockType, Definition, StaticType, Value, defines, shuffle
 
 _QUAD = 4  # shuffles are cheapest within groups of this many lanes
@@ -37,6 +37,7 @@ def _reduction(function: Any, combine: Callable[[Any, Value, Value], Value]) -> 
 
 
 _reduction(simd.row_sums, lambda builder, a, b: builder.fadd(a, b))
+_reduction(simd.row_integer_sums, add_integers)
 _reduction(simd.row_highest, highest)
 _reduction(simd.row_lowest, lowest)
 
