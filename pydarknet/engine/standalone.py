@@ -4,12 +4,13 @@ import numpy as np
 
 from pydarknet.engine.cpu.jit.simd import Bytes, Floats, Ints, Map, Span
 from pydarknet.engine.cpu.jobs import Job, collect_candidates, resize_job
+from pydarknet.engine.cpu.kernels.colour import bgr_to_yuv420
 from pydarknet.engine.cpu.kernels.nms import suppress
 from pydarknet.engine.cpu.kernels.resize import resample
 from pydarknet.engine.cpu.kernels.yolo import HeadOutput, decode_head, tabulate_head
 from pydarknet.engine.image_input import ImageInput
 from pydarknet.graph.detection import USUAL_CANDIDATES, BoxCoding
-from pydarknet.support.arrays import BoolArray, FloatArray, IntArray
+from pydarknet.support.arrays import BoolArray, FloatArray, Image, IntArray
 
 
 def resample_image(image: ImageInput) -> FloatArray:
@@ -17,9 +18,9 @@ def resample_image(image: ImageInput) -> FloatArray:
     width, height = image.sampling.canvas
     channels = image.pixels.shape[2]
     resized = np.empty((height, width, channels), np.float32)
-    job = resize_job(image, shares=1)
+    job = resize_job(image)
     slot = _slot_for(job)
-    resample(channels)(Ints.to(slot), Map(Floats.to(resized), height, width, channels, channels), Span(0, height), 0)
+    resample(channels)(Ints.to(slot), Map(Floats.to(resized), height, width, channels, channels), Span(0, height))
     return np.ascontiguousarray(resized.transpose(2, 0, 1))
 
 
@@ -57,6 +58,15 @@ def suppress_sorted(xyxy: FloatArray, groups: IntArray, threshold: float, expone
     kernel = suppress(exponent is not None)
     kernel(Floats.to(edges), Ints.to(groups), len(keep), threshold, exponent or 0, Bytes.to(keep))
     return keep != 0
+
+
+def yuv420_planes(image: Image, halved: Image) -> Image:
+    """Return the brightness of a BGR image, and below it the colours of a copy with half its width and height."""
+    image = np.ascontiguousarray(image)
+    assert image.size == 4 * halved.size and image.shape[2] == 3
+    planes = np.empty((3 * len(halved), image.shape[1]), np.uint8)
+    bgr_to_yuv420()(Bytes.to(image), Bytes.to(halved), halved.size // 3, Bytes.to(planes))
+    return planes
 
 
 def _slot_for(job: Job) -> IntArray:

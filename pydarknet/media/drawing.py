@@ -17,6 +17,7 @@ _LEAST_LABEL_HEIGHT = 15
 _BLUR_CELLS = 4  # along a box's longer side
 
 
+@lru_cache(maxsize=1024)
 def class_colour(class_id: int) -> tuple[int, int, int]:
     """Return a BGR colour. The hue steps by the golden ratio, so that neighbouring ids get very different colours."""
     saturation = 0.6 if class_id // 5 % 2 else 0.85

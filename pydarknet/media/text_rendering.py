@@ -16,8 +16,8 @@ from pydarknet.support.text import printable
 if TYPE_CHECKING:
     from PIL.ImageFont import FreeTypeFont
 
-# Windows and macOS have no fontconfig. Pillow finds these fonts of theirs by name.
 LONGEST_NAME = 24
+# Windows and macOS have no fontconfig. Pillow finds these fonts of theirs by name.
 _USUAL_FONTS = ("segoeui.ttf", "msyh.ttc", "malgun.ttf", "Nirmala.ttf", "Arial Unicode.ttf", "DejaVuSans.ttf")
 _NO_SUCH_CHARACTER = "\U0010ffff"
 

@@ -8,16 +8,12 @@ import numpy as np
 from av.container import OutputContainer
 from av.video.reformatter import VideoReformatter
 
+from pydarknet.engine.standalone import yuv420_planes
 from pydarknet.media.opencv import cv2
 from pydarknet.support.arrays import Image
 
-# The fastest preset, with the cheap tools that save the most bytes. It matches `veryfast` in half the time.
-_FILE_OPTIONS = {
-    "preset": "ultrafast",
-    "crf": "26",
-    "x264-params": "cabac=1:deblock=1:8x8dct=1:partitions=i4x4,i8x8:bframes=7:mbtree=1:rc-lookahead=16:"
-    "aq-mode=1:aq-strength=0.6",
-}
+# With these cheap tools, the fastest preset nearly matches the size and quality of `veryfast` in a third of the time.
+_FILE_TOOLS = "cabac=1:deblock=1:8x8dct=1:partitions=i4x4,i8x8:bframes=7:ipratio=2:pbratio=2.5"
 # No frame may wait in the encoder, where a crash would lose it.
 _LIVE_OPTIONS = {"preset": "veryfast", "crf": "25", "tune": "zerolatency"}
 _LEAST_TICKS = 10_000
@@ -28,14 +24,15 @@ class Encoder:
     """Writes the video stream of a container. Every frame is scaled to the size of the first."""
 
     def __init__(
-        self, container: OutputContainer, first: av.VideoFrame, rate: float, ticks: int, is_live: bool
+        self, container: OutputContainer, first: av.VideoFrame, rate: float, ticks: int, is_live: bool, cores: int = 0
     ) -> None:
+        """By default, x264 uses every core."""
         self._container = container
         self._ticks = ticks * math.ceil(_LEAST_TICKS / ticks)
         self._usual_duration = max(round(self._ticks / rate), 1)
         self._last_stamp = -1
         self._converter = VideoReformatter()
-        options = {**(_LIVE_OPTIONS if is_live else _FILE_OPTIONS)}
+        options = {**_LIVE_OPTIONS} if is_live else _file_options(rate)
         self.stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
         self._codec = self.stream.codec_context
         self._codec.width = first.width
@@ -43,6 +40,7 @@ class Encoder:
         self.stream.time_base = self._codec.time_base = Fraction(1, self._ticks)
         self._codec.colorspace = _BT_601
         self._codec.thread_type = "AUTO"
+        self._codec.thread_count = 3 * cores // 2  # x264's own ratio, because its threads often wait for each other
 
     def add(self, frame: av.VideoFrame, seconds: float) -> None:
         """Encode a frame from `video_frame`."""
@@ -60,9 +58,28 @@ class Encoder:
             self._container.mux(packet)
 
 
+def _file_options(rate: float) -> dict[str, str]:
+    """A constant quantizer needs no lookahead, which would take a quarter of x264's time.
+
+    Frames that are shown for longer get a finer quantizer, by the same rule as in x264's constant quality mode.
+    """
+    quantizer = round(28 + 2.4 * math.log2(min(max(rate, 1), 100) / 25))
+    return {"preset": "ultrafast", "qp": str(quantizer), "x264-params": _FILE_TOOLS}
+
+
+def prepare_conversion() -> None:
+    """Compile the kernel of `video_frame` now, so that a live source does not wait for it."""
+    video_frame(np.zeros((2, 2, 3), np.uint8))
+
+
 def video_frame(image: Image) -> av.VideoFrame:
-    """Convert a BGR image for the encoder. Any thread may do this, and OpenCV is five times as fast as swscale."""
-    planes = np.asarray(cv2.cvtColor(_even_sized(image), cv2.COLOR_BGR2YUV_I420), np.uint8)
+    """Convert a BGR image for the encoder. Any thread may do this.
+
+    swscale is several times as slow. OpenCV takes the colour of each 2x2 block from one pixel, which spoils thin lines.
+    """
+    image = _even_sized(image)
+    halved = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    planes = yuv420_planes(image, np.asarray(halved, np.uint8))
     if len(planes) % 6:  # without a copy, PyAV 17 would round the height down to a multiple of 4
         return av.VideoFrame.from_ndarray(planes, "yuv420p")
     return av.VideoFrame.from_numpy_buffer(planes, "yuv420p")

@@ -34,7 +34,7 @@ def encoding_errors(path: Path) -> Iterator[None]:
 class Recording:
     """An MP4 file with the source's timestamps and audio. It appears when finished, and replaces no user's file."""
 
-    def __init__(self, path: Path, source: Video, every: int = 1) -> None:
+    def __init__(self, path: Path, source: Video, every: int = 1, cores: int = 0) -> None:
         with write_errors(path):
             path = path if path.suffix.lower() == ".mp4" else Path(f"{path}.mp4")
             self._path = free_path(path, None if is_url(source.address) else Path(source.address))
@@ -43,6 +43,7 @@ class Recording:
         self._partial = self._path.with_name(f".{zlib.crc32(bytes(self._path)):08x}.part.mp4")
         self._source = source
         self._rate = source.rate / every
+        self._cores = cores
         self._open_files = ExitStack()
         self._encoder: Encoder | None = None
 
@@ -79,7 +80,7 @@ class Recording:
         origin = min((original.start_time or 0) / av.time_base, source.start)
         self._audio_lead = source.start - origin
         """How many seconds of audio come before the first frame."""
-        self._encoder = Encoder(target, frame, self._rate, source.ticks, is_live=False)
+        self._encoder = Encoder(target, frame, self._rate, source.ticks, is_live=False, cores=self._cores)
         if source.pixel_aspect_ratio:
             self._encoder.stream.codec_context.sample_aspect_ratio = source.pixel_aspect_ratio
         self._audio = AudioCopier(original, target, origin)

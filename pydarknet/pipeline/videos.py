@@ -18,7 +18,7 @@ from pydarknet.media.live import LiveSource, open_source
 from pydarknet.media.live_recording import LiveRecording
 from pydarknet.media.motion import MotionDetector
 from pydarknet.media.video import Video
-from pydarknet.media.video_encoder import video_frame
+from pydarknet.media.video_encoder import prepare_conversion, video_frame
 from pydarknet.media.video_writer import Recording
 from pydarknet.pipeline.job import DetectJob
 from pydarknet.pipeline.journal import Journal
@@ -62,6 +62,8 @@ class VideoRunner:
         self._steps = steps
         self._cores = threading.Semaphore(workers)
         self._folder = job.output.options.folder
+        if job.output.records_video:
+            prepare_conversion()
 
     def results(self, items: Iterable[Item], are_streams: bool) -> Results:
         """Files run one after another. Live sources never end, so they all run at the same time."""
@@ -100,7 +102,7 @@ class VideoRunner:
         frames = video.frames(every, threads=self._workers)
         if self._job.output.records_video:
             rendered = self._run_frames(item, frames, self._render_for_encoder, self._workers)
-            yield from _record(rendered, Recording(self._folder / item.relative, video, every))
+            yield from _record(rendered, Recording(self._folder / item.relative, video, every, self._workers))
         else:
             yield from self._run_frames(item, frames, self._job.output, self._workers)
         if item.kind == "video":

@@ -1,7 +1,10 @@
+import sys
+
 import numpy as np
 import pytest
 
 from pydarknet.vision.resizing import prepare
+from tests.engine.cpu.guards import Guards
 
 
 def darknet_resize(image, width, height):
@@ -27,6 +30,17 @@ def test_stretch_is_darknets(source):
     planes, _ = prepare(image, (64, 416), "stretch")
     np.testing.assert_allclose(planes, darknet_resize(image, 64, 416), atol=1e-6)
     assert (planes[:, -1].max() < 0.01) == (source[0] == 452)  # Darknet's dark last row
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@pytest.mark.parametrize("resize", ["darknet", "opencv"])
+@pytest.mark.parametrize("fit", ["stretch", "letterbox", "crop"])
+@pytest.mark.parametrize("shape", [(1, 1, 3), (2, 2, 3), (9, 5, 3), (32, 32, 3), (70, 90, 3), (9, 5, 1), (9, 5, 4)])
+def test_nothing_is_read_beyond_the_image(shape, fit, resize):
+    image = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    want, _ = prepare(image, (32, 32), fit, resize)
+    for at_end in (False, True):
+        np.testing.assert_array_equal(prepare(Guards(at_end).copy(image), (32, 32), fit, resize)[0], want)
 
 
 def test_letterbox_and_crop():

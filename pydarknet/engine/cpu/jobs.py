@@ -20,12 +20,10 @@ class Job(NamedTuple):
     """The objects that the words point into. They must stay alive until the kernel has finished."""
 
 
-def resize_job(image: ImageInput, shares: int) -> Job:
-    """Return the job for the `resample` kernel, which will run as `shares` tasks."""
-    length = image.pixels[0].size
-    spare = np.empty(shares * (length + 1), np.float32)
-    words = [*ResizeJob(Bytes.to(image.pixels), length, Floats.to(spare)), *_taps_words(image.sampling)]
-    return Job(np.array(words, np.int64), (image, spare))
+def resize_job(image: ImageInput) -> Job:
+    """Return the job for the `resample` kernel."""
+    words = [*ResizeJob(Bytes.to(image.pixels), image.pixels[0].size), *_taps_words(image.sampling)]
+    return Job(np.array(words, np.int64), image)
 
 
 @lru_cache(maxsize=64)

@@ -79,7 +79,7 @@ class CpuProgram:
     def _run_on(self, image: ImageInput, results: Sequence[NDArray[Any]], in_use: object = None) -> None:
         assert (image.pixels.shape[2], *image.sampling.canvas[::-1]) == self._graph.nodes[0].shape
         workspace = self._take_workspace()
-        job = resize_job(image, self._plan.resize_tasks)
+        job = resize_job(image)
         self._plan.run(workspace, [job.words, *results], in_use=(job, in_use))
         self._idle.append(workspace)
 

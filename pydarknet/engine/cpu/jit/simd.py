@@ -188,6 +188,11 @@ def broadcast(layout: Layout, at: Floats, down: int, rows: int) -> Block:
     _kernel_only()
 
 
+def blend_bytes(layout: Layout, first: Bytes, second: Bytes, weights: tuple[float, float]) -> Block:
+    """Return the weighted sum of two vectors of bytes. Both products are rounded, as they are in scalar code."""
+    _kernel_only()
+
+
 def store_integers(data_type: Static, rounded: Block, at: Floats, down: int) -> None:
     """Store values of the form n + ROUNDER as narrow integers. The vectors of a row are interleaved, lane by lane."""
     _kernel_only()

@@ -1,7 +1,7 @@
 """Bilinear sampling from an image's bytes to the network's input."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from pydarknet.engine.cpu.jit.simd import (
     Map,
     Order,
     Span,
+    blend_bytes,
     inline,
-    load,
     permute,
     prefetch,
     store,
@@ -40,8 +40,6 @@ class ResizeJob(NamedTuple):
     image: Bytes
     length: int
     """The number of bytes in one row of the image."""
-    spare: Floats
-    """Room for `length + 1` floats for each task."""
 
 
 @inline
@@ -49,24 +47,30 @@ def _taps(at: Ints) -> Taps:
     return Taps(at[0], at[1], Ints(at[2]), Floats(at[3]))
 
 
+@inline
+def _blend(upper: Bytes, lower: Bytes, weights: tuple[float, float]) -> Any:
+    return weights[0] * np.float32(upper[0]) + weights[1] * np.float32(lower[0])
+
+
 @kernel
-def resample(channels: int) -> Callable[[Ints, Map, Span, int], None]:
+def resample(channels: int) -> Callable[[Ints, Map, Span], None]:
     """Resize the image of the job whose address is in `slot` into a map with no gaps, and swap blue and red.
 
-    For each output row, it blends two image rows in a vectorised loop, and then samples along the blended row.
+    It reads only the four pixels around each sample, so a larger image takes little more time.
     """
     pixel = Layout(1, 1, 4)
     swap = Order((2, 1, 0, 3))
 
-    def run(slot: Ints, target: Map, band: Span, share: int) -> None:
+    def run(slot: Ints, target: Map, band: Span) -> None:
         at = Ints(slot[0])
-        job = ResizeJob(Bytes(at[0]), at[1], Floats(at[2]))
-        rows = _taps(at + 3)
-        columns = _taps(at + 7)
-        blended = job.spare + share * (job.length + 1)
+        job = ResizeJob(Bytes(at[0]), at[1])
+        rows = _taps(at + 2)
+        columns = _taps(at + 6)
         count = columns.stop - columns.start
-        # A vector store overruns into the next pixel, so the last pixel cannot use one.
+        # A vector overruns into the next pixel, so it cannot read or write the last pixel of a row.
         vectors = count - 1 if channels == 3 else 0
+        while vectors and columns.offsets[2 * vectors - 1] + channels == job.length:
+            vectors -= 1
         pace = 2 * job.length // count + 1  # prefetches the next two image rows during one row of output
         for y in range(band.start, band.stop):
             line = target.data + y * target.width * channels
@@ -79,20 +83,20 @@ def resample(channels: int) -> Callable[[Ints, Map, Span, int], None]:
             tap = 2 * (y - rows.start)
             line = line + columns.start * channels
             upper, lower = job.image + rows.offsets[tap], job.image + rows.offsets[tap + 1]
-            upper_weight, lower_weight = rows.weights[tap] / _WHITE, rows.weights[tap + 1] / _WHITE
-            for index in range(job.length):
-                blended[index] = upper_weight * np.float32(upper[index]) + lower_weight * np.float32(lower[index])
+            weights = rows.weights[tap] / _WHITE, rows.weights[tap + 1] / _WHITE
             ahead = job.image + rows.offsets[min(tap + 2, 2 * (rows.stop - rows.start - 1))]
             for x in range(vectors):
                 prefetch(pixel, ahead + x * pace, 0)
-                colour = load(pixel, blended + columns.offsets[2 * x]) * columns.weights[2 * x]
-                colour += load(pixel, blended + columns.offsets[2 * x + 1]) * columns.weights[2 * x + 1]
+                left, right = columns.offsets[2 * x], columns.offsets[2 * x + 1]
+                colour = blend_bytes(pixel, upper + left, lower + left, weights) * columns.weights[2 * x]
+                colour += blend_bytes(pixel, upper + right, lower + right, weights) * columns.weights[2 * x + 1]
                 store(permute(colour, swap), line + x * channels)
             for x in range(vectors, count):
-                left, right = blended + columns.offsets[2 * x], blended + columns.offsets[2 * x + 1]
-                left_weight, right_weight = columns.weights[2 * x], columns.weights[2 * x + 1]
                 for channel in range(channels):
+                    left, right = columns.offsets[2 * x] + channel, columns.offsets[2 * x + 1] + channel
+                    value = _blend(upper + left, lower + left, weights) * columns.weights[2 * x]
+                    value += _blend(upper + right, lower + right, weights) * columns.weights[2 * x + 1]
                     swapped = 2 - channel if channels >= 3 and channel < 3 else channel
-                    line[x * channels + swapped] = left_weight * left[channel] + right_weight * right[channel]
+                    line[x * channels + swapped] = value
 
     return run

@@ -50,8 +50,6 @@ class CpuPlan:
     """The schedule of a graph. Running it changes only a workspace, so any number of threads may run it at once."""
 
     def __init__(self, graph: Graph, target: Target, threads: int, packs: Packs) -> None:
-        self.resize_tasks = 4 * threads
-        """The number of tasks that resize an image. Each thread has several, because pool threads start late."""
         self._graph = graph
         self._context = Context(target, threads, packs)
         self._chains = find_chains(graph, self._context)
@@ -85,8 +83,8 @@ class CpuPlan:
     def _input_tasks(self) -> list[Task]:
         target = self._arena.map(0)
         if isinstance(self._graph.nodes[0].op, Resample):
-            bands = split(target.height, self.resize_tasks)
-            return [[resample(target.channels).bind(SLOTS, target, band, share)] for share, band in enumerate(bands)]
+            bands = split(target.height, 4 * self._context.threads)  # several each, because pool threads start late
+            return [[resample(target.channels).bind(SLOTS, target, band)] for band in bands]
         kernel = interleave(target.channels if target.channels <= IMAGE_CHANNELS else 0)
         return [[kernel.bind(SLOTS, target, band)] for band in bands_for(target, Span(0, target.height), self._context)]
 

@@ -110,6 +110,22 @@ def _broadcast(layout: StaticType, *_: Any) -> Definition:
     return block, emit
 
 
+@defines(simd.blend_bytes)
+def _blend_bytes(layout: StaticType, *_: Any) -> Definition:
+    block = BlockType(layout.value)
+    pointer = ir.VectorType(ir.IntType(8), block.layout.lanes).as_pointer()
+
+    def emit(builder: Any, _: Value, first: Value, second: Value, weights: Value) -> Value:
+        def weighted(at: Value, weight: Value) -> Value:
+            values = builder.uitofp(builder.load(builder.bitcast(at, pointer), align=1), block.vector)
+            return builder.fmul(values, block.splat(builder, weight))
+
+        terms = map(weighted, (first, second), cgutils.unpack_tuple(builder, weights))
+        return block.pack(builder, [[builder.fadd(*terms)]])
+
+    return block, emit
+
+
 @defines(simd.store)
 def _store(block: BlockType, *_: Any) -> Definition:
     def emit(builder: Any, value: Value, at: Value, *given: Value) -> None:
