@@ -5,6 +5,7 @@ import time
 import tracemalloc
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import TypeAlias
 
 import numpy as np
@@ -17,12 +18,14 @@ from pydarknet.media.images import load_image
 from pydarknet.media.opencv import cv2
 from pydarknet.network import Network
 from pydarknet.support.arrays import FloatArray, Image
+from pydarknet.support.diagnostics import warn
 from pydarknet.vision.boxes import iou
 from pydarknet.vision.resizing import choose_fit, prepare
 
 Model: TypeAlias = Detector | Classifier
 _ROUNDS = 5
 _SAME_BOX_IOU = 0.5
+_MOST_BOXES = 3000  # in one image; every box is compared with every other
 _LOW_CONF = 0.2  # a box that was just above the usual threshold may now be just below it
 
 
@@ -71,9 +74,7 @@ def compare_precisions(
         finally:
             tracemalloc.stop()
     times = _median_seconds(models, images[0], seconds)
-    detectors = {name: model for name, model in models.items() if isinstance(model, Detector)}
-    found = {name: [*map(model.detect, images)] for name, model in detectors.items()}
-    before_nms = {name: [model.detect(each, _LOW_CONF, nms=0) for each in images] for name, model in detectors.items()}
+    changes = _compare_boxes({name: model for name, model in models.items() if isinstance(model, Detector)}, images)
     errors = _errors({name: model.network for name, model in models.items()}, images, letterbox)
     return [
         PrecisionResult(
@@ -82,7 +83,7 @@ def compare_precisions(
             times["float32"] / times[name],
             None if backend in ("cuda", "torch") else memory[name],
             errors[name],
-            box_changes(found["float32"], found[name], before_nms[name]) if found else None,
+            changes.get(name),
         )
         for name in models
     ]
@@ -121,6 +122,20 @@ def box_changes(
             pixels = max(pixels, float(np.abs(np.subtract(counterpart.xyxy, box.xyxy)).max()))
             confidence = max(confidence, abs(counterpart.confidence - box.confidence))
     return BoxChanges(sum(map(len, after)), lost, gained, pixels, confidence, swapped)
+
+
+def _compare_boxes(detectors: Mapping[str, Detector], images: Sequence[Image]) -> dict[str, BoxChanges]:
+    found: dict[str, list[Detections]] = {name: [] for name in detectors}
+    for image, (name, detector) in product(images, detectors.items()):
+        found[name].append(detector.detect(image))
+        if (count := len(found[name][-1])) > _MOST_BOXES:
+            problem = f"The model finds {count:,} boxes in one image, so it may be untrained."
+            warn(f"{problem} The boxes are not compared, and the times include a slow non-maximum suppression.")
+            return {}
+    return {
+        name: box_changes(found["float32"], found[name], [detector.detect(each, _LOW_CONF, nms=0) for each in images])
+        for name, detector in detectors.items()
+    }
 
 
 def _pairs(old: Detections, new: Detections) -> tuple[list[int], list[int]]:

@@ -29,6 +29,12 @@ def test_with_no_images_or_with_a_classifier_there_are_no_boxes(cli, tiny, photo
         assert (headings.split(), len(rows)) == (["precision", "ms", "speed-up", "MB", "error"], 3)
 
 
+def test_the_boxes_of_an_untrained_model_are_too_many_to_compare(cli, tiny, photo):
+    result = cli("bench", photo, "-m", tiny.cfg, "--size", 256, "--seconds", 0, "--format", "json")
+    assert "may be untrained" in result.stderr
+    assert [each["movement"] for each in json.loads(result.stdout)] == [None] * 3
+
+
 def test_a_missing_image_is_one_message(cli, tiny):
     assert "gone.jpg" in cli("bench", "gone.jpg", "-m", tiny.cfg, code=1).stderr
 
