@@ -307,8 +307,8 @@ def accumulate(
     _kernel_only()
 
 
-def subtract_dots(data_type: Static, total: Block, a: Block, b: Block) -> Block:
-    """In each lane, subtract the dot product of two words from the bits of an int32."""
+def subtract_dots(total: Block, a: Block, b: Block) -> Block:
+    """In each lane, subtract the dot product of two int16 pairs from `total`, which holds the bits of an int32."""
     _kernel_only()
 
 

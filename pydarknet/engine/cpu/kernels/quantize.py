@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple, TypeAlias
 
-from pydarknet.engine.cpu.jit.datatypes import PAIRED_INT16, DataType
+from pydarknet.engine.cpu.jit.datatypes import DataType
 from pydarknet.engine.cpu.jit.kernel import kernel
 from pydarknet.engine.cpu.jit.simd import (
     ROUNDER,
@@ -85,7 +85,7 @@ def _sum_cross_terms(rows: Rows, words: int) -> None:
     total = fill(_TWO_PAIRS, 0.0)
     for word in range(0, words, 4):
         pairs = load(_TWO_PAIRS, rows.data + word, rows.pitch)
-        total = subtract_dots(PAIRED_INT16, total, pairs, permute(pairs, _SECOND_WORDS))
+        total = subtract_dots(total, pairs, permute(pairs, _SECOND_WORDS))
     store(row_integer_sums(total), rows.corrections)
 
 
@@ -260,7 +260,7 @@ def quantize_filters(data_type: DataType, lanes: int) -> Callable[[Floats, Float
                     total = fill(vector, 0.0)
                     for row in range(0, words, 2):
                         pair = write + row * width
-                        total = subtract_dots(data_type, total, load(vector, pair), load(vector, pair + width))
+                        total = subtract_dots(total, load(vector, pair), load(vector, pair + width))
                     store(total, write + (words + 1) * width)
 
     return run

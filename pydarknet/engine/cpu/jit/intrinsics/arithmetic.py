@@ -8,6 +8,7 @@ from typing import Any
 from numba import types
 
 from pydarknet.engine.cpu.jit import simd
+from pydarknet.engine.cpu.jit.datatypes import PAIRED_INT16
 from pydarknet.engine.cpu.jit.intrinsics.base import (
     BlockType,
     Definition,
@@ -17,6 +18,7 @@ from pydarknet.engine.cpu.jit.intrinsics.base import (
     call_llvm,
     defines,
 )
+from pydarknet.engine.cpu.jit.intrinsics.dots import add_dots
 
 
 def _elementwise(function: Any, emit_vector: Callable[..., Value], *patterns: Sequence[Any]) -> None:
@@ -54,6 +56,12 @@ def add_integers(builder: Any, a: Value, b: Value) -> Value:
     return builder.bitcast(builder.add(as_integers(builder, a), as_integers(builder, b)), a.type)
 
 
+def _subtract_dots(builder: Any, total: Value, a: Value, b: Value) -> Value:
+    bits = as_integers(builder, total)
+    dots = add_dots(builder, PAIRED_INT16, bits.type(None), a, b)
+    return builder.bitcast(builder.sub(bits, dots), total.type)
+
+
 highest = partial(_greater_bits, intrinsic="smax")
 lowest = partial(_greater_bits, intrinsic="umax")
 
@@ -69,6 +77,7 @@ _elementwise(simd.minimum, lambda builder, a, b: builder.select(builder.fcmp_ord
 _elementwise(simd.where, lambda builder, c, a, b: builder.select(builder.fcmp_ordered("!=", c, c.type(None)), a, b))
 _elementwise(simd.power_of_two, _power_of_two)
 _elementwise(simd.add_integers, add_integers)
+_elementwise(simd.subtract_dots, _subtract_dots)
 _elementwise(simd.highest, highest)
 _elementwise(simd.lowest, lowest)
 _elementwise(simd.square_root, lambda builder, a: call_llvm(builder, f"sqrt.v{a.type.count}f32", a.type, a))

@@ -91,20 +91,6 @@ def _accumulate(data_type: StaticType, tile: BlockType, *_: Any) -> Definition:
     return tile, emit
 
 
-@defines(simd.subtract_dots)
-def _subtract_dots(data_type: StaticType, block: BlockType, *_: Any) -> Definition:
-    def emit(builder: Any, _: Value, *blocks: Value) -> Value:
-        def subtract(total: Value, a: Value, b: Value) -> Value:
-            bits = as_integers(builder, total)
-            dots = add_dots(builder, data_type.value, bits.type(None), a, b)
-            return builder.bitcast(builder.sub(bits, dots), block.vector)
-
-        grids = [block.unpack(builder, value) for value in blocks]
-        return block.pack(builder, block.grid(lambda r, c: subtract(*(grid[r][c] for grid in grids))))
-
-    return block, emit
-
-
 @defines(simd.accumulate_runs)
 def _accumulate_runs(tile: BlockType, runs: StaticType, *_: Any) -> Definition:
     def emit(builder: Any, start: Value, _: Value, at: Value, weights: Value) -> Value:
