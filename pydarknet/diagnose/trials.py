@@ -130,7 +130,7 @@ def _compare_boxes(detectors: Mapping[str, Detector], images: Sequence[Image]) -
         found[name].append(detector.detect(image))
         if (count := len(found[name][-1])) > _MOST_BOXES:
             problem = f"The model finds {count:,} boxes in one image, so it may be untrained."
-            warn(f"{problem} The boxes are not compared, and the times include a slow non-maximum suppression.")
+            warn(f"{problem} The boxes are not compared. The times are higher than they would be for a trained model.")
             return {}
     return {
         name: box_changes(found["float32"], found[name], [detector.detect(each, _LOW_CONF, nms=0) for each in images])

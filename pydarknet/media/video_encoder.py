@@ -12,7 +12,7 @@ from pydarknet.engine.standalone import yuv420_planes
 from pydarknet.media.opencv import cv2
 from pydarknet.support.arrays import Image
 
-# With these cheap tools, the fastest preset nearly matches the size and quality of `veryfast` in a third of the time.
+# With these settings, the fastest preset nearly matches the size and quality of `veryfast` in a third of the time.
 _FILE_TOOLS = "cabac=1:deblock=1:8x8dct=1:partitions=i4x4,i8x8:bframes=7:ipratio=2:pbratio=2.5"
 # No frame may wait in the encoder, where a crash would lose it.
 _LIVE_OPTIONS = {"preset": "veryfast", "crf": "25", "tune": "zerolatency"}

@@ -46,7 +46,10 @@ def _has_avx_vnni(bits: int) -> bool:
 
 
 def _has_one_integer_multiplier() -> bool:
-    """AMD's cores before Zen 3, which added VAES, multiply int16 no faster than float32, but have adders to spare."""
+    """AMD's cores before Zen 3 multiply int16 no faster than float32, and their integer adders are mostly idle.
+
+    The VAES feature identifies Zen 3 and later.
+    """
     return is_amd() and has("avx2") and not has("vaes")
 
 

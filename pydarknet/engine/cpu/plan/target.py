@@ -73,7 +73,8 @@ def _panels(filters: int, lanes: int, most_columns: int, registers: int, is_pair
         columns = vectors // count
         if index < vectors % count:
             columns += 1
-        # Besides its sums, a tile needs a row of weights and a broadcast input, or two of each and two factors.
+        # Besides its sums, a tile needs one row of weights and one broadcast input. A paired product needs two of each,
+        # and two more registers for its factors.
         operands = 2 * (columns + 2) if is_paired else columns + 1
         panels.append(Panel(first, min((registers - operands) // columns, _MOST_ROWS), columns, lanes))
         first += columns * lanes

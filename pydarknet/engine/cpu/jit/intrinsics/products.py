@@ -39,7 +39,7 @@ class _Sums:
         self._totals = [[cgutils.alloca_once_value(builder, vector) for vector in row] for row in grid]
 
     def add_step(self, rows: Sequence[Value], weights: Value, step: Value) -> None:
-        """Add the products of one step's words of each input row, and as many rows of weights."""
+        """Add the products of one word of each input row and one row of weights. A paired step takes two of each."""
         builder = self._builder
         words = [builder.add(step, WORD(word)) for word in range(self._data_type.words_per_step)]
         filters = [*zip(*(self._row_of_weights(weights, word) for word in words), strict=True)]
